@@ -1,0 +1,91 @@
+"""The base of every section of a sweep file."""
+
+from typing import Annotated, Any, ClassVar, Self, Union
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Tag, model_validator
+
+from search_spaces.errors import unknown
+
+
+class Settings(BaseModel):
+    """An immutable section in which an unknown key is an error."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, given: Any) -> Any:
+        if isinstance(given, dict) and cls.model_config["extra"] == "forbid":
+            for key in given:
+                if key not in cls.model_fields:
+                    raise ValueError(unknown("key", key, cls.model_fields))
+        return given
+
+
+class Component(Settings):
+    """The settings of a built-in method, optimizer or benchmark."""
+
+    name: str
+    implementation: ClassVar[str]
+
+    @property
+    def import_path(self) -> str:
+        return self.implementation
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"name"})
+
+
+class PlugIn(Component):
+    """A user's own: `name` is `package.module:attribute`, the other keys are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def import_path(self) -> str:
+        return self.name
+
+    @model_validator(mode="after")
+    def _is_an_import_path(self) -> Self:
+        module, _, attribute = self.name.partition(":")
+        if not all(part.isidentifier() for part in (*module.split("."), attribute)):
+            raise ValueError(f"'{self.name}' is not an import path like my_lab.losses:my_loss")
+        return self
+
+
+def choice_of(kind: str, *built_in: type[Component]) -> Any:
+    """The type of a field that takes a name, an import path, or a mapping with either as `name`."""
+    by_name = {settings.model_fields["name"].default: settings for settings in built_in}
+
+    def as_mapping(given: Any) -> Any:
+        if isinstance(given, Component):
+            return given
+        mapping = given if isinstance(given, dict) else {"name": given}
+        name = mapping.get("name")
+        if not isinstance(name, str):
+            raise ValueError(f"give the {kind}'s name, one of {', '.join(by_name)}")
+        if name not in by_name and ":" not in name:
+            raise ValueError(unknown(kind, name, by_name))
+        return mapping
+
+    def tag(given: Any) -> str:
+        name = given["name"] if isinstance(given, dict) else given.name
+        return f"<{name}>" if name in by_name else "<plug-in>"
+
+    members = tuple(
+        Annotated[settings, Tag(f"<{name}>")]
+        for name, settings in {**by_name, "plug-in": PlugIn}.items()
+    )
+    union = Union[members]  # type: ignore[valid-type]  # noqa: UP007
+    return Annotated[
+        union,
+        Discriminator(tag),
+        BeforeValidator(as_mapping, json_schema_input_type=str | union),
+    ]

@@ -1,0 +1,1 @@
+"""Many trials: scheduling, tracking, reporting and the command line."""

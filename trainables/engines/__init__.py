@@ -1,0 +1,1 @@
+"""Backward, reduce and step."""

@@ -1,0 +1,1 @@
+"""Loading, adapters, chat templates, token scoring and generation."""

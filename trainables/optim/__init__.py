@@ -1,0 +1,1 @@
+"""One optimizer a file, and the routing of parameters to them."""

@@ -1,0 +1,1 @@
+"""The Tune trainable and its group of ranks."""

@@ -1,0 +1,1 @@
+"""Unlearning objectives and the method that descends them."""
