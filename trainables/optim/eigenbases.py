@@ -60,7 +60,7 @@ def start_bases(gradient: Tensor, state: State) -> None:
 
 
 def _completed(vectors: Tensor, spanned: Tensor) -> Tensor:
-    """A basis (batch, m, m) that starts with the `spanned` (batch, k) of `vectors` (batch, m, k)."""
+    """A basis (batch, m, m) starting with the `spanned` (batch, k) of `vectors` (batch, m, k)."""
     batch, size, count = vectors.shape
     if count == size and spanned.all():
         return vectors
