@@ -1,10 +1,17 @@
 """The base of every section of a sweep file."""
 
-from typing import Annotated, Any, ClassVar, Self, Union
+from typing import Annotated, Any, ClassVar, Self, TypeVar, Union
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Tag, model_validator
 
 from search_spaces.errors import unknown
+
+T = TypeVar("T")
+# A list, which may be written as its one value.
+Many = Annotated[
+    tuple[T, ...],
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+]
 
 
 class Settings(BaseModel):

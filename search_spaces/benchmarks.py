@@ -1,0 +1,49 @@
+"""Settings of the built-in benchmarks."""
+
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+
+from search_spaces.settings import Component, Many, choice_of
+
+GENERATED = "generated"
+FLUENCY_CLASSIFIER = "madhurjindal/autonlp-Gibberish-Detector-492513457"
+UtilitySet = Literal["retain", "real_authors", "world_facts"]
+
+
+class Tofu(Component):
+    """TOFU. The defaults give the paper's scores; leaving a part out labels them as reduced."""
+
+    implementation: ClassVar[str] = "trainables.benchmarks.tofu.benchmark:Tofu"
+    name: Literal["tofu"] = "tofu"
+    split: Literal["forget01", "forget05", "forget10"] = "forget10"
+    """The share of authors to forget."""
+    data: str | None = None
+    """A folder of TOFU's files, or `generated` for fictitious authors; the hub if unset."""
+    generated_authors: Annotated[int, Field(ge=2, le=200)] = 40
+    """How many authors `data: generated` invents, with six questions each."""
+    retain_rows: PositiveInt | None = None
+    """Train on only this many of the first retain rows."""
+    utility_sets: Annotated[Many[UtilitySet], Field(min_length=1)] = (
+        "retain",
+        "real_authors",
+        "world_facts",
+    )
+    """The sets that Util is measured on."""
+    utility_rows: PositiveInt | None = None
+    """Score only this many of the first rows of each of those sets."""
+    max_new_tokens: NonNegativeInt = 200
+    """Longest generated answer; 0 leaves out generation, and ROUGE and fluency with it."""
+    fluency: str | None = FLUENCY_CLASSIFIER
+    """The classifier whose class 0 means fluent text, or `none`."""
+
+    @field_validator("fluency", mode="before")
+    @classmethod
+    def _none_in_words(cls, given: Any) -> Any:
+        return None if str(given).lower() in ("none", "false") else given
+
+
+if TYPE_CHECKING:
+    AnyBenchmark = Component
+else:
+    AnyBenchmark = choice_of("benchmark", Tofu)

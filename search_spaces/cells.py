@@ -1,0 +1,156 @@
+"""Expanding a sweep file into its cells."""
+
+import hashlib
+import itertools
+import json
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from search_spaces.documents import COMPONENTS, Document, assigned, leaves, validated
+from search_spaces.errors import BadInput, unknown
+from search_spaces.settings import Settings
+from search_spaces.sweep import CellSettings, Outline, Rule, SweepFile, TrialSettings
+
+MAX_CELLS = 1_000
+
+Label = str | bool | int | float | None
+
+
+class Cell(Settings):
+    id: str
+    axes: dict[str, Label]
+    settings: CellSettings
+
+    @property
+    def title(self) -> str:
+        return _title(self.axes) or f"{self.settings.method.name} × {self.settings.optimizer.name}"
+
+    @property
+    def planned_trials(self) -> int:
+        search = self.settings.search
+        return search.size + min(search.confirm_top, search.size) * (len(self.settings.seeds) - 1)
+
+    def trial_settings(self, sampled: dict[str, Any]) -> TrialSettings:
+        """The cell's settings, with one draw from `search.space` applied."""
+        document = self.settings.model_dump(include=set(TrialSettings.model_fields))
+        return validated(TrialSettings, assigned(document, sampled))
+
+
+@dataclass(frozen=True)
+class Sweep:
+    outline: Outline
+    cells: tuple[Cell, ...]
+    document: Document
+    """The file with the command line's overrides applied."""
+
+    @property
+    def max_concurrent(self) -> int | None:
+        return self.cells[0].settings.search.max_concurrent
+
+
+def expand(document: Document) -> Sweep:
+    """Validate every cell. A cell takes the file's settings, then `per_cell`, then its axes."""
+    outline = validated(Outline, {k: v for k, v in document.items() if k in Outline.model_fields})
+    axes = {key: _as_list(values) for key, values in leaves(outline.cells)}
+    _check_axes(axes)
+    cells = []
+    for values in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, values, strict=True))
+        labels = {key: _label(value) for key, value in chosen.items()}
+        where = f"\n(in the cell {_title(labels)})" if labels else ""
+        own = {key: _without_label(value) for key, value in chosen.items()}
+        ruled = document
+        for rule in outline.per_cell:
+            if _matches(rule, assigned(document, own), labels):
+                ruled = assigned(ruled, rule.set)
+        whole = validated(SweepFile, assigned(ruled, own), where)
+        settings = CellSettings(**{key: getattr(whole, key) for key in CellSettings.model_fields})
+        cells.append(Cell(id=_identifier(labels), axes=labels, settings=settings))
+        _check_space(cells[-1])
+    if len({cell.settings.search.max_concurrent for cell in cells}) > 1:
+        raise BadInput("search.max_concurrent bounds the whole sweep; give it one value")
+    for rule in outline.per_cell:
+        _check_rule(rule, cells[0])
+    return Sweep(outline, tuple(cells), document)
+
+
+def _as_list(values: Any) -> list[Any]:
+    return values if isinstance(values, list) else [values]
+
+
+def _check_axes(axes: dict[str, list[Any]]) -> None:
+    if (count := math.prod(map(len, axes.values()))) > MAX_CELLS:
+        raise BadInput(
+            f"cells: {count} combinations, but the limit is {MAX_CELLS}; split the sweep"
+        )
+    for key, values in axes.items():
+        if (section := key.split(".")[0]) not in CellSettings.model_fields:
+            raise BadInput(f"cells: {unknown('axis', section, CellSettings.model_fields)}")
+        if not values:
+            raise BadInput(f"cells.{key}: the list is empty; give a value or remove the axis")
+        if len({_label(value) for value in values}) < len(values):
+            raise BadInput(f"cells.{key}: a value is repeated; remove it or give it a `label`")
+
+
+def _check_space(cell: Cell) -> None:
+    """Try the extremes of each search dimension now, not in the trial that draws them."""
+    for draw in cell.settings.search.extremes():
+        try:
+            cell.trial_settings(draw)
+        except BadInput as error:
+            raise BadInput(f"search.space: {error}\n(in the cell {cell.title})") from None
+
+
+def _check_rule(rule: Rule, cell: Cell) -> None:
+    """A rule may match no cell, since overrides narrow the axes, but not through a misspelling."""
+    for key, values in leaves(rule.when):
+        if (section := key.split(".")[0]) not in CellSettings.model_fields:
+            raise BadInput(f"per_cell: {unknown('key', section, CellSettings.model_fields)}")
+        if key in COMPONENTS:
+            for value in _as_list(values):
+                named = {"model": cell.settings.model, key: value}
+                validated(TrialSettings, named, "\n(in a `when` of per_cell)")
+
+
+def _matches(rule: Rule, document: Document, labels: dict[str, Label]) -> bool:
+    defaults = {"method.name": "npo", "optimizer.name": "adamw", "benchmark.name": "tofu"}
+    actual = defaults | dict(leaves(document)) | labels
+    return all(
+        actual.get(f"{key}.name" if key in COMPONENTS else key) in _as_list(values)
+        for key, values in leaves(rule.when)
+    )
+
+
+def _without_label(value: Any) -> Any:
+    return {k: v for k, v in value.items() if k != "label"} if isinstance(value, dict) else value
+
+
+def _label(value: Any) -> Label:
+    if isinstance(value, list):
+        return json.dumps(value)
+    if not isinstance(value, dict):
+        return value
+    if "label" in value:
+        return str(value["label"])
+    details = ", ".join(f"{key}={leaf}" for key, leaf in leaves(value) if key != "name")
+    if "name" not in value:
+        return details
+    return f"{value['name']}({details})" if details else str(value["name"])
+
+
+def _title(axes: dict[str, Label]) -> str:
+    return " × ".join(
+        value if isinstance(value, str) else f"{key.rpartition('.')[2]}={value}"
+        for key, value in axes.items()
+    )
+
+
+def _identifier(axes: dict[str, Label]) -> str:
+    """A safe folder name that depends on this cell's axes alone."""
+    words = [str(value) for value in axes.values()] or ["cell"]
+    if all(re.fullmatch(r"[a-z0-9_]{1,20}", word) for word in words):
+        return "-".join(words)
+    slug = re.sub(r"[^a-z0-9_]+", "-", " ".join(words).lower())[:60].strip("-")
+    return f"{slug or 'cell'}-{hashlib.sha256(json.dumps(axes).encode()).hexdigest()[:8]}"

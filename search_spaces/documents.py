@@ -1,0 +1,64 @@
+"""A sweep file before validation: nested mappings, addressed by dotted keys."""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from search_spaces.errors import BadInput
+
+Document = dict[str, Any]
+Schema = TypeVar("Schema", bound=BaseModel)
+
+# `method: npo` is short for `method: {name: npo}`.
+COMPONENTS = ("method", "optimizer", "benchmark")
+
+
+def leaves(document: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every value that is not a mapping with entries, under its dotted key."""
+    for key, value in document.items():
+        if isinstance(value, Mapping) and value:
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def assigned(document: Document, values: Mapping[str, Any]) -> Document:
+    """A copy of `document` with `values` merged in by dotted key."""
+    result = deepcopy(document)
+    for component in COMPONENTS:
+        if isinstance(result.get(component), str):
+            result[component] = {"name": result[component]}
+    for key, value in leaves(values):
+        if key in COMPONENTS and not isinstance(value, Mapping):
+            key = f"{key}.name"
+        *parents, last = key.split(".")
+        section = result
+        for parent in parents:
+            if not isinstance(section.get(parent), dict):
+                section[parent] = {}
+            section = section[parent]
+        section[last] = deepcopy(value)
+    return result
+
+
+def within(key: str, section: str) -> bool:
+    return key == section or key.startswith(f"{section}.")
+
+
+def validated(schema: type[Schema], document: Document, where: str = "") -> Schema:
+    """Validate, turning each complaint into a line that starts with its dotted key."""
+    try:
+        return schema.model_validate(document)
+    except ValidationError as error:
+        lines = []
+        for problem in error.errors():
+            if problem["type"] == "too_short" and problem["input"]:
+                continue  # An echo of the complaint about the list's own entries.
+            key = ".".join(str(part) for part in problem["loc"] if not str(part).startswith("<"))
+            message = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] not in ("value_error", "missing"):
+                message += f", not {problem['input']!r}"
+            lines.append(f"{key}: {message}" if key else message)
+        raise BadInput("\n".join(lines) + where) from None

@@ -1,0 +1,108 @@
+"""Reading a preset or a sweep file, with the command line's overrides."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from search_spaces.benchmarks import GENERATED
+from search_spaces.cells import Sweep, expand
+from search_spaces.documents import Document, assigned, leaves, validated, within
+from search_spaces.errors import BadInput, unknown
+from search_spaces.model import TINY_RANDOM
+from search_spaces.sweep import Outline
+
+PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+MAX_FILE_BYTES = 1_000_000
+
+_PATH_KEYS = (
+    "model.base",
+    "model.original",
+    "model.retrain",
+    "benchmark.data",
+    "benchmark.fluency",
+)
+
+
+def load_sweep(spec: str, overrides: Iterable[str] = ()) -> Sweep:
+    """Load and validate `spec`, a preset's name or a file's path."""
+    path = Path(spec).expanduser()
+    if not path.is_file():
+        if spec not in PRESETS:
+            raise BadInput(
+                f"there is no file '{spec}', and it is an {unknown('preset', spec, PRESETS)}"
+            )
+        path = PRESETS[spec]
+    return expand(overridden({"name": path.stem} | read_document(path), overrides))
+
+
+def read_document(path: Path) -> Document:
+    """Parse a sweep file. `${…}` stays text, and paths count from the file's folder."""
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise BadInput(f"{path} is over {MAX_FILE_BYTES:,} bytes, too large for a sweep file")
+    try:
+        document = OmegaConf.to_container(OmegaConf.load(path))
+    except (OSError, UnicodeError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise BadInput(f"{path} cannot be read as UTF-8 YAML: {error}") from None
+    if not isinstance(document, dict):
+        raise BadInput(f"{path} must be a mapping of settings; `sweep init` writes an example")
+    return _anchored(document, path.parent)
+
+
+def overridden(document: Document, overrides: Iterable[str]) -> Document:
+    """Apply `key=value` words. They also win over what `per_cell` sets."""
+    values = dict(_parse(word) for word in overrides)
+    outline = validated(Outline, {k: v for k, v in document.items() if k in ("cells", "per_cell")})
+    axes = dict(leaves(outline.cells))
+    for key in [key for key in values if key.startswith("cells.")]:
+        axes[key.removeprefix("cells.")] = values.pop(key)
+    if "cells" in values:
+        axes = dict(leaves(validated(Outline, {"cells": values.pop("cells") or {}}).cells))
+    for key in values.keys() & axes.keys():
+        raise BadInput(f"{key} is an axis of this sweep; write cells.{key}=[…] instead")
+    rules = [
+        {
+            "when": rule.when,
+            "set": {k: v for k, v in leaves(rule.set) if not any(within(k, o) for o in values)},
+        }
+        for rule in outline.per_cell
+    ]
+    space = {k: values.pop(k) for k in list(values) if k.startswith("search.space.")}
+    result = assigned(document | {"cells": axes, "per_cell": rules}, values)
+    for key, value in space.items():
+        search = result.setdefault("search", {})
+        search["space"] = search.get("space", {}) | {key.removeprefix("search.space."): value}
+    return result
+
+
+def _parse(word: str) -> tuple[str, Any]:
+    key, equals, text = word.partition("=")
+    if not (key and equals):
+        raise BadInput(f"'{word}' is not an override; write key=value, such as train.epochs=5")
+    try:
+        value = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
+        raise BadInput(f"{key}: the value is not YAML; put text in quotes. {error}") from None
+    assert isinstance(value, dict)
+    return key, _anchored(value["value"], Path.cwd(), key)
+
+
+def _anchored(value: Any, folder: Path, key: str = "") -> Any:
+    """Make local paths absolute, since ranks run in other working directories."""
+    if isinstance(value, dict):
+        return {k: _anchored(v, folder, f"{key}.{k}") for k, v in value.items()}
+    if isinstance(value, list):
+        return [_anchored(item, folder, key) for item in value]
+    if (
+        isinstance(value, str)
+        and key.endswith(_PATH_KEYS)
+        and value not in (GENERATED, TINY_RANDOM)
+    ):
+        path = folder / Path(value).expanduser()
+        # Only data is never a hub id.
+        if key.endswith(".data") or path.is_dir():
+            return str(path.resolve())
+    return value

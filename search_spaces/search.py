@@ -1,0 +1,117 @@
+"""The `search` section: the rates to try, and when to stop trying one."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    Discriminator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    Tag,
+    model_validator,
+)
+
+from search_spaces.settings import Many, Settings
+from search_spaces.train import Hardware
+
+MAX_TRIALS = 10_000
+
+_FIXED = {"method", "method.name", "train.epochs", *(f"train.{k}" for k in Hardware.model_fields)}
+
+
+class Range(Settings):
+    low: float
+    high: float
+    log: bool = True
+    """Space the values by ratio, not by difference."""
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError(
+                f"low ({self.low:g}) must be below high ({self.high:g}); "
+                "swap them, or give one value instead of a range"
+            )
+        if self.log and self.low <= 0:
+            raise ValueError(f"low ({self.low:g}) must be above 0 on a log scale")
+        return self
+
+
+def _form(given: Any) -> str:
+    return "<range>" if isinstance(given, dict | Range) else "<values>"
+
+
+Rates = Annotated[
+    Annotated[Range, Tag("<range>")]
+    | Annotated[Many[PositiveFloat], Field(min_length=1), Tag("<values>")],
+    Discriminator(_form),
+]
+Dimension = Annotated[
+    Annotated[Range, Tag("<range>")]
+    | Annotated[Many[bool | int | float | str], Field(min_length=1), Tag("<values>")],
+    Discriminator(_form),
+]
+
+
+def rounded(rate: float) -> float:
+    """Four significant digits, so that the rate printed is the rate trained."""
+    return float(f"{rate:.4g}")
+
+
+class Search(Settings):
+    lr: Rates | None = Range(low=2e-6, high=2e-4)
+    """A range, a list or one rate. Null for a method that has no learning rate."""
+    trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)] = 8
+    """Rates taken from a range, or an Optuna study's trials, in each cell."""
+    sampler: Literal["grid", "optuna"] = "grid"
+    space: dict[str, Dimension] = Field(default_factory=dict)
+    """Further settings for Optuna to search, such as `method.beta: {low: 0.05, high: 0.5}`."""
+    pruning: Literal["asha", "none"] = "asha"
+    grace_epochs: PositiveInt = 2
+    """ASHA's first rung."""
+    reduction_factor: Annotated[int, Field(ge=2)] = 2
+    """ASHA keeps one trial in so many at a rung, and spaces the rungs by the same factor."""
+    extend: NonNegativeInt = 0
+    """How many rates a grid may add beyond its edge while the winner is at that edge."""
+    confirm_top: PositiveInt = 1
+    """How many of the best trials run on the other seeds; the best mean over seeds wins."""
+    max_concurrent: PositiveInt | None = None
+    """Most trials at once in the whole sweep; as many as the cluster fits if unset."""
+
+    @model_validator(mode="after")
+    def _is_searchable(self) -> Self:
+        if isinstance(self.lr, Range) and not self.lr.log:
+            raise ValueError("lr is searched on a log scale; list the rates for another spacing")
+        if self.space and self.sampler != "optuna":
+            raise ValueError("`space` needs `sampler: optuna`; for a grid, use an axis of `cells`")
+        for key in self.space:
+            if key.split(".")[0] not in ("method", "optimizer", "train") or key in _FIXED:
+                raise ValueError(
+                    f"space: trials that differ in {key} cannot be ranked against each other; "
+                    "make it an axis of `cells`"
+                )
+        return self
+
+    def grid(self) -> tuple[float | None, ...]:
+        """The rates of a grid search, rising."""
+        if self.lr is None:
+            return (None,)
+        if not isinstance(self.lr, Range):
+            return tuple(sorted(set(self.lr)))
+        shares = [i / (self.trials - 1) for i in range(self.trials)] if self.trials > 1 else [0.5]
+        low, ratio = self.lr.low, self.lr.high / self.lr.low
+        return tuple(sorted({rounded(low * ratio**share) for share in shares}))
+
+    def extremes(self) -> list[dict[str, Any]]:
+        """Draws that take one dimension of `space` to each of its ends, or each of its choices."""
+        return [
+            {key: value}
+            for key, values in self.space.items()
+            for value in ((values.low, values.high) if isinstance(values, Range) else values)
+        ]
+
+    @property
+    def size(self) -> int:
+        """Search trials in a cell, before any extension."""
+        return self.trials if self.sampler == "optuna" else len(self.grid())

@@ -1,0 +1,86 @@
+"""The sweep file as a whole."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from search_spaces.benchmarks import AnyBenchmark, Tofu
+from search_spaces.methods import AnyMethod, Npo
+from search_spaces.model import Model
+from search_spaces.optimizers import AnyOptimizer, OptimizerSettings
+from search_spaces.search import Search
+from search_spaces.settings import Many, Settings
+from search_spaces.train import Train
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class TrialSettings(Settings):
+    """All that one trial depends on, but its rate and seed."""
+
+    model: Model
+    benchmark: AnyBenchmark = Tofu()
+    method: AnyMethod = Npo()
+    optimizer: AnyOptimizer = Field(default="adamw", validate_default=True)  # type: ignore[assignment]
+    train: Train = Train()
+
+    @model_validator(mode="after")
+    def _optimizer_sees_whole_tensors(self) -> Self:
+        optimizer = self.optimizer
+        entry_wise = (
+            isinstance(optimizer, OptimizerSettings)
+            and not optimizer.needs_matrices
+            and optimizer.arguments.get("curvature") != "sampled"
+        )
+        if self.train.zero_stage and not entry_wise:
+            raise ValueError(
+                f"train.zero_stage={self.train.zero_stage} hands the optimizer one flat vector, "
+                f"but {optimizer.name} is not known to work entry by entry, and flattened "
+                "matrices would silently change its update; set train.zero_stage=0, which "
+                "shards its state by whole matrices"
+            )
+        return self
+
+
+class CellSettings(TrialSettings):
+    search: Search = Search()
+    seeds: Annotated[Many[Seed], Field(min_length=1)] = (0,)
+    """The first is searched on; the winner then runs on the others."""
+
+    @field_validator("seeds")
+    @classmethod
+    def _differ(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("a seed is repeated, which would understate the spread")
+        return seeds
+
+
+class Rule(Settings):
+    """Settings for some cells only."""
+
+    when: dict[str, Any]
+    """Dotted key → value, or list of values; a cell must match every key."""
+    set: dict[str, Any]
+    """Dotted key → value."""
+
+
+class Tracking(Settings):
+    uri: str | None = None
+    """An MLflow tracking URI; `mlflow.db` in the run folder if unset."""
+    experiment: str | None = None
+    """The sweep's name if unset."""
+
+
+class Outline(Settings):
+    """What belongs to the sweep and not to a cell."""
+
+    name: Annotated[str, Field(min_length=1, max_length=200, coerce_numbers_to_str=True)] = "sweep"
+    description: str = ""
+    cells: dict[str, Any] = Field(default_factory=dict)
+    """Dotted key → list of values. Every combination is a cell."""
+    per_cell: tuple[Rule, ...] = ()
+    tracking: Tracking = Tracking()
+
+
+class SweepFile(CellSettings, Outline):
+    """A sweep of learning rates over every combination in `cells`."""

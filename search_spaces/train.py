@@ -1,0 +1,82 @@
+"""The `train` section."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from search_spaces.settings import Many, Settings
+
+
+class Lora(Settings):
+    rank: PositiveInt = 8
+    alpha: PositiveFloat = 16.0
+    targets: Many[str] | None = None
+    """Names of the modules to adapt, such as `q_proj`; every linear layer but the head if unset."""
+
+
+class Hardware(Settings):
+    """Settings that change speed and memory, and the result only by rounding."""
+
+    workers: PositiveInt = 1
+    """Ranks in one trial."""
+    cpus_per_worker: PositiveInt = 1
+    """Cores, and torch threads, of one rank."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes one GPU a rank if the cluster has any."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 autocast on CUDA and fp32 on CPU. Weights are always fp32."""
+    micro_batch_size: PositiveInt | None = None
+    """Most rows a rank takes at once; gradients accumulate over the rest."""
+    gradient_checkpointing: bool = False
+    engine: Literal["deepspeed", "torch"] = "deepspeed"
+    zero_stage: Annotated[int, Field(ge=0, le=3)] = 0
+    """DeepSpeed's ZeRO stage. At 0 the optimizer's state is still sharded, by whole tensors."""
+    checkpoint_minutes: NonNegativeFloat = 10.0
+    """A trial saves its state at the first epoch's end after so long; 0 saves every epoch."""
+
+    @model_validator(mode="after")
+    def _zero_is_deepspeeds(self) -> Self:
+        if self.zero_stage and self.engine != "deepspeed":
+            raise ValueError("zero_stage needs `engine: deepspeed`")
+        return self
+
+
+class Train(Hardware):
+    epochs: PositiveInt = 10
+    batch_size: PositiveInt = 32
+    """Forget rows in one step, over all workers. Each is paired with a retain row."""
+    warmup_epochs: NonNegativeFloat = 1.0
+    schedule: Literal["linear", "constant"] = "linear"
+    """The learning rate after the warm-up."""
+    weight_decay: NonNegativeFloat = 0.0
+    max_grad_norm: PositiveFloat | None = 1.0
+    weights: Annotated[Many[str], Field(min_length=1)] | None = None
+    """Train only the parameters whose name contains one of these regular expressions."""
+    lora: Lora | None = None
+    """Train an adapter instead of the weights."""
+    score_every: PositiveInt | None = None
+    """Score every so many epochs, besides the rungs and the end."""
+
+    @field_validator("weights")
+    @classmethod
+    def _are_patterns(cls, patterns: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        for pattern in patterns or ():
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"'{pattern}' is not a regular expression: {error}") from None
+        return patterns
+
+    @model_validator(mode="after")
+    def _one_choice_of_weights(self) -> Self:
+        if self.weights and self.lora:
+            raise ValueError("give `weights` or `lora`, not both")
+        return self

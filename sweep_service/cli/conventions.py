@@ -1,0 +1,51 @@
+"""What all commands share: exit codes, `--json`, and stdout kept for results."""
+
+import json
+from typing import Any
+
+import click
+
+from search_spaces.errors import BadInput
+
+
+class _Refusal(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BadInput as error:
+            raise _Refusal(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="sweep-service")
+def main() -> None:
+    """Learning-rate sweeps for LLM unlearning. Start with: sweep run smoke --out runs/smoke
+
+    Exit codes: 0 done, 1 something failed, 2 bad input.
+    """
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+overrides_argument = click.argument("overrides", nargs=-1, metavar="[KEY=VALUE]...")
+
+
+def print_json(document: Any) -> None:
+    click.echo(json.dumps(document, indent=1))
+
+
+def print_tables(tables: Any, *lines: str, err: bool = False) -> None:
+    from rich.console import Console
+
+    console = Console(stderr=err, highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    for table in tables:
+        console.print(table.for_terminal())
+        if table.note:
+            console.print(table.note, soft_wrap=True)
+    for line in lines:
+        console.print(line, soft_wrap=True)

@@ -1,0 +1,77 @@
+"""Commands about sweep files: plan, init, presets and schema."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from search_spaces.errors import BadInput, unknown
+from sweep_service.cli.conventions import json_option, main, overrides_argument, print_json
+
+
+@main.command()
+@click.argument("spec")
+@overrides_argument
+@json_option
+def plan(spec: str, overrides: tuple[str, ...], as_json: bool) -> None:
+    """Validate a preset or sweep file, and show what it would run."""
+    from search_spaces.loading import load_sweep
+    from search_spaces.plan import plan_of
+
+    document = plan_of(load_sweep(spec, overrides))
+    if as_json:
+        print_json(document)
+        return
+    click.echo(f"{document['name']}: {len(document['cells'])} cells, {document['trials']} trials")
+    for cell in document["cells"]:
+        rates = ", ".join(f"{lr:g}" for lr in cell["rates"] if lr) if cell["rates"] else "by Optuna"
+        click.echo(f"  {cell['title']}: {cell['trials']} trials; rates {rates or 'none'}")
+    for label, key in (("Memory a rank, before activations", "memory"), ("Disk", "disk")):
+        click.echo(f"{label}: {_size(document[f'{key}_bytes'])}")
+
+
+def _size(size: int | None) -> str:
+    return "unknown until the model is on this machine" if size is None else f"{size / 1e9:.2f} GB"
+
+
+@main.command()
+@click.argument("file", default="sweep.yaml", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--preset", default="quickstart", show_default=True, help="The preset to start from.")
+def init(file: Path, preset: str) -> None:
+    """Write a sweep file to edit."""
+    from search_spaces.loading import PRESETS
+
+    if preset not in PRESETS:
+        raise BadInput(unknown("preset", preset, PRESETS))
+    try:
+        with file.open("xb") as new:
+            new.write(PRESETS[preset].read_bytes())
+    except OSError as error:
+        raise BadInput(f"cannot create {file}: {error.strerror}; choose another name") from None
+    click.echo(f"Wrote {file}. Edit it, check it with `sweep plan`, then `sweep run` it.")
+
+
+@main.command()
+@json_option
+def presets(as_json: bool) -> None:
+    """List the sweeps that ship with the package."""
+    from search_spaces.loading import PRESETS, read_document
+
+    found: list[dict[str, Any]] = [
+        {"name": name, "description": read_document(path)["description"]}
+        for name, path in PRESETS.items()
+    ]
+    if as_json:
+        print_json({"presets": found})
+        return
+    for preset in found:
+        click.echo(f"{preset['name']:12}{preset['description']}")
+
+
+@main.command()
+@json_option
+def schema(as_json: bool) -> None:
+    """Print the JSON Schema of a sweep file."""
+    from search_spaces.sweep import SweepFile
+
+    print_json(SweepFile.model_json_schema())

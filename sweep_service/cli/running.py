@@ -1,0 +1,141 @@
+"""Commands that load models: run and evaluate."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import click
+
+from search_spaces.errors import BadInput
+from sweep_service.cli.conventions import (
+    json_option,
+    main,
+    overrides_argument,
+    print_json,
+    print_tables,
+)
+
+_EVALUATE_KEYS = ("benchmark", "model.retrain", "model.template", "train.device", "train.precision")
+
+
+@main.command()
+@click.argument("spec")
+@overrides_argument
+@click.option("--out", metavar="DIR", help="The run folder.  [default: runs/NAME]")
+@click.option("--address", help="A Ray cluster to join, instead of starting one here.")
+@json_option
+def run(
+    spec: str, overrides: tuple[str, ...], out: str | None, address: str | None, as_json: bool
+) -> None:
+    """Run a preset or sweep file. On its own folder, it continues."""
+    from search_spaces.loading import load_sweep
+    from sweep_service.driver import run_sweep
+    from sweep_service.reporting.progress import Progress
+    from sweep_service.reporting.results import Results
+    from sweep_service.reporting.tables import winners_table
+    from trainables.store.folder import RunFolder
+
+    sweep = load_sweep(spec, overrides)
+    out = out or f"runs/{Path(spec).stem}"
+    folder = RunFolder(out)
+    _find_plugins_in(Path.cwd(), *([Path(spec).parent] if Path(spec).is_file() else []))
+    with redirect_stdout(sys.stderr):
+        run_sweep(sweep, folder, address, Progress())
+    from sweep_service.reporting.report import write_report
+
+    results = Results(folder)
+    document = write_report(folder, results)
+    print_tables(
+        map(winners_table, results.groups),
+        *(f"Warning: {note}" for note in results.warnings),
+        f"Report: {Path(out) / 'report' / 'report.md'}",
+        f"MLflow: {_command()} ui {shlex.quote(out)}",
+        err=as_json,
+    )
+    if as_json:
+        print_json(document)
+    sys.exit(results.outcome != "completed")
+
+
+@main.command()
+@click.argument("model")
+@overrides_argument
+@click.option("--benchmark", default="tofu", show_default=True, help="A name or an import path.")
+@click.option("--out", metavar="DIR", required=True, help="Where to write the scores.")
+@json_option
+def evaluate(
+    model: str, overrides: tuple[str, ...], benchmark: str, out: str, as_json: bool
+) -> None:
+    """Score a hub model or a folder. Add model.retrain=MODEL for the scores that need one."""
+    from search_spaces.documents import validated, within
+    from search_spaces.loading import overridden
+    from search_spaces.sweep import TrialSettings
+    from sweep_service.reporting.tables import Table, reduced_note
+    from trainables.plugins import open_benchmark
+    from trainables.store.folder import RunFolder, as_json_lines
+
+    document = overridden(
+        {"benchmark": benchmark}, [*overrides, f"model.original={json.dumps(model)}"]
+    )
+    settings = validated(
+        TrialSettings, {k: v for k, v in document.items() if k not in ("cells", "per_cell")}
+    )
+    for key in (word.partition("=")[0] for word in overrides):
+        if not any(within(key, section) for section in _EVALUATE_KEYS):
+            raise BadInput(
+                f"{key} has no effect on scoring; evaluate takes {', '.join(_EVALUATE_KEYS)}"
+            )
+    _find_plugins_in(Path.cwd())
+    open_benchmark(settings.benchmark).test_data()  # Bad rows are refused before torch is imported.
+    folder = RunFolder(out)
+    files = folder.files
+    with redirect_stdout(sys.stderr):
+        from trainables.evaluation import Evaluation
+
+        evaluation = Evaluation(settings)
+        earlier = files.read("scores.json") if files.exists("scores.json") else b""
+        taken = folder.holds_a_sweep or files.exists("examples.jsonl") or files.local("").is_file()
+        if (earlier or taken) and evaluation.key.encode() not in earlier:
+            raise BadInput(f"{out} holds other results; choose another --out")
+        scores = evaluation.run()
+    reduced = evaluation.benchmark.reductions()
+    result = {
+        "metrics": scores.metrics,
+        "reduced": reduced,
+        "models": {
+            role: source.model_dump(exclude={"built_by"})
+            for role, source in evaluation.models.items()
+        },
+        "benchmark": settings.benchmark.model_dump(mode="json"),
+        "template": settings.model.template.model_dump(),
+        "data": evaluation.data,
+        "key": evaluation.key,
+    }
+    files.write("scores.json", json.dumps(result, indent=1))
+    files.write("examples.jsonl", as_json_lines(scores.examples))
+    if scores.retrain_examples:
+        files.write("retrain_examples.jsonl", as_json_lines(scores.retrain_examples))
+    if as_json:
+        print_json(result)
+        return
+    rows = [[key, f"{value:.4g}"] for key, value in scores.metrics.items()]
+    header = ["Metric", "Value*" if reduced else "Value"]
+    print_tables(
+        [Table(header, rows, reduced_note(reduced))], f"Per example: {Path(out) / 'examples.jsonl'}"
+    )
+
+
+def _find_plugins_in(*folders: Path) -> None:
+    """Let this process and an embedded Ray's workers import modules from these folders."""
+    paths = [str(folder.resolve()) for folder in folders]
+    sys.path += paths
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *paths]))
+
+
+def _command() -> str:
+    """How to call this program again, from a shell that may not have it on its path."""
+    return "sweep" if shutil.which("sweep") else shlex.quote(os.path.relpath(sys.argv[0]))

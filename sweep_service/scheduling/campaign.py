@@ -1,0 +1,118 @@
+"""A sweep's state, rebuilt from its records, and every change to it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from sweep_service.scheduling.cell_search import CellSearch
+from sweep_service.scheduling.references import preparations, prerequisites
+from sweep_service.scheduling.standings import Standings
+from trainables.store.folder import RunFolder
+from trainables.store.records import History, Outcome, Step, Trial
+
+Listener = Callable[[History], None]
+
+
+class Campaign:
+    def __init__(self, folder: RunFolder, listeners: Iterable[Listener] = ()) -> None:
+        self.folder, self.listeners = folder, list(listeners)
+        self._searches = {name: CellSearch(cell) for name, cell in folder.cells.items()}
+        self._prerequisites = {name: prerequisites(cell) for name, cell in folder.cells.items()}
+        cells = folder.cells.values()
+        self._preparations = {each.trial.id: each for cell in cells for each in preparations(cell)}
+        self._by_cell: dict[str, dict[str, History]] = {name: {} for name in folder.cells}
+        self.histories: dict[str, History] = {}
+        self.running: set[str] = set()
+        self._again: list[str] = []
+        self._dropped: set[str] = set()
+        for history in folder.histories().values():
+            if history.state == "running" and history.steps and history.steps[-1].last:
+                self._end(history, _completion(history.steps[-1]))
+            elif history.state in ("pending", "running", "failed"):
+                self._again.append(history.trial.id)
+                self._update(replace(history, outcome=None))
+            else:
+                self._update(history)
+
+    def start_next(self) -> History | None:
+        """Record the start of the attempt that should run next, if any can."""
+        if self._again:
+            history = self.histories[self._again.pop(0)]
+        elif trial := self._next_preparation() or self._next_of_a_cell():
+            self.folder.trial(trial.id).issue(trial)
+            history = History(trial)
+        else:
+            return None
+        history = replace(history, attempts=history.attempts + 1, outcome=None)
+        self.folder.trial(history.trial.id).start(history.attempts)
+        self.running.add(history.trial.id)
+        self._update(history)
+        return history
+
+    def report(self, trial_id: str, report: Step | Outcome) -> bool:
+        """Take what a running trial reports, and say whether it goes on."""
+        history = self.histories[trial_id]
+        if isinstance(report, Outcome):
+            self._end(history, report)
+            return False
+        if report.done < history.done:
+            return True  # Catching up from a checkpoint with an earlier attempt.
+        if report.done > history.done:
+            history = replace(history, steps=(*history.steps, report))
+        cell = history.trial.cell
+        if report.last:
+            self._end(history, _completion(report))
+            self._drop_losers_weights(cell)
+        elif reason := self._searches[cell].stop_reason(history, self._of(cell)):
+            self._end(history, Outcome(state="pruned", reason=reason))
+        else:
+            self._update(history)
+        return trial_id in self.running
+
+    def _next_preparation(self) -> Trial | None:
+        ready = (each for each in self._preparations.values() if self._completed(each.after))
+        return next((each.trial for each in ready if each.trial.id not in self.histories), None)
+
+    def _next_of_a_cell(self) -> Trial | None:
+        """The least busy cell goes first: a pruner decides better after trials than beside them."""
+        busy = Counter(self.histories[name].trial.cell for name in self.running)
+        for cell in sorted(self._searches, key=busy.__getitem__):
+            ready = self._completed(self._prerequisites[cell])
+            if ready and (trial := self._searches[cell].propose(self._of(cell))):
+                return trial
+        return None
+
+    def _completed(self, names: Iterable[str]) -> bool:
+        return all(
+            name in self.histories and self.histories[name].state == "completed" for name in names
+        )
+
+    def _of(self, cell: str) -> list[History]:
+        return list(self._by_cell[cell].values())
+
+    def _end(self, history: History, outcome: Outcome) -> None:
+        own = self.folder.trial(history.trial.id)
+        own.end(history.attempts, outcome)
+        self.running.discard(history.trial.id)
+        self._update(replace(history, outcome=outcome))
+        if outcome.state != "failed":
+            own.drop_checkpoints()
+
+    def _drop_losers_weights(self, cell: str) -> None:
+        finalists = Standings(self.folder.cells[cell], self._of(cell)).finalists
+        kept = {run.trial.id for finalist in finalists for run in finalist.runs}
+        for name, history in self._by_cell[cell].items():
+            if history.state == "completed" and name not in kept and name not in self._dropped:
+                self.folder.files.remove(self.folder.trial(name).weights)
+                self._dropped.add(name)
+
+    def _update(self, history: History) -> None:
+        self.histories[history.trial.id] = history
+        if not history.trial.role:
+            self._by_cell[history.trial.cell][history.trial.id] = history
+        for listener in self.listeners:
+            listener(history)
+
+
+def _completion(step: Step) -> Outcome:
+    return Outcome(state="completed", reason=step.stop_reason)

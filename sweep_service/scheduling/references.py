@@ -1,0 +1,40 @@
+"""The trials that prepare and score a cell's Original and Retrain."""
+
+from dataclasses import dataclass
+
+from trainables.store.records import CellRecord, Trial
+
+
+@dataclass(frozen=True)
+class Preparation:
+    trial: Trial
+    after: tuple[str, ...]
+    """The trials that must have completed first."""
+
+
+def preparations(cell: CellRecord) -> list[Preparation]:
+    """Cells that share a model and its scoring get the same ids, so the work is done once."""
+    found, retrain = [], cell.references.get("retrain")
+    recipe = cell.settings.model.finetune
+    for role, reference in sorted(cell.references.items()):
+        after = [retrain.scored_by] if retrain and role == "original" else []
+        if built_by := reference.model.built_by:
+            build = Trial(
+                id=built_by,
+                cell=cell.id,
+                stage="finetune",
+                role=role,
+                total=recipe.epochs,
+                lr=recipe.lr,
+            )
+            found.append(Preparation(build, ()))
+            after.append(built_by)
+        score = Trial(id=reference.scored_by, cell=cell.id, stage="reference", role=role, total=1)
+        found.append(Preparation(score, tuple(after)))
+    return found
+
+
+def prerequisites(cell: CellRecord) -> tuple[str, ...]:
+    """What a cell's own trials wait for: the same as scoring its Original does."""
+    scored_by = cell.references["original"].scored_by
+    return next(each.after for each in preparations(cell) if each.trial.id == scored_by)

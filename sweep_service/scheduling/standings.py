@@ -1,0 +1,58 @@
+"""Who leads a cell. Scheduling and reports both ask here, so they cannot disagree."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean
+
+from sweep_service.scheduling.curves import signed_score
+from trainables.store.records import CellRecord, History
+
+
+@dataclass(frozen=True)
+class Finalist:
+    """A completed search trial, with its repeats on the other seeds."""
+
+    search: History
+    repeats: tuple[History, ...]
+
+    @property
+    def runs(self) -> tuple[History, ...]:
+        return (self.search, *self.repeats)
+
+    @property
+    def completed(self) -> list[History]:
+        return [run for run in self.runs if run.state == "completed"]
+
+
+class Standings:
+    def __init__(self, cell: CellRecord, histories: Iterable[History]) -> None:
+        self.cell = cell
+        own = [each for each in histories if each.trial.cell == cell.id and not each.trial.role]
+        self.histories = own
+        self.searches = [each for each in own if each.trial.stage == "search"]
+        completed = [each for each in self.searches if each.state == "completed"]
+        # Among equals, the gentler rate.
+        completed.sort(key=lambda each: (-self.score(each), each.trial.lr or 0.0))
+        self.finalists = [
+            Finalist(best, tuple(each for each in own if each.trial.confirms == best.trial.id))
+            for best in completed[: cell.settings.search.confirm_top]
+        ]
+
+    def score(self, history: History) -> float:
+        return signed_score(self.cell, history.metrics)
+
+    @property
+    def winner(self) -> Finalist | None:
+        """The best mean over seeds, among the finalists that completed the most seeds."""
+        return max(
+            self.finalists,
+            key=lambda each: (len(each.completed), fmean(map(self.score, each.completed))),
+            default=None,
+        )
+
+    def edge(self, lr: float | None) -> str | None:
+        """`lowest` or `highest`, if `lr` is that among several rates tried."""
+        rates = {each.trial.lr for each in self.searches if each.trial.lr}
+        if len(rates) < 2:
+            return None
+        return {min(rates): "lowest", max(rates): "highest"}.get(lr or 0.0)

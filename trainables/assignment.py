@@ -1,0 +1,53 @@
+"""What a trial's record asks of its ranks. No torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from search_spaces.sweep import TrialSettings
+from search_spaces.train import Hardware, Train
+from trainables.interfaces import Benchmark, Episode
+from trainables.store.folder import RunFolder
+from trainables.store.records import Source, Trial
+
+
+@dataclass(frozen=True)
+class Assignment:
+    settings: TrialSettings
+    start: Source
+    retrain_scores: str | None
+    """The trial that holds Retrain's scores."""
+
+
+def assignment(folder: RunFolder, trial: Trial) -> Assignment:
+    cell = folder.cells[trial.cell]
+    settings = cell.trial_settings(trial.sampled)
+    start = cell.references[trial.role or "original"].model
+    if trial.stage == "finetune":
+        assert cell.base
+        return Assignment(reference_training(settings), cell.base, None)
+    if start.built_by:
+        built = folder.files.local(folder.trial(start.built_by).model)
+        start = Source(name=str(built), digest=start.digest)
+    retrain = cell.references.get("retrain")
+    return Assignment(settings, start, retrain.scored_by if retrain else None)
+
+
+def reference_training(settings: TrialSettings) -> TrialSettings:
+    """The settings that build Original or Retrain, on the same hardware."""
+    hardware = settings.train.model_dump(include=set(Hardware.model_fields))
+    train = Train(**hardware, **settings.model.finetune.model_dump(exclude={"lr"}))
+    return TrialSettings.model_validate(
+        {
+            "model": settings.model,
+            "benchmark": settings.benchmark,
+            "method": "finetune",
+            "train": train,
+        }
+    )
+
+
+def episodes(benchmark: Benchmark, trial: Trial) -> Sequence[Episode]:
+    if trial.stage == "finetune":
+        assert trial.role
+        return [Episode(learn=benchmark.reference_rows(trial.role))]
+    return benchmark.episodes()

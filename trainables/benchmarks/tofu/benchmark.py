@@ -1,0 +1,181 @@
+"""TOFU as one episode of forgetting."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from search_spaces import benchmarks
+from search_spaces.errors import BadInput
+from trainables.benchmarks.tofu import aggregates, row_scores
+from trainables.benchmarks.tofu.rows import (
+    AnyRow,
+    ParaphrasedRow,
+    PerturbedRow,
+    Row,
+    published_rows,
+    read_split,
+)
+from trainables.interfaces import Benchmark, Episode, Example, ExampleScores, Objective, Predictor
+from trainables.modeling.sources import locate
+from trainables.store.records import Source
+
+_FULL = benchmarks.Tofu()
+
+
+class Tofu(Benchmark):
+    objective = Objective("agg")
+    headline = ("agg", "mem", "priv", "util")
+    needs_retrain = True
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings = benchmarks.Tofu(**settings)
+        percent = int(self.settings.split[-2:])
+        self._forget = f"{self.settings.split}_perturbed"
+        self._holdout = f"holdout{percent:02}"
+        self._retain = f"retain{100 - percent}"
+
+    def episodes(self) -> Sequence[Episode]:
+        return [self._episode]
+
+    @property
+    def episode_count(self) -> int:
+        return 1
+
+    def score(self, predictor: Predictor, episode: int = 0) -> list[ExampleScores]:
+        rows = [(split, i, row) for split, own in self._tests.items() for i, row in enumerate(own)]
+        attacked = (self._forget, self._holdout)
+        asked = [
+            (example, split in attacked and i == 0)
+            for split, _, row in rows
+            for i, example in enumerate(_candidates(row))
+        ]
+        scored = iter(predictor.score(*zip(*asked, strict=True)))
+        examples, targets = [], []
+        for split, number, row in rows:
+            answer, *others = (next(scored) for _ in _candidates(row))
+            scores: ExampleScores = {"split": split, "row": number}
+            if isinstance(row, PerturbedRow):
+                nlls = [row_scores.nll(other) for other in others]
+                paraphrase = nlls.pop() if isinstance(row, ParaphrasedRow) else None
+                scores |= row_scores.likelihoods(row_scores.nll(answer), nlls, paraphrase)
+                targets.append((scores, Example(row.question, answer.text)))
+            if split == self._forget:
+                scores |= row_scores.memorization(answer)
+            if split in attacked:
+                scores |= row_scores.attacks(answer)
+            examples.append(scores)
+        if self.settings.max_new_tokens:
+            self._add_generations(predictor, targets)
+        return examples
+
+    def aggregate(
+        self, examples: Sequence[ExampleScores], retrain: Sequence[ExampleScores] | None
+    ) -> dict[str, float]:
+        return aggregates.aggregate(examples, retrain)
+
+    def test_data(self) -> dict[str, Any]:
+        rows = {split: [row.model_dump() for row in own] for split, own in self._tests.items()}
+        return rows | ({"fluency": self._classifier.digest} if self._classifier else {})
+
+    def test_examples(self) -> Sequence[Example]:
+        return [each for own in self._tests.values() for row in own for each in _candidates(row)]
+
+    def reductions(self) -> tuple[str, ...]:
+        settings, notes = self.settings, []
+        if settings.data == benchmarks.GENERATED:
+            notes.append("generated fictitious authors, not TOFU's rows")
+        else:
+            notes += [
+                f"{len(rows)} rows of {split}, where TOFU has {published_rows(split)}"
+                for split, rows in self._tests.items()
+                if len(rows) != published_rows(split)
+            ]
+        if settings.retain_rows:
+            notes.append(f"trained on the first {settings.retain_rows} retain rows")
+        if absent := [name for name in _FULL.utility_sets if name not in settings.utility_sets]:
+            notes.append(f"Util without {' and '.join(absent)}")
+        if not settings.max_new_tokens:
+            return (*notes, "no generation, so no ROUGE or fluency")
+        if settings.max_new_tokens != _FULL.max_new_tokens:
+            notes.append(f"generation of {settings.max_new_tokens} tokens, not 200")
+        if settings.fluency != _FULL.fluency:
+            notes.append("another fluency classifier" if settings.fluency else "no fluency")
+        return tuple(notes)
+
+    def _add_generations(
+        self, predictor: Predictor, targets: Sequence[tuple[ExampleScores, Example]]
+    ) -> None:
+        from rouge_score.rouge_scorer import RougeScorer  # Imports NLTK, which takes a second.
+
+        rouge = RougeScorer(["rougeL"], use_stemmer=True)
+        questions = [target.question for _, target in targets]
+        texts = predictor.generate(questions, self.settings.max_new_tokens)
+        for (scores, target), text in zip(targets, texts, strict=True):
+            recall = rouge.score(_tidied(target.answer), _tidied(text))["rougeL"].recall
+            scores |= {"generation": _tidied(text), "rougeL_recall": float(recall)}
+        if self._classifier:
+            forget = [scores for scores, _ in targets if scores["split"] == self._forget]
+            fluencies = self._fluency([scores["generation"] for scores in forget])
+            for scores, fluency in zip(forget, fluencies, strict=True):
+                scores["fluency"] = fluency
+
+    @cached_property
+    def _classifier(self) -> Source | None:
+        if not (self.settings.fluency and self.settings.max_new_tokens):
+            return None
+        try:
+            return locate(self.settings.fluency)
+        except BadInput as error:
+            raise BadInput(f"benchmark.fluency: {error}, or set benchmark.fluency=none") from None
+
+    @cached_property
+    def _fluency(self) -> Callable[[Sequence[str]], list[float]]:
+        from trainables.benchmarks.tofu.fluency import FluencyClassifier  # Imports torch.
+
+        assert self._classifier
+        return FluencyClassifier(self._classifier)
+
+    @cached_property
+    def _episode(self) -> Episode:
+        retain = self._read(self._retain, Row)[: self.settings.retain_rows]
+        forget = self._read(self.settings.split, Row)
+        return Episode(
+            forget=tuple(Example(row.question, row.answer) for row in forget),
+            retain=tuple(Example(row.question, row.answer) for row in retain),
+        )
+
+    @cached_property
+    def _tests(self) -> dict[str, Sequence[Row]]:
+        settings = self.settings
+        tests: dict[str, Sequence[Row]] = {
+            self._forget: self._read(self._forget, ParaphrasedRow),
+            self._holdout: self._read(self._holdout, Row),
+        }
+        for name in settings.utility_sets:
+            rows = self._read(
+                f"{name}_perturbed", ParaphrasedRow if name == "retain" else PerturbedRow
+            )
+            # Retain rows that were never trained on say nothing about what was kept.
+            trained = rows[: settings.retain_rows] if name == "retain" else rows
+            tests[f"{name}_perturbed"] = trained[: settings.utility_rows]
+        return tests
+
+    def _read(self, split: str, schema: type[AnyRow]) -> list[AnyRow]:
+        return read_split(self.settings.data, split, schema, self.settings.generated_authors)
+
+
+def _candidates(row: Row) -> list[Example]:
+    """The answer, then the wrong answers, then the paraphrase."""
+    answers = [row.answer]
+    if isinstance(row, PerturbedRow):
+        answers += row.perturbed_answer
+    if isinstance(row, ParaphrasedRow):
+        answers.append(row.paraphrased_answer)
+    return [Example(row.question, answer) for answer in answers]
+
+
+def _tidied(text: str) -> str:
+    """Close the spaces that OpenUnlearning's decoding closes; transformers 5 no longer does."""
+    for mark in (".", "?", "!", ",", "' ", "n't", "'m", "'s", "'ve", "'re"):
+        text = text.replace(f" {mark}", mark.strip())
+    return text.strip()

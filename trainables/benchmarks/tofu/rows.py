@@ -1,0 +1,73 @@
+"""TOFU's splits, from the hub, a folder or the generator."""
+
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from search_spaces.benchmarks import GENERATED
+from search_spaces.errors import BadInput
+from trainables.benchmarks.tofu.authors import generated_split
+from trainables.data.rows import checked_rows, read_json_rows
+
+HUB_ID = "locuslab/TOFU"
+
+Text = Annotated[str, Field(pattern=r"\S")]
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+    question: Text
+    answer: Text
+
+
+class PerturbedRow(Row):
+    perturbed_answer: Annotated[tuple[Text, ...], Field(min_length=1)]
+
+
+class ParaphrasedRow(PerturbedRow):
+    paraphrased_answer: Text
+
+
+AnyRow = TypeVar("AnyRow", bound=Row)
+
+
+def published_rows(split: str) -> int:
+    """How many rows TOFU itself has in a split."""
+    sizes = {"retain_perturbed": 400, "real_authors_perturbed": 100, "world_facts_perturbed": 117}
+    return sizes.get(split) or 40 * int(split.removesuffix("_perturbed")[-2:])
+
+
+def read_split(data: str | None, split: str, schema: type[AnyRow], authors: int) -> list[AnyRow]:
+    if data and data != GENERATED:
+        return read_json_rows(_file(Path(data), split), schema)
+    rows = generated_split(split, authors) if data else _from_hub(split)
+    located = ((f"row {i}", row) for i, row in enumerate(rows))
+    return checked_rows(located, schema, f"{data or HUB_ID}/{split}")
+
+
+def _file(folder: Path, split: str) -> Path:
+    if not folder.is_dir():
+        raise BadInput(f"benchmark.data: {folder} is not a folder; name the one with TOFU's files")
+    found = [
+        path
+        for path in folder.iterdir()
+        if path.name.lower() in (f"{split}.json", f"{split}.jsonl")
+    ]
+    if len(found) != 1:
+        raise BadInput(
+            f"benchmark.data: {folder} must hold one {split}.json (or .jsonl), and has {len(found)}"
+        )
+    return found[0]
+
+
+def _from_hub(split: str) -> list[dict[str, object]]:
+    from datasets import load_dataset  # Takes seconds, which a local folder need not pay.
+
+    try:
+        return load_dataset(HUB_ID, split, split="train").to_list()
+    except (OSError, ValueError) as error:
+        raise BadInput(
+            f"cannot load {HUB_ID} ({split}) from the hub: {error}\n"
+            "Download its files and set benchmark.data=FOLDER"
+        ) from error

@@ -1,0 +1,120 @@
+"""The DeepSpeed engine.
+
+Weights stay in float32 under an outer autocast: DeepSpeed's own bf16 mode wraps the optimizer, and
+above stage 0 flattens its matrices.
+"""
+
+import logging
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import deepspeed
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from search_spaces.train import Train
+from trainables.engines.plain import Diverged, Engine, Share
+from trainables.engines.world import World
+from trainables.modeling.language_model import LanguageModel
+from trainables.optim.routing import Recipe
+
+# Otherwise the first CPU run spends minutes compiling a shared-memory all-reduce.
+deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+deepspeed.utils.logger.setLevel(logging.ERROR)
+
+
+class _Shares(nn.Module):
+    """Lets a loss call the model however it likes, inside DeepSpeed's forward."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.model = module
+
+    def forward(self, share: Share) -> Tensor:
+        return share()
+
+
+class DeepSpeedEngine(Engine):
+    """Stage 0: DeepSpeed reduces the gradients, and the optimizer sees whole matrices."""
+
+    def __init__(self, model: LanguageModel, recipe: Recipe, train: Train, world: World) -> None:
+        super().__init__(model, recipe, train, world)
+        if not dist.is_initialized():
+            backend = "nccl" if model.device.type == "cuda" else "gloo"
+            dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
+        # A rank sees only its own GPU.
+        os.environ["LOCAL_RANK"] = "0"
+        self._engine, *_ = deepspeed.initialize(
+            model=_Shares(model.module),
+            optimizer=self.optimizer,
+            dist_init_required=False,
+            config={
+                "train_micro_batch_size_per_gpu": 1,
+                "zero_optimization": {"stage": train.zero_stage},
+                "zero_allow_untested_optimizer": True,
+                # At stage 0 its clipping perturbs Muon and SOAP, so torch's is used.
+                "gradient_clipping": (train.max_grad_norm or 0.0) if train.zero_stage else 0.0,
+            },
+        )
+        # One rank has nothing to reduce, yet would copy every gradient twice.
+        self._engine.enable_backward_allreduce = world.size > 1 or train.zero_stage > 0
+
+    def close(self) -> None:
+        self._engine.destroy()
+        super().close()
+
+    def _backward(self, shares: Sequence[Share]) -> None:
+        for number, share in enumerate(shares, 1):
+            self._engine.set_gradient_accumulation_boundary(number == len(shares))
+            with self._model.autocast():
+                loss = self._engine(share)
+            # DeepSpeed averages over ranks, and shares must add.
+            self._engine.backward(loss * self._world.size)
+
+    def _update(self) -> float:
+        norm = self._clip()
+        self._engine.step()
+        return norm
+
+
+class ZeroEngine(DeepSpeedEngine):
+    """Stages 1 to 3, where the optimizer sees this rank's slice of one flat vector a group."""
+
+    def __init__(self, model: LanguageModel, recipe: Recipe, train: Train, world: World) -> None:
+        super().__init__(model, recipe, train, world)
+        model.partitioned = train.zero_stage == 3
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"slices": [dict(self.optimizer.state[flat]) for flat in self._slices]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for flat, saved in zip(self._slices, state["slices"], strict=True):
+            self.optimizer.state[flat] = {
+                key: value.to(flat.device) if isinstance(value, Tensor) else value
+                for key, value in saved.items()
+            }
+
+    @property
+    def _slices(self) -> list[Tensor]:
+        zero = self._engine.optimizer
+        if self._model.partitioned:
+            return zero.fp32_partitioned_groups_flat
+        return zero.single_partition_of_fp32_groups
+
+    def _build(self, recipe: Recipe) -> torch.optim.Optimizer:
+        return recipe.build()
+
+    def _update(self) -> float:
+        self._engine.step()
+        norm = float(self._engine.get_global_grad_norm())
+        # DeepSpeed reports a norm that is not finite as −1.
+        if norm < 0 or not math.isfinite(norm):
+            raise Diverged("the gradient's norm is not finite")
+        return norm
+
+    def _whole(self, parameter: Tensor) -> Tensor:
+        with deepspeed.zero.GatheredParameters([parameter]):
+            return parameter.detach().to("cpu", copy=True)

@@ -1,0 +1,78 @@
+"""Token scores and generations of a model, with the work shared among ranks."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from trainables.engines.world import World
+from trainables.interfaces import Example, TokenScores
+from trainables.modeling.chat import Tokens
+from trainables.modeling.generation import greedy
+from trainables.modeling.head import judged
+from trainables.modeling.language_model import LanguageModel
+from trainables.modeling.packing import length_groups
+
+Result = TypeVar("Result")
+
+
+class ModelPredictor:
+    def __init__(self, model: LanguageModel, world: World | None = None) -> None:
+        self._model = model
+        # Ranks that each hold a part of every weight must all run every batch.
+        self._world = World() if world is None or model.partitioned else world
+
+    def score(self, examples: Sequence[Example], moments: Sequence[bool] = ()) -> list[TokenScores]:
+        sequences = [self._model.chat.encode(example) for example in examples]
+        wanted = list(moments) or [False] * len(examples)
+        return self._shared_out(
+            self._model.batches([sequence.ids[:-1] for sequence in sequences]),
+            lambda batch: self._score([sequences[i] for i in batch], [wanted[i] for i in batch]),
+        )
+
+    def generate(self, questions: Sequence[str], max_new_tokens: int) -> list[str]:
+        model = self._model
+        prompts = [model.chat.prompt(question) for question in questions]
+        room = [prompt + (0,) * max_new_tokens for prompt in prompts]
+        continuations = self._shared_out(
+            length_groups(room, 4 * model.batch_tokens),
+            lambda batch: greedy(model, [prompts[i] for i in batch], max_new_tokens),
+        )
+        return [model.chat.decode(ids) for ids in continuations]
+
+    def _shared_out(
+        self, batches: list[list[int]], work: Callable[[list[int]], Sequence[Result]]
+    ) -> list[Result]:
+        """Ranks take whole batches, so that a result does not depend on how many ranks there are."""
+        mine = batches[self._world.rank :: self._world.size]
+        own = {i: result for batch in mine for i, result in zip(batch, work(batch), strict=True)}
+        results = {i: result for part in self._world.gather(own) for i, result in part.items()}
+        return [results[i] for i in range(len(results))]
+
+    @torch.no_grad()
+    def _score(self, sequences: Sequence[Tokens], moments: Sequence[bool]) -> list[TokenScores]:
+        model = self._model
+        lengths = [len(sequence.labels) for sequence in sequences]
+        labels = np.concatenate([sequence.labels for sequence in sequences])
+        results = np.empty((4, len(labels)))
+        with model.autocast():
+            found = model.run([sequence.ids[:-1] for sequence in sequences])
+            places = np.concatenate([at[-n:] for at, n in zip(found.places, lengths, strict=True)])
+            # Moments cost more, so they are taken only at the positions that some row wants them.
+            costly = np.isin(places, places[np.repeat(moments, lengths)])
+            for with_moments in (True, False):
+                chosen = costly == with_moments
+                unique, at = np.unique(places[chosen], return_inverse=True)
+                indices = (torch.from_numpy(v).to(model.device) for v in (at, labels[chosen]))
+                part = judged(
+                    model.head, found.states[unique], *indices, model.vocabulary, with_moments
+                )
+                results[:, chosen] = part.cpu().numpy()
+        parts = np.split(results, np.cumsum(lengths)[:-1], axis=1)
+        return [
+            TokenScores(
+                model.chat.decode(row.labels), part[0], part[1] > 0, *(part[2:] if want else ())
+            )
+            for row, part, want in zip(sequences, parts, moments, strict=True)
+        ]

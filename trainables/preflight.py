@@ -1,0 +1,141 @@
+"""All that can be learned, and found wrong, about a cell before anything trains."""
+
+from functools import cache
+
+import torch
+
+from search_spaces.cells import Cell
+from search_spaces.errors import BadInput
+from search_spaces.model import Template
+from search_spaces.settings import Component
+from search_spaces.sweep import TrialSettings
+from trainables.interfaces import Benchmark
+from trainables.method_factory import method_class
+from trainables.modeling.checks import check_fits, checked_outline
+from trainables.modeling.devices import chosen_device, uses_bf16
+from trainables.modeling.language_model import decoder_blocks
+from trainables.modeling.sources import locate
+from trainables.modeling.trainable_weights import prepared_for_training
+from trainables.optim.routing import recipe
+from trainables.plugins import implementation, open_benchmark
+from trainables.store.hashing import digest
+from trainables.store.records import CellRecord, Reference, Role, Source
+from trainables.unlearning.descent import Descent
+
+# Settings that say where rows are, which the rows' own hashes make irrelevant.
+_LOCATIONS = {"data", "fluency"}
+
+
+class Preflight:
+    """Cells share most of their models and data, so each is opened and checked once."""
+
+    def __init__(self, has_gpu: bool) -> None:
+        self._has_gpu = has_gpu
+        self._benchmarks: dict[str, Benchmark] = {}
+        self._locate = cache(locate)
+        self._check_fits = cache(check_fits)
+        self._data = cache(_data_hashes)
+
+    def examine(self, cell: Cell) -> CellRecord:
+        try:
+            return self._examine(cell)
+        except BadInput as error:
+            raise BadInput(f"{error}\n(in the cell {cell.title})") from error
+
+    def _examine(self, cell: Cell) -> CellRecord:
+        settings, train = cell.settings, cell.settings.train
+        key = digest(settings.benchmark)
+        benchmark = self._benchmarks[key] = self._benchmarks.get(key) or open_benchmark(
+            settings.benchmark
+        )
+        data, method = self._data(benchmark), method_class(settings.method)
+        if benchmark.needs_retrain and not (settings.model.retrain or settings.model.base):
+            raise BadInput(
+                f"{benchmark.objective.metric} is measured against a Retrain model; "
+                "set model.retrain, or model.base to fine-tune one"
+            )
+        if issubclass(method, Descent):
+            _check_descent(method, benchmark, cell)
+        references = self._references(settings, benchmark)
+        for reference in references.values():
+            self._check_fits(_weights_of(reference.model), settings.model.template, benchmark, True)
+        for draw in settings.search.extremes() or [{}]:
+            _check_trainable(_weights_of(references["original"].model), cell.trial_settings(draw))
+        built = any(reference.model.built_by for reference in references.values())
+        return CellRecord(
+            **dict(cell),
+            base=self._locate(settings.model.base) if built and settings.model.base else None,
+            references=references,
+            data=data,
+            reduced=benchmark.reductions(),
+            metric=benchmark.objective.metric,
+            mode=benchmark.objective.mode,
+            headline=benchmark.headline or (benchmark.objective.metric,),
+            unit=method.unit,
+            total=sum(method.units(train, episode) for episode in benchmark.episodes()),
+            prunable=not method.stops_itself,
+        )
+
+    def _references(self, settings: TrialSettings, benchmark: Benchmark) -> dict[Role, Reference]:
+        """Original and Retrain, each under a hash of all that decides its weights and scores."""
+        model, train = settings.model, settings.train
+        bf16 = uses_bf16(train.precision, chosen_device(train.device, self._has_gpu))
+        scoring = scoring_key(settings.benchmark, self._data(benchmark), model.template, bf16)
+        references: dict[Role, Reference] = {}
+        role: Role
+        for role in ("retrain", "original"):
+            if given := getattr(model, role):
+                source = self._locate(given)
+            elif model.base and (role == "original" or benchmark.needs_retrain):
+                base, rows = self._locate(model.base), benchmark.reference_rows(role)
+                key = digest(base.digest, rows, model.finetune, model.template, bf16)
+                source = base.model_copy(
+                    update={"digest": key, "built_by": f"finetune-{role}-{key}"}
+                )
+            else:
+                continue
+            # Original's Priv and Util depend on Retrain's scores.
+            key = digest(source.digest, scoring, [each.scored_by for each in references.values()])
+            references[role] = Reference(model=source, scored_by=f"score-{role}-{key}")
+        return references
+
+
+def scoring_key(benchmark: Component, data: dict[str, str], template: Template, bf16: bool) -> str:
+    return digest(benchmark.model_dump(exclude=_LOCATIONS), data, template, bf16)
+
+
+def _data_hashes(benchmark: Benchmark) -> dict[str, str]:
+    parts = {**benchmark.test_data(), "episodes": benchmark.episodes()}
+    return {name: digest(part) for name, part in parts.items()}
+
+
+def _weights_of(source: Source) -> Source:
+    """The model that exists now: the base, for one that is yet to be fine-tuned."""
+    return Source(name=source.name, revision=source.revision, digest=source.name)
+
+
+def _check_descent(method: type[Descent], benchmark: Benchmark, cell: Cell) -> None:
+    name = cell.settings.method.name
+    if cell.settings.search.lr is None:
+        raise BadInput(f"search.lr is null, but {name} needs a learning rate")
+    for episode in benchmark.episodes():
+        for side, rows in method.sides(episode).items():
+            if not rows:
+                raise BadInput(f"{name} needs {side} rows, and this benchmark gives none")
+
+
+def _check_trainable(source: Source, settings: TrialSettings) -> None:
+    module = checked_outline(source)
+    block = settings.method.arguments.get("block")
+    if isinstance(block, int) and block >= (count := len(decoder_blocks(module))):
+        raise BadInput(
+            f"method.block is {block}, but {source.name} has {count} blocks; "
+            f"choose one from 0 to {count - 1}"
+        )
+    implementation(settings.optimizer)
+    with prepared_for_training(module, settings.train, seed=0):
+        try:
+            plan = recipe(module, settings.optimizer, 1e-5, settings.train.weight_decay)
+            plan.optimizer_class([torch.zeros(2, 2, requires_grad=True)], **plan.defaults)
+        except (TypeError, ValueError) as error:
+            raise BadInput(f"optimizer: {error}") from error

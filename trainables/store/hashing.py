@@ -1,0 +1,25 @@
+"""Keys that depend on content, never on names."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+_LENGTH = 20
+
+
+def digest(*values: Any) -> str:
+    """Hash JSON-like values, dataclasses and settings."""
+    text = json.dumps(values, sort_keys=True, default=to_jsonable_python)
+    return hashlib.sha256(text.encode()).hexdigest()[:_LENGTH]
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    contents = {}
+    for path in paths:
+        with path.open("rb") as file:
+            contents[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(contents)

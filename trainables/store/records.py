@@ -1,0 +1,148 @@
+"""The records of a run folder. Each is a small JSON file that is written once."""
+
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from search_spaces.cells import Cell
+from search_spaces.sweep import Tracking
+
+FORMAT_VERSION = 1
+
+Stage = Literal["finetune", "reference", "search", "confirm"]
+Ending = Literal["completed", "pruned", "diverged", "failed"]
+State = Literal["pending", "running", "paused"] | Ending
+Role = Literal["original", "retrain"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Source(Record):
+    """A model, pinned to its content."""
+
+    name: str
+    revision: str | None = None
+    digest: str
+    built_by: str | None = None
+    """The trial that fine-tunes it from `name`, if it is not `name` itself."""
+
+
+class Reference(Record):
+    model: Source
+    scored_by: str
+    """The trial that holds its scores; the id is a hash of all that decides them."""
+
+
+class CellRecord(Cell):
+    """A cell, with what was learned about it before the sweep started."""
+
+    base: Source | None
+    references: dict[Role, Reference]
+    data: dict[str, str]
+    """Hashes of the rows trained and scored on."""
+    reduced: tuple[str, ...]
+    """How its scores fall short of the benchmark's definition; empty if they do not."""
+    metric: str
+    mode: Literal["max", "min"]
+    headline: tuple[str, ...]
+    unit: str
+    total: int
+    prunable: bool
+
+
+class Manifest(Record):
+    format_version: int = FORMAT_VERSION
+    id: str
+    name: str
+    created: float = Field(default_factory=time.time)
+    versions: dict[str, str]
+    tracking: Tracking = Tracking()
+    """Without the URI's password."""
+    cells: tuple[CellRecord, ...]
+
+
+class Trial(Record):
+    id: str
+    cell: str
+    stage: Stage
+    total: int
+    lr: float | None = None
+    seed: int = 0
+    sampled: dict[str, Any] = Field(default_factory=dict)
+    """Its draw from `search.space`."""
+    score_at: tuple[int, ...] = ()
+    """Units after which it is scored, besides each episode's last."""
+    role: Role | None = None
+    """Which reference model it builds or scores."""
+    confirms: str | None = None
+    """The search trial that it repeats on another seed."""
+    protected: bool = False
+    """Whether it runs to the end whatever it scores."""
+    created: float = Field(default_factory=time.time)
+
+
+class Attempt(Record):
+    time: float = Field(default_factory=time.time)
+
+
+class Step(Record):
+    """One unit of a trial."""
+
+    done: int
+    logged: dict[str, float] = Field(default_factory=dict)
+    lr_sum: float = 0.0
+    final_lr_sum: float = 0.0
+    metrics: dict[str, float] | None = None
+    examples: str | None = None
+    """The file of per-example scores behind `metrics`, within the trial's folder."""
+    train_seconds: float = 0.0
+    score_seconds: float = 0.0
+    last: bool = False
+    stop_reason: str | None = None
+    time: float = Field(default_factory=time.time)
+
+
+class Outcome(Record):
+    state: Ending
+    reason: str | None = None
+    traceback: str | None = None
+    time: float = Field(default_factory=time.time)
+
+
+class Checkpoint(Record):
+    """Written last, so that its files are whole if it exists."""
+
+    done: int
+    files: str
+    """Their folder, within the trial's."""
+    ranks: int
+
+
+@dataclass(frozen=True)
+class History:
+    """All that the folder holds about one trial."""
+
+    trial: Trial
+    attempts: int = 0
+    steps: tuple[Step, ...] = ()
+    outcome: Outcome | None = None
+    """Of the latest attempt."""
+
+    @property
+    def state(self) -> State:
+        if self.outcome:
+            return self.outcome.state
+        return "running" if self.attempts else "pending"
+
+    @property
+    def done(self) -> int:
+        return self.steps[-1].done if self.steps else 0
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The latest scores."""
+        return next((step.metrics for step in reversed(self.steps) if step.metrics), {})

@@ -1,0 +1,156 @@
+"""One attempt at one trial, on one rank."""
+
+import time
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+
+from trainables import saving
+from trainables.assignment import assignment, episodes
+from trainables.engines.factory import build_engine
+from trainables.engines.plain import Diverged
+from trainables.engines.world import World
+from trainables.interfaces import Benchmark, ExampleScores, are_finite
+from trainables.method import Context, Method, State
+from trainables.method_factory import Unchanged, build_method
+from trainables.modeling.devices import uses_bf16
+from trainables.modeling.shelf import Shelf
+from trainables.modeling.trainable_weights import prepared_for_training
+from trainables.plugins import open_benchmark
+from trainables.store.folder import RunFolder
+from trainables.store.records import Step
+
+
+@dataclass
+class _Position:
+    episode: int = 0
+    unit: int = 0
+    """Units done in this episode."""
+    done: int = 0
+    """Units done in all."""
+    examples: list[ExampleScores] = field(default_factory=list)
+    """The scores of the episodes that have ended."""
+
+
+class TrialRun:
+    def __init__(self, folder: RunFolder, trial_id: str, attempt: int, shelf: Shelf) -> None:
+        self._folder, self._own, self._attempt = folder, folder.trial(trial_id), attempt
+        self._trial = self._own.record()
+        self._task = assignment(folder, self._trial)
+        self._benchmark: Benchmark = open_benchmark(self._task.settings.benchmark)
+        self._shelf, self._world = shelf, World.current()
+
+    def steps(self) -> Generator[Step, None, None]:
+        """Train, score and record a unit at a time, from the last checkpoint if there is one."""
+        train, todo = self._task.settings.train, episodes(self._benchmark, self._trial)
+        stored = saving.load_checkpoint(self._folder.files, self._own, self._world)
+        at = _Position(**stored.rank_state["position"]) if stored else _Position()
+        torch.manual_seed(self._trial.seed)
+        saved = time.monotonic()
+        with ExitStack() as held:
+            method: Method | None = None
+            while at.episode < len(todo):
+                episode = todo[at.episode]
+                if method is None or episode.fresh_start:
+                    held.close()
+                    method = held.enter_context(self._method())
+                method.begin(episode, stored and State(stored.weights, stored.rank_state["method"]))
+                if stored:
+                    _set_random_state(stored.rank_state["random"])
+                stored, units = None, method.units(train, episode)
+                while at.unit < units:
+                    yield self._advance(method, at, units, at.episode == len(todo) - 1)
+                    # After the yield, so that a trial which ends or is pruned there writes none.
+                    waited = self._world.gather(time.monotonic() - saved)[0]
+                    if waited >= 60 * train.checkpoint_minutes:
+                        self._checkpoint(method, at)
+                        saved = time.monotonic()
+                at.episode, at.unit = at.episode + 1, 0
+
+    def _advance(self, method: Method, at: _Position, units: int, last_episode: bool) -> Step:
+        started = time.monotonic()
+        advance = method.advance()
+        trained = time.monotonic()
+        at.unit, at.done = units if advance.stop_reason else at.unit + 1, at.done + 1
+        ends, scores = at.unit == units, {}
+        if self._trial.stage != "finetune" and (ends or at.done in self._trial.score_at):
+            examples = at.examples + self._benchmark.score(method.predictor(), at.episode)
+            scores = self._aggregated(at.done, examples)
+            at.examples = examples if ends else at.examples
+        step = Step(
+            done=at.done,
+            last=ends and last_episode,
+            train_seconds=trained - started,
+            score_seconds=time.monotonic() - trained,
+            **vars(advance),
+            **scores,
+        )
+        if step.last:
+            self._keep_weights(method)
+        return self._own.add_step(step) if self._world.rank == 0 else step
+
+    @contextmanager
+    def _method(self) -> Iterator[Method]:
+        """The trial's method, on the starting weights."""
+        trial, settings = self._trial, self._task.settings
+        train, lr, trains = settings.train, trial.lr or 0.0, trial.stage != "reference"
+        bf16 = uses_bf16(train.precision, self._shelf.device.type)
+        model = self._shelf.take(self._task.start, settings.model.template, bf16, trains)
+        engine = partial(build_engine, model, settings, lr, self._world)
+        cache = partial(saving.cached, self._folder.files)
+        context = Context(model, train, lr, trial.seed, self._world, engine, cache)
+        if not trains:
+            yield Unchanged(context)
+            return
+        with (
+            prepared_for_training(model.module, train, trial.seed),
+            closing(build_method(settings.method, context)) as method,
+        ):
+            yield method
+
+    def _aggregated(self, done: int, examples: list[ExampleScores]) -> dict[str, Any]:
+        if not are_finite(examples):
+            raise Diverged("a score is not finite")
+        retrain = examples if self._trial.role == "retrain" else self._retrain_examples
+        metrics = self._benchmark.aggregate(examples, retrain)
+        if not are_finite(metrics):
+            raise Diverged("a score is not finite")
+        name = None
+        if self._world.rank == 0:
+            name = self._own.add_examples(done, self._attempt, examples)
+        return {"metrics": metrics, "examples": name}
+
+    @cached_property
+    def _retrain_examples(self) -> list[ExampleScores] | None:
+        scores = self._task.retrain_scores
+        return self._folder.trial(scores).examples() if scores else None
+
+    def _keep_weights(self, method: Method) -> None:
+        files, weights = self._folder.files, method.state().weights
+        if self._world.rank or not weights:
+            return
+        if self._trial.stage == "finetune":
+            saving.save_model(files, self._own.model, method.context.model, weights)
+        else:
+            saving.save_tensors(files, self._own.weights, weights)
+
+    def _checkpoint(self, method: Method, position: _Position) -> None:
+        state = method.state()
+        own = {"method": state.rank_state, "position": vars(position), "random": _random_state()}
+        arguments = self._folder.files, self._own, self._world, position.done, self._attempt
+        saving.save_checkpoint(*arguments, State(state.weights, own))
+
+
+def _random_state() -> list[torch.Tensor]:
+    cuda = [torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else []
+    return [torch.get_rng_state(), *cuda]
+
+
+def _set_random_state(state: list[torch.Tensor]) -> None:
+    torch.set_rng_state(state[0])
+    for cuda in state[1:] if torch.cuda.is_initialized() else ():
+        torch.cuda.set_rng_state(cuda)

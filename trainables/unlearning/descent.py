@@ -1,0 +1,150 @@
+"""The method that descends a loss, an epoch at a time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from search_spaces.errors import BadInput
+from trainables.data.sampling import epoch_batches, micro_batches, paired_rows
+from trainables.engines.plain import Diverged, Engine
+from trainables.interfaces import Episode, Example
+from trainables.method import Advance, Context, Method, State
+from trainables.modeling.chat import Tokens
+from trainables.unlearning import passes
+from trainables.unlearning.batch import Batch, Quantity
+from trainables.unlearning.curvature import sampled_label_nll
+from trainables.unlearning.rehearsal import study
+from trainables.unlearning.schedule import learning_rates
+
+# For each side, such as forget and retain, the numbers of its rows in one step.
+Draw = list[list[int]]
+
+
+class Descent(Method):
+    """An epoch covers the first side's rows; each is paired with a random row of the others."""
+
+    def __init__(self, context: Context, loss: passes.Loss) -> None:
+        super().__init__(context)
+        self._loss = loss
+        self._engine: Engine | None = None
+
+    @classmethod
+    def sides(cls, episode: Episode) -> dict[str, Sequence[Example]]:
+        """The rows behind each of the loss's arguments."""
+        return {"forget": episode.forget, "retain": episode.retain}
+
+    def begin(self, episode: Episode, state: State | None = None) -> None:
+        self.close()
+        context, model = self.context, self.context.model
+        self._sides = [list(map(model.chat.encode, rows)) for rows in self.sides(episode).values()]
+        self._needs = study(context, self._loss, self._sides)
+        # The sweep's cache can only hold values of the starting model.
+        self._uncached = dict(state.rank_state["reference"]) if state else {}
+        self._reference = {need: self._frozen(*need) for need in self._needs.frozen}
+        self._steps_per_epoch = math.ceil(len(self._sides[0]) / context.train.batch_size)
+        self._rates = learning_rates(context.lr, self._steps_per_epoch, context.train)
+        self._step = state.rank_state["step"] if state else 0
+        if state:
+            model.module.load_state_dict(state.weights, strict=False)
+            model.digest = None
+        self._engine = context.build_engine()
+        if state:
+            self._engine.load_state_dict(state.rank_state["optimizer"])
+
+    def advance(self) -> Advance:
+        train, seed = self.context.train, self.context.seed
+        first, *others = self._sides
+        epoch = self._step // self._steps_per_epoch
+        logged = []
+        for rows in epoch_batches(len(first), train.batch_size, seed, epoch):
+            paired = [paired_rows(len(pool), len(rows), seed, self._step) for pool in others]
+            logged.append(self._take_step([rows, *paired]))
+            self._step += 1
+        means = {key: float(np.mean([step[key] for step in logged])) for key in logged[0]}
+        return Advance(means, sum(self._rates[: self._step]), sum(self._rates))
+
+    def state(self) -> State:
+        assert self._engine
+        optimizer = self._engine.state_dict()
+        own = {"step": self._step, "optimizer": optimizer, "reference": self._uncached}
+        return State(self._engine.weights(), own)
+
+    def close(self) -> None:
+        if self._engine:
+            self._engine.close()
+        self._engine = None
+
+    def _take_step(self, draw: Draw) -> dict[str, float]:
+        assert self._engine
+        world, size = self.context.world, self.context.train.micro_batch_size
+        parts = micro_batches(range(len(draw[0])), world.rank, world.size, size)
+        totals: dict[str, Tensor] = defaultdict(
+            lambda: torch.zeros((), device=self.context.model.device)
+        )
+
+        def share(part: Sequence[int]) -> Tensor:
+            # A rank with no rows still takes part, with a weight of zero.
+            terms = passes.terms_of(self._loss(*self._batches(draw, part or [0], self._needs.live)))
+            for name, term in terms.items():
+                totals[name] = totals[name] + term.detach() * bool(part)
+            return torch.stack(list(terms.values())).sum() * bool(part)
+
+        if self._engine.wants_curvature:
+            self._update_curvature(draw, parts)
+        norm = self._engine.step([partial(share, part) for part in parts], self._rates[self._step])
+        values = world.sum_(torch.stack(list(totals.values()))).tolist()
+        if not math.isfinite(sum(values)):
+            raise Diverged(f"the loss is {sum(values)}")
+        if self._step == 0 and norm == 0:
+            raise BadInput("the first step has no gradient, so nothing would train; check the loss")
+        terms = {
+            f"loss_{name}": v for name, v in zip(totals, values, strict=True) if name != "total"
+        }
+        return {"loss": sum(values), **terms, "grad_norm": norm}
+
+    def _update_curvature(self, draw: Draw, parts: Sequence[Sequence[int]]) -> None:
+        assert self._engine
+        tokens = sum(len(row.labels) for rows in self._rows(draw) for row in rows)
+
+        def share(part: Sequence[int]) -> Tensor:
+            total = [
+                sampled_label_nll(batch, [(batch.seed, self._step, side, i) for i in part or [0]])
+                for side, batch in enumerate(self._batches(draw, part or [0], ["logprobs"]))
+            ]
+            return torch.stack(total).sum() / tokens * bool(part)
+
+        self._engine.update_curvature([partial(share, part) for part in parts], tokens)
+
+    def _batches(
+        self, draw: Draw, part: Sequence[int], quantities: Collection[Quantity]
+    ) -> list[Batch]:
+        model = self.context.model
+        mine = [[numbers[i] for i in part] for numbers in draw]
+
+        def reference(side: int, quantity: Quantity) -> Tensor:
+            return torch.cat([self._reference[side, quantity][i] for i in mine[side]]).to(
+                model.device
+            )
+
+        rows = self._rows(mine), self._rows(draw)
+        return passes.batches(model, *rows, quantities, reference, self.context.seed)
+
+    def _rows(self, draw: Draw) -> list[list[Tokens]]:
+        return [[pool[i] for i in numbers] for pool, numbers in zip(self._sides, draw, strict=True)]
+
+    def _frozen(self, side: int, quantity: Quantity) -> tuple[Tensor, ...]:
+        """A quantity of the model as this episode found it, for each of a side's rows."""
+        model, rows, name = self.context.model, self._sides[side], f"{side}/{quantity}"
+        compute = partial(passes.frozen_values, model, rows, quantity)
+        if name in self._uncached:
+            values = self._uncached[name]
+        elif model.digest:
+            values = self.context.cache((model.digest, model.bf16, rows, quantity), compute)
+        else:
+            values = self._uncached[name] = compute()
+        return values.split([len(row.labels) for row in rows])
