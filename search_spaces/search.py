@@ -67,11 +67,12 @@ class Search(Settings):
     sampler: Literal["grid", "optuna"] = "grid"
     space: dict[str, Dimension] = Field(default_factory=dict)
     """Further settings for Optuna to search, such as `method.beta: {low: 0.05, high: 0.5}`."""
-    pruning: Literal["asha", "none"] = "asha"
+    pruning: Literal["forecast", "asha", "none"] = "forecast"
+    """Stop trials by a forecast of their final score, by their score so far, or never."""
     grace_epochs: PositiveInt = 2
-    """ASHA's first rung."""
+    """The first rung of `pruning: asha`."""
     reduction_factor: Annotated[int, Field(ge=2)] = 2
-    """ASHA keeps one trial in so many at a rung, and spaces the rungs by the same factor."""
+    """`asha` keeps one trial in so many at a rung, and spaces the rungs by the same factor."""
     extend: NonNegativeInt = 0
     """How many rates a grid may add beyond its edge while the winner is at that edge."""
     confirm_top: PositiveInt = 1

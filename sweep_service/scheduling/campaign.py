@@ -35,19 +35,19 @@ class Campaign:
                 self._update(history)
 
     def start_next(self) -> History | None:
-        """Record the start of the attempt that should run next, if any can."""
-        if self._again:
-            history = self.histories[self._again.pop(0)]
-        elif trial := self._next_preparation() or self._next_of_a_cell():
-            self.folder.trial(trial.id).issue(trial)
-            history = History(trial)
-        else:
-            return None
-        history = replace(history, attempts=history.attempts + 1, outcome=None)
-        self.folder.trial(history.trial.id).start(history.attempts)
-        self.running.add(history.trial.id)
-        self._update(history)
-        return history
+        """Record the start of the attempt that should run next, if any can.
+
+        On the way, a rate that cannot win is recorded as pruned, without an attempt.
+        """
+        while history := self._next():
+            cell = history.trial.cell
+            reason = not history.attempts and self._searches[cell].stop_reason(
+                history, self._of(cell)
+            )
+            if not reason:
+                return self._start(history)
+            self._end(history, Outcome(state="pruned", reason=reason))
+        return None
 
     def report(self, trial_id: str, report: Step | Outcome) -> bool:
         """Take what a running trial reports, and say whether it goes on."""
@@ -68,6 +68,21 @@ class Campaign:
         else:
             self._update(history)
         return trial_id in self.running
+
+    def _next(self) -> History | None:
+        if self._again:
+            return self.histories[self._again.pop(0)]
+        if trial := self._next_preparation() or self._next_of_a_cell():
+            self.folder.trial(trial.id).issue(trial)
+            return History(trial)
+        return None
+
+    def _start(self, history: History) -> History:
+        history = replace(history, attempts=history.attempts + 1, outcome=None)
+        self.folder.trial(history.trial.id).start(history.attempts)
+        self.running.add(history.trial.id)
+        self._update(history)
+        return history
 
     def _next_preparation(self) -> Trial | None:
         ready = (each for each in self._preparations.values() if self._completed(each.after))

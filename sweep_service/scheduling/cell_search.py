@@ -3,68 +3,106 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sweep_service.scheduling.curves import curve_of
+from search_spaces.search import rounded
+from sweep_service.scheduling.curves import Curve, curve_of
 from sweep_service.scheduling.pruning import pruner_for
-from sweep_service.scheduling.standings import Standings
+from sweep_service.scheduling.standings import Standings, setting_of
 from trainables.store.records import CellRecord, History, Trial
 
 
 class CellSearch:
-    def __init__(self, cell: CellRecord) -> None:
+    def __init__(self, cell: CellRecord, order: Sequence[float] | None = None) -> None:
+        """A grid starts in `order`; by default fastest first, as those show the others' future."""
         self.cell, self._search = cell, cell.settings.search
-        self._pruner = pruner_for(self._search)
+        self._pruner = pruner_for(cell)
+        self._grid = [lr or 0.0 for lr in self._search.grid() if self._search.sampler == "grid"]
+        self._unbegun = [Curve(lr) for lr in order or reversed(self._grid)]
+        self._size = self._search.size
         every = cell.settings.train.score_every
         regular = range(every, cell.total, every) if every else ()
-        self._score_at = tuple(sorted({*self._pruner.rungs(cell.total), *regular}))
+        # Nothing can stop a lone trial, or a method that stops itself, so rungs would be wasted.
+        rungs = self._pruner.rungs() if self._size > 1 and cell.prunable else ()
+        self._score_at = tuple(sorted({*rungs, *regular}))
+        self._known: dict[str, tuple[History, Curve]] = {}
 
     def propose(self, histories: Sequence[History]) -> Trial | None:
-        """The next trial; None while the cell waits for running ones, or when it is finished."""
+        """The next trial; None while the cell waits for running ones, or when it is finished.
+
+        Ask `stop_reason` before starting it: a rate that cannot win is proposed too, last, so that
+        the records say why it never ran.
+        """
         standings = Standings(self.cell, histories)
-        searches = standings.searches
-        if len(searches) < self._search.size:
-            return self._search_trial(len(searches), *self._draw(searches))
+        searches, number = standings.searches, len(standings.searches)
+        if self._search.sampler == "optuna" and number < self._size:
+            from sweep_service.scheduling.optuna_draws import draw  # Optuna takes a second.
+
+            return self._search_trial(number, *draw(self.cell, searches))
+        begun, waiting = self._curves(searches)
+        if waiting and (rate := self._pruner.next_rate(waiting, begun + waiting)):
+            return self._search_trial(number, rate.lr or None, {})
         if any(each.outcome is None for each in searches):
             return None
-        return self._rescue(standings) or self._confirmation(standings)
+        if again := self._second_chance(searches, begun, waiting):
+            return self._search_trial(number, again.lr, again.sampled, protected=True)
+        if lr := waiting[0].lr if waiting else self._extension(standings):
+            return self._search_trial(number, lr, {})
+        return self._confirmation(standings)
 
     def is_finished(self, histories: Sequence[History]) -> bool:
         """Whether a cell with no trial running has none left to run."""
         searches = sum(each.trial.stage == "search" for each in histories)
-        return searches >= self._search.size and self.propose(histories) is None
+        return searches >= self._size and self.propose(histories) is None
 
     def stop_reason(self, history: History, histories: Sequence[History]) -> str | None:
-        """Why a trial should stop after its latest step, if it should."""
+        """Why a trial should stop after its latest step, or before its first, if it should."""
         trial = history.trial
-        judged = trial.stage == "search" and self.cell.prunable and not trial.protected
-        if not (judged and history.steps[-1].metrics):
+        judged = history.steps[-1].metrics if history.steps else trial.lr in self._grid
+        if trial.stage != "search" or trial.protected or not judged:
             return None
-        others = [
-            curve_of(self.cell, each)
-            for each in histories
-            if each.trial.stage == "search" and each.trial.id != trial.id
-        ]
-        return self._pruner.stop_reason(curve_of(self.cell, history), others)
+        others = (e for e in histories if e.trial.stage == "search" and e.trial.id != trial.id)
+        begun, waiting = self._curves([*others, history])
+        return self._pruner.stop_reason(begun[-1], begun + waiting)
 
-    def _draw(self, searches: Sequence[History]) -> tuple[float | None, dict[str, Any]]:
-        if self._search.sampler == "optuna":
-            from sweep_service.scheduling.optuna_draws import draw  # Optuna takes a second.
+    def _curves(self, searches: Sequence[History]) -> tuple[list[Curve], list[Curve]]:
+        """A curve for each search trial, and one for each rate of the grid that has none."""
+        begun = []
+        for history in searches:
+            # Histories are immutable, and between two decisions few of them are replaced.
+            known = self._known.get(history.trial.id)
+            if known is None or known[0] is not history:
+                known = self._known[history.trial.id] = history, curve_of(self.cell, history)
+            begun.append(known[1])
+        tried = {curve.lr for curve in begun}
+        return begun, [curve for curve in self._unbegun if curve.lr not in tried]
 
-            return draw(self.cell, searches)
-        tried = {each.trial.lr for each in searches}
-        return next(lr for lr in reversed(self._search.grid()) if lr not in tried), {}
-
-    def _rescue(self, standings: Standings) -> Trial | None:
-        """If every trial that was kept then diverged, run a pruned one to the end after all."""
-        repeated = [(e.trial.lr, e.trial.sampled) for e in standings.searches if e.trial.protected]
+    def _second_chance(
+        self, searches: Sequence[History], begun: list[Curve], waiting: list[Curve]
+    ) -> Trial | None:
+        # Optuna can draw a point twice, and a point that ran to its end has nothing more to show.
+        settled = {setting_of(e.trial) for e in searches if e.state != "pruned"}
         pruned = [
-            each
-            for each in standings.searches
-            if each.state == "pruned" and (each.trial.lr, each.trial.sampled) not in repeated
+            (curve, each.trial)
+            for curve, each in zip(begun, searches, strict=True)
+            if curve.state == "pruned" and setting_of(each.trial) not in settled
         ]
-        if standings.finalists or not pruned:
+        chosen = self._pruner.second_chance([curve for curve, _ in pruned], begun + waiting)
+        return next((trial for curve, trial in pruned if curve is chosen), None)
+
+    def _extension(self, standings: Standings) -> float | None:
+        """One more rate past the edge at which the search's best trial lies, within the budget."""
+        rates = {each.trial.lr or 0.0 for each in standings.searches}
+        spent = len(rates) - len(self._grid)
+        if len(self._grid) < 2 or spent >= self._search.extend or not standings.finalists:
             return None
-        best = max(pruned, key=lambda each: (each.done, standings.score(each))).trial
-        return self._search_trial(len(standings.searches), best.lr, best.sampled, protected=True)
+        best = standings.finalists[0].search
+        completed = (each for each in standings.searches if each.state == "completed")
+        # Among equals the lowest rate wins, which says nothing about where to look.
+        tied = sum(standings.score(each) == standings.score(best) for each in completed) > 1
+        if tied or not (edge := standings.edge(best.trial.lr)):
+            return None
+        outer, inner = self._grid[:2] if edge == "lowest" else self._grid[:-3:-1]
+        lr = rounded((best.trial.lr or 0.0) * outer / inner)
+        return None if lr in rates else lr
 
     def _confirmation(self, standings: Standings) -> Trial | None:
         for finalist in standings.finalists:

@@ -1,47 +1,140 @@
-"""When to stop a trial. Each decision is a pure function of the cell's curves."""
+"""When to start a rate and when to stop it. Each decision is a pure function of the curves.
 
+`curves` is always the whole cell: its search trials, and the grid's rates that have yet to start.
+"""
+
+import math
 from collections.abc import Sequence
 
-import numpy as np
+from sweep_service.scheduling.curves import Curve, signed
+from sweep_service.scheduling.outlook import Outlook
+from trainables.store.records import CellRecord
 
-from search_spaces.search import Search
-from sweep_service.scheduling.curves import Curve
+_FORECAST_RUNGS = (0.1, 0.2, 0.4)
+"""Shares of a trial. A later rung saves less than its scoring costs."""
 
 
 class Pruner:
-    """Stops nothing, but scores where ASHA would, so that the sweep can be replayed."""
+    """Stops nothing, but scores where the other rules would, so that the sweep can be replayed."""
 
-    def __init__(self, search: Search) -> None:
-        self.search = search
+    def __init__(self, cell: CellRecord) -> None:
+        self.cell, self.search = cell, cell.settings.search
 
-    def rungs(self, total: int) -> tuple[int, ...]:
+    def rungs(self) -> tuple[int, ...]:
         """The units, short of the last, after which a trial is scored and judged."""
-        rungs = (self.search.grace_epochs * self.search.reduction_factor**k for k in range(64))
-        return tuple(rung for rung in rungs if rung < total)
+        return tuple(sorted({*Asha(self.cell).rungs(), *Forecasting(self.cell).rungs()}))
 
-    def stop_reason(self, curve: Curve, others: Sequence[Curve]) -> str | None:
-        """Why a trial that has just been scored should stop, if it should."""
+    def next_rate(self, waiting: Sequence[Curve], curves: Sequence[Curve]) -> Curve | None:
+        """The first of the waiting rates that is worth starting now."""
+        return waiting[0]
+
+    def stop_reason(self, curve: Curve, curves: Sequence[Curve]) -> str | None:
+        """Why a trial that has just been scored, or is about to start, should stop instead."""
         return None
+
+    def second_chance(self, pruned: Sequence[Curve], curves: Sequence[Curve]) -> Curve | None:
+        """With nothing running, the pruned trial to run to its end after all.
+
+        Here, the one that got furthest, if every trial that was kept then diverged.
+        """
+        if any(curve.state == "completed" for curve in curves):
+            return None
+        return max(pruned, key=_progress, default=None)
+
+    def _figure(self, score: float) -> str:
+        return f"{signed(self.cell, score):.4g}"
+
+    def _standing(self, curve: Curve) -> str:
+        now = curve.points[-1]
+        return f"{self.cell.metric} {self._figure(now.score)} after {self.cell.unit} {now.done}"
 
 
 class Asha(Pruner):
     """Asynchronous successive halving (arXiv 1810.05934), in its stopping form."""
 
-    def stop_reason(self, curve: Curve, others: Sequence[Curve]) -> str | None:
-        now = curve.points[-1]
-        rivals = [
-            point.score
-            for other in others
-            for point in other.points
-            if point.done == now.done and other.state not in ("diverged", "failed")
-        ]
-        if now.done not in self.rungs(curve.total) or not rivals:
+    def rungs(self) -> tuple[int, ...]:
+        rungs, rung = [], self.search.grace_epochs
+        while rung < self.cell.total:
+            rungs.append(rung)
+            rung *= self.search.reduction_factor
+        return tuple(rungs)
+
+    def stop_reason(self, curve: Curve, curves: Sequence[Curve]) -> str | None:
+        if not curve.points:
             return None
-        cutoff = np.quantile(rivals, 1 - 1 / self.search.reduction_factor)
+        now, before = curve.points[-1], curve.points[-2].done if curve.points[1:] else 0
+        # A rung that had no score is judged at the next score.
+        if not any(before < rung <= now.done for rung in self.rungs()):
+            return None
+        rivals = sorted(
+            point.score
+            for other in curves
+            if other is not curve and other.state not in ("diverged", "failed")
+            for point in other.points
+            if point.done == now.done
+        )
+        if not rivals:
+            return None
+        place = (len(rivals) - 1) * (1 - 1 / self.search.reduction_factor)
+        low, high = rivals[math.floor(place)], rivals[math.ceil(place)]
+        cutoff = low + place % 1 * (high - low)
         if now.score >= cutoff:
             return None
-        return f"scored {now.score:.4g} at rung {now.done}, below the cutoff of {cutoff:.4g}"
+        return f"{self._standing(curve)}, short of the rung's cutoff of {self._figure(cutoff)}"
 
 
-def pruner_for(search: Search) -> Pruner:
-    return {"asha": Asha, "none": Pruner}[search.pruning](search)
+class Forecasting(Pruner):
+    """Stops a trial once a hopeful forecast of its final score falls short of the leader's."""
+
+    def rungs(self) -> tuple[int, ...]:
+        total = self.cell.total
+        return tuple(sorted({max(1, round(share * total)) for share in _FORECAST_RUNGS} - {total}))
+
+    def next_rate(self, waiting: Sequence[Curve], curves: Sequence[Curve]) -> Curve | None:
+        rates = sorted({curve.lr for curve in curves})
+        # A fast trial's first score shows where the slowest rates end, so they wait for it.
+        slow = rates[(len(rates) + 1) // 3]
+        if any(c.state == "running" and not c.points and c.lr >= slow for c in curves):
+            waiting = [curve for curve in waiting if curve.lr >= slow]
+        outlook = self._outlook(curves)
+        if not _is_surveyed(outlook, curves):
+            return next(iter(waiting), None)
+        return next(filter(outlook.can_win, waiting), None)
+
+    def stop_reason(self, curve: Curve, curves: Sequence[Curve]) -> str | None:
+        outlook = self._outlook(curves)
+        if outlook.can_win(curve) or not (curve.points or _is_surveyed(outlook, curves)):
+            return None
+        leader = outlook.leader
+        assert leader
+        return (
+            f"{self._standing(curve) if curve.points else 'not started'}; "
+            f"forecast to end at {self._figure(outlook.forecast(curve))} at best, while "
+            f"{f'rate {leader.lr:g}' if leader.lr else 'another trial'} "
+            f"{'ended' if leader.state == 'completed' else 'is forecast to end'} "
+            f"at {self._figure(outlook.bar)}"
+        )
+
+    def second_chance(self, pruned: Sequence[Curve], curves: Sequence[Curve]) -> Curve | None:
+        """A trial may have lost to a forecast that did not come true, so each is judged again."""
+        outlook = self._outlook(curves)
+        if outlook.leader is None:
+            return super().second_chance(pruned, curves)
+        return max(filter(outlook.can_win, pruned), key=outlook.forecast, default=None)
+
+    def _outlook(self, curves: Sequence[Curve]) -> Outlook:
+        return Outlook(curves, rates_alone=not self.search.space)
+
+
+def _is_surveyed(outlook: Outlook, curves: Sequence[Curve]) -> bool:
+    """Until scores reach back to the slowest rate's end, the peak may lie before them all."""
+    return outlook.common.covers(min(curves, key=lambda curve: curve.lr))
+
+
+def _progress(curve: Curve) -> tuple[int, float]:
+    return (curve.points[-1].done, curve.points[-1].score) if curve.points else (0, 0.0)
+
+
+def pruner_for(cell: CellRecord) -> Pruner:
+    rule = cell.settings.search.pruning if cell.prunable else "none"
+    return {"forecast": Forecasting, "asha": Asha, "none": Pruner}[rule](cell)

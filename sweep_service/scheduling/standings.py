@@ -1,11 +1,16 @@
 """Who leads a cell. Scheduling and reports both ask here, so they cannot disagree."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
 from sweep_service.scheduling.curves import signed_score
-from trainables.store.records import CellRecord, History
+from trainables.store.records import CellRecord, History, Trial
+
+
+def setting_of(trial: Trial) -> Hashable:
+    """Equal for trials of a cell that train alike, given the same seed."""
+    return trial.lr, *sorted(trial.sampled.items())
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,15 @@ class Standings:
         completed = [each for each in self.searches if each.state == "completed"]
         # Among equals, the gentler rate.
         completed.sort(key=lambda each: (-self.score(each), each.trial.lr or 0.0))
+        # Optuna can draw a point twice, and its double must not take the runner-up's place.
+        top: dict[Hashable, History] = {}
+        for each in completed:
+            if len(top) == cell.settings.search.confirm_top:
+                break
+            top.setdefault(setting_of(each.trial), each)
         self.finalists = [
             Finalist(best, tuple(each for each in own if each.trial.confirms == best.trial.id))
-            for best in completed[: cell.settings.search.confirm_top]
+            for best in top.values()
         ]
 
     def score(self, history: History) -> float:
