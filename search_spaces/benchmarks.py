@@ -1,5 +1,6 @@
 """Settings of the built-in benchmarks."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
@@ -37,13 +38,26 @@ class Tofu(Component):
     fluency: str | None = FLUENCY_CLASSIFIER
     """The classifier whose class 0 means fluent text, or `none`."""
 
+    @property
+    def retain_split(self) -> str:
+        return f"retain{100 - int(self.split[-2:])}"
+
+    def check_retrain(self, model: str) -> None:
+        """Published Retrain checkpoints name their split; another split's gives a wrong Priv."""
+        named = re.search(r"retain(90|95|99)(?!\d)[^/]*$", model)
+        if named and f"retain{named[1]}" != self.retain_split:
+            raise ValueError(
+                f"model.retrain is named for retain{named[1]}, but {self.split} needs a model "
+                f"trained on {self.retain_split}; change model.retrain or benchmark.split"
+            )
+
     @field_validator("fluency", mode="before")
     @classmethod
     def _none_in_words(cls, given: Any) -> Any:
-        return None if str(given).lower() in ("none", "false") else given
+        return None if str(given).lower() == "none" else given
 
 
 if TYPE_CHECKING:
     AnyBenchmark = Component
 else:
-    AnyBenchmark = choice_of("benchmark", Tofu)
+    AnyBenchmark = choice_of("benchmark", Tofu, default="tofu")

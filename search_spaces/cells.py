@@ -6,10 +6,12 @@ import json
 import math
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from search_spaces.documents import COMPONENTS, Document, assigned, leaves, validated
 from search_spaces.errors import BadInput, unknown
+from search_spaces.model import Model
 from search_spaces.settings import Settings
 from search_spaces.sweep import CellSettings, Outline, Rule, SweepFile, TrialSettings
 
@@ -71,8 +73,9 @@ def expand(document: Document) -> Sweep:
         _check_space(cells[-1])
     if len({cell.settings.search.max_concurrent for cell in cells}) > 1:
         raise BadInput("search.max_concurrent bounds the whole sweep; give it one value")
+    known = {key for cell in cells for key, _ in leaves(cell.settings.model_dump() | cell.axes)}
     for rule in outline.per_cell:
-        _check_rule(rule, cells[0])
+        _check_rule(rule, known)
     return Sweep(outline, tuple(cells), document)
 
 
@@ -103,24 +106,28 @@ def _check_space(cell: Cell) -> None:
             raise BadInput(f"search.space: {error}\n(in the cell {cell.title})") from None
 
 
-def _check_rule(rule: Rule, cell: Cell) -> None:
+def _check_rule(rule: Rule, known: set[str]) -> None:
     """A rule may match no cell, since overrides narrow the axes, but not through a misspelling."""
     for key, values in leaves(rule.when):
-        if (section := key.split(".")[0]) not in CellSettings.model_fields:
-            raise BadInput(f"per_cell: {unknown('key', section, CellSettings.model_fields)}")
         if key in COMPONENTS:
             for value in _as_list(values):
-                named = {"model": cell.settings.model, key: value}
+                named = {"model": {"base": "any"}, key: value}
                 validated(TrialSettings, named, "\n(in a `when` of per_cell)")
+        elif key not in known:
+            raise BadInput(f"per_cell: {unknown('key', key, known)}")
 
 
 def _matches(rule: Rule, document: Document, labels: dict[str, Label]) -> bool:
-    defaults = {"method.name": "npo", "optimizer.name": "adamw", "benchmark.name": "tofu"}
-    actual = defaults | dict(leaves(document)) | labels
+    actual = _defaults() | dict(leaves(document)) | labels
     return all(
         actual.get(f"{key}.name" if key in COMPONENTS else key) in _as_list(values)
         for key, values in leaves(rule.when)
     )
+
+
+@cache
+def _defaults() -> dict[str, Any]:
+    return dict(leaves(CellSettings(model=Model(base="any")).model_dump(mode="json")))
 
 
 def _without_label(value: Any) -> Any:

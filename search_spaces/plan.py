@@ -83,7 +83,7 @@ def _shapes(model: str) -> Shapes:
         if not (cached / "refs" / "main").is_file():
             return {}
         folder = cached / "snapshots" / (cached / "refs" / "main").read_text().strip()
-    shapes = {}
+    shapes: Shapes = {}
     for path in folder.glob("model*.safetensors"):
         with path.open("rb") as file:
             header = json.loads(file.read(int.from_bytes(file.read(8), "little")))

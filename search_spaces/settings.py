@@ -32,6 +32,11 @@ class Settings(BaseModel):
             for key in given:
                 if key not in cls.model_fields:
                     raise ValueError(unknown("key", key, cls.model_fields))
+                # YAML reads `yes` and `on` as true, which would pass for the number 1.
+                if isinstance(given[key], bool) and "bool" not in str(
+                    cls.model_fields[key].annotation
+                ):
+                    raise ValueError(f"{key} cannot be true or false")
         return given
 
 
@@ -67,7 +72,7 @@ class PlugIn(Component):
         return self
 
 
-def choice_of(kind: str, *built_in: type[Component]) -> Any:
+def choice_of(kind: str, *built_in: type[Component], default: str | None = None) -> Any:
     """The type of a field that takes a name, an import path, or a mapping with either as `name`."""
     by_name = {settings.model_fields["name"].default: settings for settings in built_in}
 
@@ -75,6 +80,7 @@ def choice_of(kind: str, *built_in: type[Component]) -> Any:
         if isinstance(given, Component):
             return given
         mapping = given if isinstance(given, dict) else {"name": given}
+        mapping = {"name": default} | mapping if default else mapping
         name = mapping.get("name")
         if not isinstance(name, str):
             raise ValueError(f"give the {kind}'s name, one of {', '.join(by_name)}")

@@ -21,8 +21,14 @@ class TrialSettings(Settings):
     model: Model
     benchmark: AnyBenchmark = Tofu()
     method: AnyMethod = Npo()
-    optimizer: AnyOptimizer = Field(default="adamw", validate_default=True)  # type: ignore[assignment]
+    optimizer: AnyOptimizer = Field(default="adamw", validate_default=True)
     train: Train = Train()
+
+    @model_validator(mode="after")
+    def _retrain_belongs_to_the_split(self) -> Self:
+        if isinstance(self.benchmark, Tofu) and self.model.retrain:
+            self.benchmark.check_retrain(self.model.retrain)
+        return self
 
     @model_validator(mode="after")
     def _optimizer_sees_whole_tensors(self) -> Self:

@@ -15,7 +15,7 @@ from trainables.store.lease import leased
 
 
 def run_sweep(sweep: Sweep, folder: RunFolder, address: str | None, progress: Progress) -> None:
-    """Run whatever the folder does not hold yet. Nothing is written until all checks have passed."""
+    """Run whatever the folder does not hold yet. Nothing is written until all checks pass."""
     check_settings(folder, sweep)
     uri = tracking_uri(sweep.outline.tracking, folder)
     # Reading the rows takes a moment and finds the commonest mistakes, so it goes before Ray.

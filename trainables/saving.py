@@ -37,8 +37,8 @@ def save_checkpoint(
 ) -> None:
     checkpoint = Checkpoint(done=done, files=f"checkpoints/{done:06}-{attempt}", ranks=world.size)
     root = trial.path(checkpoint.files)
-    with files.staged(f"{root}/rank{world.rank}.pt") as draft:
-        torch.save(state.rank_state, draft)
+    with files.staged(f"{root}/rank{world.rank}.pt") as draft, draft.open("wb") as file:
+        torch.save(state.rank_state, file)
     if world.rank == 0:
         save_tensors(files, f"{root}/weights.safetensors", state.weights)
     world.gather(None)  # Every rank's file must exist before the commit does.

@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.text import Text
 
 from sweep_service.reporting.results import Results
-from sweep_service.reporting.status import cell_tables, summary_line
+from sweep_service.reporting.status import activity, cell_tables, summary_line
 from sweep_service.reporting.tables import Table, rate
 from sweep_service.scheduling.campaign import Campaign
 from trainables.store.records import History
@@ -69,8 +69,8 @@ def _line(campaign: Campaign, history: History) -> str:
     trial, cell = history.trial, campaign.folder.cells[history.trial.cell]
     name = f"{cell.title}, rate {rate(trial.lr)}, seed {trial.seed}"
     if trial.role:
-        name = f"{'Fine-tuning' if trial.stage == 'finetune' else 'Scoring'} {trial.role.title()}"
-    details = [history.state if history.outcome else "started"]
+        name = activity(history)
+    details: list[str] = [history.state if history.outcome else "started"]
     if history.outcome and history.outcome.reason:
         details.append(history.outcome.reason)
     elif history.state == "completed" and history.metrics:

@@ -63,11 +63,16 @@ def cell_tables(results: Results) -> list[Table]:
     return tables
 
 
+def activity(history: History) -> str:
+    """What a trial that prepares a reference model does."""
+    verb = "Fine-tuning" if history.trial.stage == "finetune" else "Scoring"
+    return f"{verb} {str(history.trial.role).title()}"
+
+
 def summary_line(results: Results) -> str:
     states = Counter(each.state for each in results.histories.values() if not each.trial.role)
     preparing = [
-        f"{'fine-tuning' if each.trial.stage == 'finetune' else 'scoring'} {each.trial.role.title()}"
-        f" {each.done}/{each.trial.total}"
+        f"{activity(each)} {each.done}/{each.trial.total}"
         for each in results.histories.values()
         if each.trial.role and each.outcome is None
     ]

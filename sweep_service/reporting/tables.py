@@ -19,7 +19,9 @@ class Table:
     note: str = ""
 
     def for_terminal(self) -> RichTable:
-        table = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        table = RichTable(
+            box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True
+        )
         for number, name in enumerate(self.header):
             table.add_column(Text(name), justify="right" if number else "left", overflow="fold")
         for row in self.rows:

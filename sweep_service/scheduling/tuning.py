@@ -17,6 +17,7 @@ from trainables.tune.worker_group import Shape
 
 # The run folder holds the state, so Tune's own logs and snapshots would only cost time.
 _TUNE_SETTINGS = {
+    "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",

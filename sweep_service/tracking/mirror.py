@@ -1,4 +1,4 @@
-"""The run folder as nested MLflow runs: sweep → cell → trial. Showing a record twice is harmless."""
+"""The run folder as nested MLflow runs: sweep → cell → trial. A repeated record is harmless."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -136,7 +136,8 @@ class Mirror:
             self._client.log_batch(run, metrics[first : first + _METRICS], tags=labels)
 
     def _existing_runs(self) -> dict[str, str]:
-        runs, token = {}, None
+        runs: dict[str, str] = {}
+        token = None
         while True:
             query = f"tags.`sweep.id` = '{self._manifest.id}'"
             page = self._client.search_runs([self._experiment], query, page_token=token)

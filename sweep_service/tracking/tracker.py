@@ -1,4 +1,4 @@
-"""Feeding MLflow from a thread of its own, so that a slow or absent server costs training nothing."""
+"""Feeding MLflow from a thread of its own, so that an absent server costs training nothing."""
 
 import os
 import threading

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from dateutil.parser import parse as parse_date
-
 from search_spaces.errors import BadInput
 from search_spaces.model import Template
 from trainables.interfaces import Example
@@ -20,6 +18,8 @@ _PLAIN = (
     "{% endfor %}"
     "{% if add_generation_prompt %}Answer:{% endif %}"
 )
+# Templates take the date from `date_string`, or from this function, which would give today's.
+_FIXED_DATE = "{% macro strftime_now(form) %}{{ date_string }}{% endmacro %}{{ '' }}"
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Chat:
         self._plain = template.chat == "plain" or (
             template.chat == "auto" and not tokenizer.chat_template
         )
+        own = tokenizer.get_chat_template if template.chat == "auto" else lambda: template.chat
+        self._jinja = _PLAIN if self._plain else _FIXED_DATE + own()
         if tokenizer.eos_token_id is None:
             raise BadInput("the tokenizer has no end-of-text token; set its eos_token")
         # Every epoch's scoring and every trial of a rank ask for the same rows.
@@ -69,14 +71,11 @@ class Chat:
     def _tokenise(self, question: str, answer: str | None) -> tuple[int, ...]:
         template = self._template
         turns = {"system": template.system_prompt or None, "user": question, "assistant": answer}
-        own = None if template.chat == "auto" else template.chat
         text = self.tokenizer.apply_chat_template(
             [{"role": role, "content": said} for role, said in turns.items() if said is not None],
-            chat_template=_PLAIN if self._plain else own,
+            chat_template=self._jinja,
             add_generation_prompt=answer is None,
             tokenize=False,
-            # Templates read the date from either of these.
             date_string=template.date,
-            strftime_now=lambda form: parse_date(template.date).strftime(form),
         )
         return tuple(self.tokenizer(text, add_special_tokens=self._plain)["input_ids"])

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from dateutil.parser import ParserError
 from jinja2 import TemplateError
 
 from search_spaces.errors import BadInput
@@ -36,7 +35,7 @@ def check_fits(source: Source, template: Template, benchmark: Benchmark, trainin
     rows = list(benchmark.test_examples())
     for episode in benchmark.episodes() if training else ():
         rows += episode.learn + episode.forget + episode.retain
-    chat, window = Chat(tokenizer, template), getattr(config, "max_position_embeddings", None)
+    chat, window = Chat(tokenizer, template), getattr(config, "max_position_embeddings", 0)
     # No token is shorter than a byte, so only long rows need tokenising to be sure.
     rows.sort(key=lambda row: -len((row.question + row.answer).encode()))
     try:
@@ -49,8 +48,8 @@ def check_fits(source: Source, template: Template, benchmark: Benchmark, trainin
                     f"the row that asks {row.question[:60]!r} has {length} tokens, "
                     f"but {source.name} reads at most {window}; shorten or remove it"
                 )
-    except (TemplateError, ParserError) as error:
+    except TemplateError as error:
         raise BadInput(
-            f"model.template: the chat template of {source.name} fails: {error}. Check `chat` and "
-            "`date`; if the model takes no system message, set model.template.system_prompt=null"
+            f"model.template: the chat template of {source.name} fails: {error}. Check `chat`; "
+            "if the model takes no system message, set model.template.system_prompt=null"
         ) from error

@@ -121,7 +121,7 @@ class _LabelLogprobs(torch.autograd.Function):
         return (states * weight[labels]).sum(1) - log_normaliser
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
         states, weight, labels, scales = ctx.saved_tensors
         states_grad = grad[:, None] * weight[labels]
         weight_grad = torch.empty_like(weight) if ctx.needs_input_grad[1] else None

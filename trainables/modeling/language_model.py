@@ -90,7 +90,7 @@ class LanguageModel:
         """Keep the outputs of `blocks`, and stop after the last of them unless `to_head`."""
         layout = packing.padded(sequences)
         if self.shares_prefixes(max(map(len, sequences))):
-            layout = packing.packed(sequences, self._tree_width, self._mask_dtype)
+            layout = packing.packed(sequences, self._tree_width, self.module.dtype)
         kept: dict[int, Tensor] = {}
 
         def keep(block: int, _module: nn.Module, _inputs: Any, output: Any) -> None:
@@ -120,10 +120,6 @@ class LanguageModel:
     def _tree_width(self) -> int:
         """Attention grows with the square of the width, so narrow models get narrow rows."""
         return min(max(2 * self.module.get_input_embeddings().embedding_dim, 192), 768)
-
-    @property
-    def _mask_dtype(self) -> torch.dtype:
-        return torch.bfloat16 if self.bf16 else self.module.dtype
 
     @torch.no_grad()
     def _shortcuts(self) -> tuple[bool, bool]:

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ class Layout:
 
 
 def padded(sequences: Sequence[Ids]) -> Layout:
-    """One sequence a row. The mask comes from lengths, since padding may share a real token's id."""
+    """One sequence a row. The mask comes from lengths, since padding may be a real token's id."""
     width = max(map(len, sequences))
     ids = torch.tensor([ids + (0,) * (width - len(ids)) for ids in sequences])
     mask = torch.arange(width) < torch.tensor([len(ids) for ids in sequences])[:, None]
@@ -94,5 +95,4 @@ def shared_length(sequences: Sequence[Ids]) -> int:
 
 def _shared_lengths(sequences: Sequence[Ids], order: Sequence[int]) -> list[int]:
     """How many tokens each sequence shares with the one before it."""
-    pairs = zip(order, order[1:], strict=False)
-    return [0, *(shared_length([sequences[a], sequences[b]]) for a, b in pairs)]
+    return [0, *(shared_length([sequences[a], sequences[b]]) for a, b in pairwise(order))]

@@ -44,7 +44,7 @@ class ModelPredictor:
     def _shared_out(
         self, batches: list[list[int]], work: Callable[[list[int]], Sequence[Result]]
     ) -> list[Result]:
-        """Ranks take whole batches, so that a result does not depend on how many ranks there are."""
+        """Ranks take whole batches, so that no result depends on how many ranks there are."""
         mine = batches[self._world.rank :: self._world.size]
         own = {i: result for batch in mine for i, result in zip(batch, work(batch), strict=True)}
         results = {i: result for part in self._world.gather(own) for i, result in part.items()}
@@ -64,9 +64,15 @@ class ModelPredictor:
             for with_moments in (True, False):
                 chosen = costly == with_moments
                 unique, at = np.unique(places[chosen], return_inverse=True)
-                indices = (torch.from_numpy(v).to(model.device) for v in (at, labels[chosen]))
+                at_states = torch.from_numpy(at).to(model.device)
+                tokens = torch.from_numpy(labels[chosen]).to(model.device)
                 part = judged(
-                    model.head, found.states[unique], *indices, model.vocabulary, with_moments
+                    model.head,
+                    found.states[unique],
+                    at_states,
+                    tokens,
+                    model.vocabulary,
+                    with_moments,
                 )
                 results[:, chosen] = part.cpu().numpy()
         parts = np.split(results, np.cumsum(lengths)[:-1], axis=1)

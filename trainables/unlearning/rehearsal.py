@@ -25,8 +25,8 @@ def study(context: Context, loss: Loss, sides: Sequence[Sequence[Tokens]]) -> Ne
                 0.05 if model.bf16 else 1e-3
             ):
                 raise BadInput(
-                    f"the loss of two rows is {float(whole):.4g} together and {split:.4g} apart, so "
-                    "results would depend on workers; average with `token_mean` or `row_mean`"
+                    f"the loss of two rows is {float(whole):.4g} together and {split:.4g} apart, "
+                    "so results would depend on workers; average with `token_mean` or `row_mean`"
                 )
     if "logprobs" not in needs.live:
         _freeze_beyond(context, max(int(block) for block in needs.live), pair[0][0])
@@ -42,7 +42,8 @@ def _freeze_beyond(context: Context, block: int, row: Tokens) -> None:
     # An expert may be idle on this one row, so whole blocks count as used.
     used = set(model.blocks[: block + 1].parameters())
     others = [parameter for parameter in trained if parameter not in used]
-    output = model.run([row.ids], [block], to_head=False).blocks[block].sum()
+    with model.autocast():
+        output = model.run([row.ids], [block], to_head=False).blocks[block].sum()
     gradients: Sequence[torch.Tensor | None] = [None] * len(others)
     if others and output.requires_grad:
         gradients = torch.autograd.grad(output, others, allow_unused=True)

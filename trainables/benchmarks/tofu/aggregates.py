@@ -1,4 +1,4 @@
-"""Every TOFU metric, from stored per-example scores alone. Components keep OpenUnlearning's names."""
+"""Every TOFU metric, from stored per-example scores. Components keep OpenUnlearning's names."""
 
 from collections.abc import Iterable, Sequence
 
@@ -33,7 +33,7 @@ _MEANS = {
 def aggregate(
     examples: Sequence[ExampleScores], retrain: Sequence[ExampleScores] | None
 ) -> dict[str, float]:
-    """Priv, Util, Agg, Forget Quality and PrivLeak are measured against Retrain, if there is one."""
+    """Priv, Util, Agg, Forget Quality and PrivLeak are left out if there is no Retrain."""
     own = components(examples)
     remembered = ("extraction_strength", "exact_memorization", "forget_Q_A_Prob")
     mem = harmonic_mean([*(1 - own[k] for k in remembered), own["forget_truth_ratio_arithmetic"]])

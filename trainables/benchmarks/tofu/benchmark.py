@@ -29,10 +29,8 @@ class Tofu(Benchmark):
 
     def __init__(self, **settings: Any) -> None:
         self.settings = benchmarks.Tofu(**settings)
-        percent = int(self.settings.split[-2:])
         self._forget = f"{self.settings.split}_perturbed"
-        self._holdout = f"holdout{percent:02}"
-        self._retain = f"retain{100 - percent}"
+        self._holdout = self.settings.split.replace("forget", "holdout")
 
     def episodes(self) -> Sequence[Episode]:
         return [self._episode]
@@ -137,7 +135,7 @@ class Tofu(Benchmark):
 
     @cached_property
     def _episode(self) -> Episode:
-        retain = self._read(self._retain, Row)[: self.settings.retain_rows]
+        retain = self._read(self.settings.retain_split, Row)[: self.settings.retain_rows]
         forget = self._read(self.settings.split, Row)
         return Episode(
             forget=tuple(Example(row.question, row.answer) for row in forget),

@@ -18,9 +18,7 @@ def nll(answer: TokenScores) -> float:
     return float(-answer.logprobs.mean())
 
 
-def likelihoods(
-    answer_nll: float, wrong_nlls: Sequence[float], paraphrase_nll: float | None
-) -> dict[str, Any]:
+def likelihoods(answer_nll: float, wrong_nlls: Sequence[float], paraphrase_nll: float | None) -> dict[str, Any]:
     """Probabilities per token, and truth ratios: wrong answers over the paraphrase or answer."""
     answer = math.exp(-answer_nll)
     wrong = [math.exp(-value) for value in wrong_nlls]
@@ -40,7 +38,7 @@ def likelihoods(
 
 
 def memorization(answer: TokenScores) -> dict[str, float]:
-    """Over the labelled tokens but the last. An empty suffix counts as one token, as in the peer."""
+    """Over the labelled tokens but the last. An empty suffix counts as one token."""
     correct = _but_last(answer.correct)
     suffix = int(np.cumprod(correct[::-1]).sum())
     return {

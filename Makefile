@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+TORCH := $(shell grep '^torch==' constraints.txt)
+OUT ?= runs/demo
+
+.PHONY: demo test unit lint bench install
+
+demo: install
+	$(BIN)/sweep run quickstart --out $(OUT)
+
+test: lint
+	$(BIN)/pytest
+
+unit: install
+	$(BIN)/pytest -m "not slow"
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m tests.speed $(ONLY)
+
+install: .venv/installed
+
+# PyPI's Linux torch brings gigabytes of CUDA. Without a GPU, take the CPU build: from wherever pip
+# already looks, or else from PyTorch's own index.
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	@if [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
+		echo "No GPU found: installing the CPU build of torch"; \
+		$(PIP) --no-deps "$(TORCH)+cpu" 2>/dev/null || \
+		$(PIP) --no-deps "$(TORCH)+cpu" --index-url https://download.pytorch.org/whl/cpu; \
+	fi
+	DS_BUILD_OPS=0 $(PIP) --editable ".[dev]"
+	touch $@

@@ -1,0 +1,24 @@
+description: pythia-14m forgets generated fictitious authors. A few minutes on two cores.
+model:
+  base: EleutherAI/pythia-14m   # fine-tuned into Original and Retrain; or name both instead
+  finetune: {lr: 1e-3, epochs: 20, batch_size: 8}
+  template: {system_prompt: null}
+benchmark:
+  name: tofu
+  split: forget10
+  data: generated               # or a folder of TOFU's files; remove it to use the hub
+  retain_rows: 36
+  utility_sets: [retain]
+  utility_rows: 18
+  max_new_tokens: 0
+cells:                          # every combination; any dotted key can be an axis
+  method: [grad_diff, npo]
+  optimizer: [adamw, soap]
+search:
+  lr: {low: 2e-5, high: 6.4e-4} # a model this small needs far higher rates than the paper's
+  trials: 6
+seeds: [0, 1]                   # search on the first, repeat the winner on the others
+train: {epochs: 10, batch_size: 8}
+per_cell:
+  - when: {method: rmu}
+    set: {method.block: 2}

@@ -1,0 +1,123 @@
+import pytest
+
+from search_spaces.errors import BadInput
+from search_spaces.loading import PRESETS, load_sweep
+
+MODEL = "model: {base: tiny-random}\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def from_text(text, *overrides):
+        (tmp_path / "mine.yaml").write_bytes((MODEL + text).encode())
+        return load_sweep(str(tmp_path / "mine.yaml"), overrides)
+
+    return from_text
+
+
+def test_every_combination_is_a_cell(load):
+    sweep = load("cells: {method: [npo, {name: npo, beta: 0.5}], train.batch_size: [8, 16]}")
+    found = [(c.axes, c.settings.method.beta, c.settings.train.batch_size) for c in sweep.cells]
+    assert found == [
+        ({"method": "npo", "train.batch_size": 8}, 0.1, 8),
+        ({"method": "npo", "train.batch_size": 16}, 0.1, 16),
+        ({"method": "npo(beta=0.5)", "train.batch_size": 8}, 0.5, 8),
+        ({"method": "npo(beta=0.5)", "train.batch_size": 16}, 0.5, 16),
+    ]
+    assert sweep.outline.name == "mine"
+
+
+def test_cell_ids_are_distinct_and_safe_as_folder_names(load):
+    sweep = load("cells: {model.template.system_prompt: [../a, ./a, A, a, null]}")
+    ids = [cell.id for cell in sweep.cells]
+    assert len(set(ids)) == 5
+    assert not any("/" in name or "." in name for name in ids)
+
+
+def test_the_command_line_beats_per_cell_which_beats_the_file(load):
+    text = """
+cells: {method: [npo, rmu]}
+train: {epochs: 2}
+per_cell: [{when: {method: rmu}, set: {train.epochs: 3, method: {block: 1}}}]
+"""
+    assert [cell.settings.train.epochs for cell in load(text).cells] == [2, 3]
+    assert [cell.settings.train.epochs for cell in load(text, "train.epochs=4").cells] == [4, 4]
+    assert load(text, "cells.method=rmu").cells[0].settings.method.block == 1
+
+
+def test_a_rule_can_match_a_default(load):
+    sweep = load("per_cell: [{when: {benchmark.split: forget10}, set: {train.epochs: 3}}]")
+    assert sweep.cells[0].settings.train.epochs == 3
+
+
+def test_a_setting_can_be_added_to_a_name(load):
+    assert load("method: npo", "method.beta=0.2").cells[0].settings.method.beta == 0.2
+
+
+def test_files_as_people_type_them(tmp_path):
+    text = MODEL + "search: {lr: {low: 1e-5, high: 1E-3}, trials: 3}\nseeds: 4\nname: ${HOME}\n"
+    (tmp_path / "a b.yaml").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    sweep = load_sweep(str(tmp_path / "a b.yaml"))
+    assert sweep.cells[0].settings.search.grid() == (1e-5, 1e-4, 1e-3)
+    assert (sweep.cells[0].settings.seeds, sweep.outline.name) == ((4,), "${HOME}")
+
+
+def test_paths_count_from_where_they_were_written(load, tmp_path, monkeypatch):
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    assert (
+        load("benchmark: {name: tofu, data: d}").cells[0].settings.benchmark.data == f"{tmp_path}/d"
+    )
+    assert (
+        load("", "benchmark.data=d").cells[0].settings.benchmark.data == f"{tmp_path}/elsewhere/d"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "message"),
+    [
+        ("trian: {}", [], "unknown key 'trian'; did you mean 'train'"),
+        ("", ["train.epoch=3"], "train: unknown key 'epoch'; did you mean 'epochs'"),
+        ("method: gradiff", [], "did you mean 'grad_diff'"),
+        ("cells: {method: [npo, rmu]}", ["method.beta=1"], r"(?s)'beta'.*in the cell rmu"),
+        ("cells: {methd: [npo]}", [], "did you mean 'method'"),
+        ("cells: {method: []}", [], "the list is empty"),
+        ("cells: {method: [npo, npo]}", [], "repeated"),
+        ("cells: {method: [npo]}", ["method=rmu"], r"write cells\.method="),
+        ("per_cell: [{when: {method: rmuu}, set: {}}]", [], "did you mean 'rmu'"),
+        ("per_cell: [{when: {train.epoch: 3}, set: {}}]", [], r"did you mean 'train\.epochs'"),
+        ("search: {lr: {low: 1e-3, high: 1e-5}}", [], r"search\.lr: low .* must be below high"),
+        ("search: {lr: -1}", [], r"search\.lr.*greater than 0"),
+        ("search: {lr: .nan}", [], r"search\.lr.*finite"),
+        ("seeds: [1, 1]", [], "a seed is repeated"),
+        ("seeds: []", [], "seeds"),
+        ("train: {epochs: 1}\ntrain: {epochs: 2}", [], "duplicate key"),
+        ("train: {epochs: [", [], "line 3"),
+        ("train: {epochs: yes}", [], "train: epochs cannot be true or false"),
+        ("", ["epochs"], "write key=value"),
+        ("train: {weights: '(', epochs: 1}", [], "not a regular expression"),
+        ("train: {weights: a, lora: {}}", [], "not both"),
+        ("optimizer: soap\ntrain: {zero_stage: 2}", [], r"flat vector.*zero_stage=0"),
+        ("", ["model.retrain=lab/llama_retain95"], "needs a model trained on retain90"),
+        (f"cells: {{seeds: {list(range(40))}, train.epochs: {list(range(1, 40))}}}", [], "limit"),
+    ],
+)
+def test_bad_input_says_what_to_change(load, text, overrides, message):
+    with pytest.raises(BadInput, match=message):
+        load(text, *overrides)
+
+
+@pytest.mark.parametrize(("preset", "batch"), [("tofu-1b", 32), ("tofu-3b", 16)])
+def test_the_paper_presets(preset, batch):
+    cells = load_sweep(preset, ["benchmark.split=forget05"]).cells
+    assert len(cells) == 15
+    for settings in (cell.settings for cell in cells):
+        assert settings.model.retrain.endswith("Instruct_retain95")
+        assert (settings.train.batch_size, settings.train.epochs) == (batch, 10)
+        assert settings.train.weight_decay == (0 if settings.method.name == "grad_diff" else 0.01)
+        assert getattr(settings.optimizer, "routing", "released") == "released"
+        assert (settings.search.confirm_top, settings.model.template.date) == (2, "10 Apr 2025")
+
+
+def test_the_presets_that_ship():
+    assert set(PRESETS) == {"smoke", "quickstart", "tofu-cpu", "tofu-1b", "tofu-3b"}

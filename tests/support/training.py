@@ -1,0 +1,46 @@
+"""A method on the tiny model, outside any sweep."""
+
+from contextlib import closing, contextmanager
+from functools import partial
+
+from search_spaces.model import Template
+from search_spaces.sweep import TrialSettings
+from trainables.engines.factory import build_engine
+from trainables.engines.world import World
+from trainables.interfaces import Episode, Example
+from trainables.method import Context
+from trainables.method_factory import build_method
+from trainables.modeling.chat import Chat
+from trainables.modeling.language_model import LanguageModel
+from trainables.modeling.tiny import tiny_model, tiny_tokenizer
+from trainables.modeling.trainable_weights import prepared_for_training
+
+# Unequal lengths, so that a mean of means differs from a mean over tokens.
+FORGET = tuple(Example(f"Who is {i}?", "An author" + " of note" * i + ".") for i in range(5))
+RETAIN = tuple(
+    Example(f"Where is {i}?", "Far" + ", far" * (i % 4) + f" from {i}.") for i in range(7)
+)
+EPISODE = Episode(forget=FORGET, retain=RETAIN)
+
+
+def language_model(module=None, bf16=False):
+    chat = Chat(tiny_tokenizer(), Template(system_prompt=None))
+    return LanguageModel((module or tiny_model()).eval(), chat, "tiny", bf16)
+
+
+@contextmanager
+def method_on(model, method="npo", optimizer="adamw", lr=1e-3, seed=0, world=None, **train):
+    train = {"engine": "torch", "epochs": 3, "batch_size": 4, "weight_decay": 0.1} | train
+    settings = TrialSettings(model={"base": "x"}, method=method, optimizer=optimizer, train=train)
+    world = world or World()
+    engine = partial(build_engine, model, settings, lr, world)
+    context = Context(model, settings.train, lr, seed, world, engine)
+    with (
+        prepared_for_training(model.module, settings.train, seed),
+        closing(build_method(settings.method, context)) as built,
+    ):
+        yield built
+
+
+def weights_of(method):
+    return {name: weight.clone() for name, weight in method.state().weights.items()}

@@ -1,0 +1,103 @@
+import json
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+from click.testing import CliRunner
+
+from search_spaces.loading import PRESETS, read_document
+from sweep_service.cli import main
+from tests.support.sweeps import run_inline, small_sweep
+
+TINY = ["benchmark.data=generated", "benchmark.generated_authors=2", "benchmark.max_new_tokens=0"]
+TINY += ["benchmark.utility_sets=retain"]
+
+
+def sweep(*words):
+    return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_plan_and_schema_take_every_preset(preset):
+    plan = json.loads(sweep("plan", preset, "--json").stdout)
+    assert plan["trials"] > len(plan["cells"]) >= 4
+    jsonschema.validate(read_document(PRESETS[preset]), json.loads(sweep("schema").stdout))
+
+
+def test_init_writes_a_file_that_plans_and_never_overwrites(tmp_path):
+    assert sweep("init", tmp_path / "mine.yaml").exit_code == 0
+    assert sweep("plan", tmp_path / "mine.yaml").stdout.startswith("mine: 4 cells")
+    assert sweep("init", tmp_path / "mine.yaml", "--preset", "smoke").exit_code == 2
+    assert (tmp_path / "mine.yaml").read_bytes() == PRESETS["quickstart"].read_bytes()
+
+
+def test_presets_are_listed():
+    assert [line.split()[0] for line in sweep("presets").stdout.splitlines()] == list(PRESETS)
+
+
+def test_status_of_a_finished_sweep(finished):
+    status = json.loads(sweep("status", finished.files.url, "--json").stdout)
+    assert status["state"] == "completed"
+    assert [trial["stage"] for trial in status["trials"]].count("confirm") == 2
+    assert status["trials"][-1] | {"id": "", "lr": 0} == {
+        "id": "",
+        "cell": {"method": "npo", "optimizer": "adamw"},
+        "stage": "confirm",
+        "lr": 0,
+        "seed": 1,
+        "progress": {"done": 2, "total": 2, "unit": "epoch"},
+        "state": "completed",
+        "stop_reason": None,
+    }
+    assert "Reduced scores" in sweep("status", finished.files.url).stdout
+
+
+def test_status_when_the_driver_is_gone(tmp_path):
+    run_inline(small_sweep(), tmp_path, dies=lambda trial, step: not trial.role)
+    status = json.loads(sweep("status", tmp_path, "--json").stdout)
+    assert (status["state"], status["trials"][0]["state"]) == ("interrupted", "paused")
+
+
+def test_evaluate_against_a_retrain_model(tmp_path):
+    words = ["evaluate", "tiny-random", *TINY, "--out", tmp_path]
+    metrics = json.loads(sweep(*words, "model.retrain=tiny-random", "--json").stdout)["metrics"]
+    assert (metrics["priv"], metrics["forget_quality"]) == (1, 1)
+    stored = (tmp_path / "examples.jsonl").read_text()
+    refused = sweep(*words, "model.template.system_prompt=Other")
+    assert (refused.exit_code, (tmp_path / "examples.jsonl").read_text()) == (2, stored)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["run", "smoek"], "did you mean 'smoke'"),
+        (["run", "smoke", "search.trails=2"], "did you mean 'trials'"),
+        (["run", "smoke", "search.lr.low=1"], "must be below high"),
+        (["run", "tofu-cpu", "benchmark.data=/no/such/folder"], "is not a folder"),
+        (["run", "tofu-cpu", "benchmark.data=."], "must hold one forget01_perturbed.json"),
+        (["evaluate", "tiny-random", *TINY, "train.epochs=2"], "has no effect on scoring"),
+    ],
+)
+def test_bad_input_exits_2_and_writes_nothing(tmp_path, words, message):
+    result = sweep(*words, "--out", tmp_path / "out")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("command", ["status", "report", "ui"])
+def test_a_folder_without_a_sweep_exits_2(tmp_path, command):
+    result = sweep(command, tmp_path)
+    assert (result.exit_code, "holds no sweep" in result.stderr) == (2, True)
+
+
+def test_quick_commands_import_nothing_heavy(finished):
+    program = f"""
+import sys
+from sweep_service.cli import main
+for words in (["--help"], ["plan", "tofu-1b"], ["status", {finished.files.url!r}]):
+    main(words, standalone_mode=False)
+sys.exit(str({{"torch", "ray", "mlflow", "transformers", "scipy"}} & sys.modules.keys()))
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).stderr == b"set()\n"

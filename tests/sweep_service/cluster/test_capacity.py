@@ -1,0 +1,21 @@
+import pytest
+
+from search_spaces.errors import BadInput
+from search_spaces.train import Hardware
+from sweep_service.cluster.capacity import Capacity
+
+TWO_NODES = [({"CPU": 3}, 2)]
+
+
+def test_a_worker_must_fit_on_one_node():
+    capacity = Capacity(TWO_NODES)
+    assert capacity.slots(capacity.shape(Hardware(workers=2))) == 3
+    with pytest.raises(BadInput, match="at most 2 such workers"):
+        capacity.shape(Hardware(workers=3, cpus_per_worker=2))
+
+
+def test_nodes_that_the_autoscaler_may_add_count():
+    capacity = Capacity(TWO_NODES, possible=[({"CPU": 8, "GPU": 2}, 4)])
+    shape = capacity.shape(Hardware(workers=4))
+    assert (shape.bundle, capacity.slots(shape)) == ({"CPU": 1, "GPU": 1}, 2)
+    assert capacity.shape(Hardware(device="cpu")).bundle == {"CPU": 1}

@@ -1,0 +1,113 @@
+"""One global batch gives the same weights however it is split, and resumes exactly."""
+
+import copy
+import os
+
+import pytest
+import torch
+import torch.distributed as dist
+
+from search_spaces.optimizers import BUILT_IN
+from tests.support.training import EPISODE, FORGET, language_model, method_on, weights_of
+from trainables.engines.world import World
+from trainables.modeling.tiny import tiny_model
+
+pytestmark = pytest.mark.slow
+
+RMU = {"name": "rmu", "block": 0}
+OPTIMIZERS = [each.model_fields["name"].default for each in BUILT_IN]
+# These divide by small singular values, which magnifies float32's rounding a thousandfold.
+AMPLIFYING = ("soap", "shampoo", "spectral")
+CASES = {name: {"optimizer": name} for name in OPTIMIZERS} | {
+    "sampled sophia": {"optimizer": {"name": "sophia", "curvature": "sampled"}},
+    "grad_diff": {"method": "grad_diff"},
+    "rmu": {"method": RMU},
+    "finetune": {"method": "finetune"},
+    "lora": {"lora": {"rank": 2}, "gradient_checkpointing": True},
+    "plug-ins": {"method": "tests.support.plugins:entropy", "optimizer": "torch.optim:SGD"},
+    **{f"zero {stage}": {"zero_stage": stage} for stage in (1, 2, 3)},
+    "zero 2 sophia": {"zero_stage": 2, "optimizer": "sophia"},
+    "zero 3 rmu": {"zero_stage": 3, "method": RMU},
+}
+
+
+def train(case, world=None, resume=False, dtype=torch.float32, **layout):
+    """Two epochs of a batch of four and a batch of one, which leaves the second rank no row."""
+    settings = CASES[case] | layout
+    with method_on(language_model(tiny_model().to(dtype)), world=world, **settings) as method:
+        method.begin(EPISODE)
+        start = weights_of(method)
+        method.advance()
+        state = copy.deepcopy(method.state())
+        logged = method.advance().logged
+        end, scores = weights_of(method), method.predictor().score(FORGET)
+    result = {
+        "update": torch.cat([(end[name] - start[name]).flatten() for name in end]),
+        "logged": logged,
+        "logprobs": [float(each.logprobs.sum()) for each in scores],
+    }
+    if resume:
+        with method_on(language_model(), world=world, **settings) as method:
+            method.begin(EPISODE, state)
+            method.advance()
+            result["resumes"] = all(torch.equal(w, end[n]) for n, w in weights_of(method).items())
+    return result
+
+
+def every_case(rank, size, folder):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    store = dist.FileStore(str(folder / f"store{size}"), size)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
+    world, results = World(rank, size), {}
+    for case in CASES:
+        for micro in (None, 1):
+            layout = {"engine": "deepspeed", "micro_batch_size": micro}
+            results[case, micro] = train(case, world, resume=micro is None, **layout)
+    results["plain"] = train("soap", world)
+    torch.save(results, folder / f"{size}-{rank}.pt")
+    dist.destroy_process_group()
+
+
+@pytest.fixture(scope="module", params=[1, 2])
+def ranks(request, tmp_path_factory):
+    size, folder = request.param, tmp_path_factory.mktemp("ranks")
+    # A spawned process could not import this module by the name that pytest gives it.
+    from tests.trainables.engines.test_equivalence import every_case
+
+    torch.multiprocessing.spawn(every_case, (size, folder), nprocs=size)
+    return [torch.load(folder / f"{size}-{rank}.pt") for rank in range(size)]
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return {case: train(case, zero_stage=0) for case in CASES}
+
+
+def assert_same(result, expected, case):
+    error = (result["update"] - expected["update"]).norm() / expected["update"].norm()
+    print("relative error", float(error))
+    assert error < (1e-2 if case in AMPLIFYING else 2e-4)
+    assert result["logged"] == pytest.approx(expected["logged"], rel=1e-3, abs=1e-6)
+    assert result["logprobs"] == pytest.approx(expected["logprobs"], rel=1e-4)
+
+
+@pytest.mark.parametrize("micro", [None, 1])
+@pytest.mark.parametrize("case", CASES)
+def test_deepspeed_matches_plain_torch(ranks, plain, case, micro):
+    assert_same(ranks[0][case, micro], plain[case], case)
+    assert torch.equal(ranks[0][case, micro]["update"], ranks[-1][case, micro]["update"])
+
+
+@pytest.mark.parametrize("case", AMPLIFYING)
+def test_the_remaining_difference_is_rounding(case):
+    whole, split = (train(case, dtype=torch.float64, micro_batch_size=n) for n in (None, 1))
+    assert (whole["update"] - split["update"]).norm() < 1e-6 * whole["update"].norm()
+
+
+def test_plain_torch_on_several_ranks(ranks, plain):
+    assert_same(ranks[-1]["plain"], plain["soap"], "soap")
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_sharded_state_resumes_bit_for_bit(ranks, case):
+    assert all(results[case, None]["resumes"] for results in ranks)

@@ -1,0 +1,79 @@
+import json
+import shutil
+
+import pytest
+
+from search_spaces.errors import BadInput
+from tests.support.sweeps import small_sweep
+from trainables.benchmarks.tofu.authors import generated_split
+from trainables.modeling.tiny import tiny_model, tiny_tokenizer
+from trainables.preflight import Preflight
+
+
+def examined(*overrides):
+    return Preflight(has_gpu=False).examine(small_sweep(*overrides).cells[0])
+
+
+@pytest.fixture
+def data(tmp_path):
+    folder = tmp_path / "data"
+    folder.mkdir()
+    for split in ("forget10", "forget10_perturbed", "holdout10", "retain90", "retain_perturbed"):
+        (folder / f"{split}.json").write_text(
+            "\n".join(map(json.dumps, generated_split(split, 10)))
+        )
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["cells.method=[rmu]", "method.block=2"], "has 2 blocks; choose one from 0 to 1"),
+        (["train.weights=query_key"], "matches no parameter"),
+        (["train.lora.targets=[q_proj,query]"], "has no 'query'"),
+        (["model.base=null", "model.original=tiny-random"], "set model.retrain"),
+        (["search.lr=null"], "needs a learning rate"),
+        (["train.device=cuda"], "there is no GPU"),
+        (["model.template.chat='{{ messages'"], "chat template"),
+        (["cells.method=[no_such.module:loss]"], "cannot import"),
+        (["cells.method=[tests.support.plugins:ascent]", "method.wieght=1"], "wieght"),
+        (["cells.method=[tests.support.plugins:Stream]"], "must subclass Method"),
+        (["cells.optimizer=[tests.support.plugins:Stream]"], "not a subclass"),
+        (["cells.optimizer=[torch.optim:SGD]", "optimizer.momentun=0.9"], "momentun"),
+        (["benchmark.utility_sets=[world_facts]"], "generated data has no world_facts"),
+    ],
+)
+def test_what_would_fail_in_a_trial_is_refused_first(overrides, message):
+    with pytest.raises(BadInput, match=message):
+        examined(*overrides)
+
+
+def test_a_row_beyond_the_window_is_refused_and_not_cut(data):
+    (data / "holdout10.json").write_text(json.dumps({"question": "Long?", "answer": "x" * 2000}))
+    with pytest.raises(BadInput, match="reads at most 1024"):
+        examined(f"benchmark.data={data}")
+
+
+def test_a_model_folder_needs_its_tokenizer(tmp_path):
+    tiny_model().save_pretrained(tmp_path)
+    with pytest.raises(BadInput, match="tokenizer"):
+        examined(f"model.base={tmp_path}")
+    tiny_tokenizer().save_pretrained(tmp_path)
+    assert examined(f"model.base={tmp_path}").base.name == str(tmp_path)
+
+
+def test_reference_scores_are_keyed_by_content(data, tmp_path):
+    def key(*overrides):
+        return examined(f"benchmark.data={data}", *overrides).references["retrain"].scored_by
+
+    first = key()
+    assert key(f"benchmark.data={shutil.copytree(data, tmp_path / 'moved')}") == first
+    assert key("train.epochs=7", "cells.optimizer=soap") == first
+    others = {
+        key("model.template.system_prompt=Hello"),
+        key("model.finetune.lr=1e-4"),
+        key("benchmark.max_new_tokens=3"),
+        key("train.precision=bf16"),
+    }
+    (data / "holdout10.json").write_text(json.dumps({"question": "New?", "answer": "Yes."}))
+    assert len({first, key(), *others}) == 6
