@@ -21,8 +21,8 @@ class CellSearch:
         every = cell.settings.train.score_every
         regular = range(every, cell.total, every) if every else ()
         # Nothing can stop a lone trial, or a method that stops itself, so rungs would be wasted.
-        rungs = self._pruner.rungs() if self._size > 1 and cell.prunable else ()
-        self._score_at = tuple(sorted({*rungs, *regular}))
+        self._rungs = self._pruner.rungs() if self._size > 1 and cell.prunable else ()
+        self._score_at = tuple(sorted({*self._rungs, *regular}))
         self._known: dict[str, tuple[History, Curve]] = {}
 
     def propose(self, histories: Sequence[History]) -> Trial | None:
@@ -36,14 +36,15 @@ class CellSearch:
         if self._search.sampler == "optuna" and number < self._size:
             from sweep_service.scheduling.optuna_draws import draw  # Optuna takes a second.
 
-            return self._search_trial(number, *draw(self.cell, searches))
+            return self._search_trial(number, *draw(self.cell, searches, self._curves(searches)[0]))
         begun, waiting = self._curves(searches)
         if waiting and (rate := self._pruner.next_rate(waiting, begun + waiting)):
             return self._search_trial(number, rate.lr or None, {})
         if any(each.outcome is None for each in searches):
             return None
         if again := self._second_chance(searches, begun, waiting):
-            return self._search_trial(number, again.lr, again.sampled, protected=True)
+            rescue = not standings.finalists
+            return self._search_trial(number, again.lr, again.sampled, protected=rescue)
         if lr := waiting[0].lr if waiting else self._extension(standings):
             return self._search_trial(number, lr, {})
         return self._confirmation(standings)
@@ -56,10 +57,16 @@ class CellSearch:
     def stop_reason(self, history: History, histories: Sequence[History]) -> str | None:
         """Why a trial should stop after its latest step, or before its first, if it should."""
         trial = history.trial
-        judged = history.steps[-1].metrics if history.steps else trial.lr in self._grid
+        points = curve_of(self.cell, history, self._rungs).points
+        at_rung = points and points[-1].done == history.done
+        judged = at_rung if history.steps else trial.lr in self._grid
         if trial.stage != "search" or trial.protected or not judged:
             return None
-        others = (e for e in histories if e.trial.stage == "search" and e.trial.id != trial.id)
+        others = [e for e in histories if e.trial.stage == "search" and e.trial.id != trial.id]
+        # A second chance is not judged until it has got further than the first.
+        twins = (e for e in others if (e.trial.lr, e.trial.sampled) == (trial.lr, trial.sampled))
+        if any(each.state == "pruned" and each.done >= history.done for each in twins):
+            return None
         begun, waiting = self._curves([*others, history])
         return self._pruner.stop_reason(begun[-1], begun + waiting)
 
@@ -70,7 +77,8 @@ class CellSearch:
             # Histories are immutable, and between two decisions few of them are replaced.
             known = self._known.get(history.trial.id)
             if known is None or known[0] is not history:
-                known = self._known[history.trial.id] = history, curve_of(self.cell, history)
+                known = history, curve_of(self.cell, history, self._rungs)
+                self._known[history.trial.id] = known
             begun.append(known[1])
         tried = {curve.lr for curve in begun}
         return begun, [curve for curve in self._unbegun if curve.lr not in tried]
@@ -78,13 +86,12 @@ class CellSearch:
     def _second_chance(
         self, searches: Sequence[History], begun: list[Curve], waiting: list[Curve]
     ) -> Trial | None:
-        # Optuna can draw a point twice, and a point that ran to its end has nothing more to show.
-        settled = {setting_of(e.trial) for e in searches if e.state != "pruned"}
-        pruned = [
-            (curve, each.trial)
-            for curve, each in zip(begun, searches, strict=True)
-            if curve.state == "pruned" and setting_of(each.trial) not in settled
-        ]
+        settled = {setting_of(each.trial) for each in searches if each.state != "pruned"}
+        furthest = {
+            setting_of(each.trial): (curve, each.trial)
+            for curve, each in sorted(zip(begun, searches, strict=True), key=lambda p: p[1].done)
+        }
+        pruned = [pair for setting, pair in furthest.items() if setting not in settled]
         chosen = self._pruner.second_chance([curve for curve, _ in pruned], begun + waiting)
         return next((trial for curve, trial in pruned if curve is chosen), None)
 

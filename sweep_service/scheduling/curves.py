@@ -1,5 +1,7 @@
 """A search trial, as the pruner sees it."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,11 +33,16 @@ def signed_score(cell: CellRecord, metrics: dict[str, float]) -> float:
     return signed(cell, metrics[cell.metric])
 
 
-def curve_of(cell: CellRecord, history: History) -> Curve:
-    points = tuple(
-        Point(step.done, step.lr_sum, signed_score(cell, step.metrics))
-        for step in history.steps
-        if step.metrics
-    )
+def curve_of(cell: CellRecord, history: History, rungs: Sequence[int]) -> Curve:
+    """Only the scores at the rungs and the end, so that `train.score_every` changes no decision.
+
+    A rung that had no score takes the next one.
+    """
+    points, passed = [], 0
+    for step in history.steps:
+        reached = bisect_right(rungs, step.done)
+        if step.metrics and (reached > passed or step.last):
+            points.append(Point(step.done, step.lr_sum, signed_score(cell, step.metrics)))
+            passed = reached
     final_lr_sum = history.steps[-1].final_lr_sum if history.steps else 0.0
-    return Curve(history.trial.lr or 0.0, final_lr_sum, points, history.state)
+    return Curve(history.trial.lr or 0.0, final_lr_sum, tuple(points), history.state)

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from operator import attrgetter
 
@@ -80,3 +80,10 @@ def largest_gains(curves: Sequence[Curve]) -> dict[int, float]:
             for done, _, score in curve.points:
                 gains[done] = max(gains.get(done, 0.0), curve.points[-1].score - score)
     return gains
+
+
+def with_gain(curve: Curve, gains: Mapping[int, float], unknown: float) -> float:
+    """The trial's latest score, plus the gain that was made from the same unit on."""
+    if not curve.points:
+        return unknown
+    return curve.points[-1].score + gains.get(curve.points[-1].done, unknown)

@@ -9,14 +9,17 @@ from optuna import distributions
 from optuna.trial import TrialState
 
 from search_spaces.documents import leaves
+from search_spaces.errors import BadInput
 from search_spaces.search import Range, rounded
-from sweep_service.scheduling.curves import curve_of
+from sweep_service.scheduling.curves import Curve
 from trainables.store.records import CellRecord, History
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
-def draw(cell: CellRecord, searches: Sequence[History]) -> tuple[float | None, dict[str, Any]]:
+def draw(
+    cell: CellRecord, searches: Sequence[History], curves: Sequence[Curve]
+) -> tuple[float | None, dict[str, Any]]:
     """The next rate and further settings, by TPE over the trials so far."""
     search, space = cell.settings.search, _space(cell)
     sampler = optuna.samplers.TPESampler(
@@ -24,9 +27,9 @@ def draw(cell: CellRecord, searches: Sequence[History]) -> tuple[float | None, d
         n_startup_trials=min(10, max(2, search.trials // 2)),
     )
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    for history in searches:
+    for history, curve in zip(searches, curves, strict=True):
         if history.state in ("completed", "pruned", "diverged"):
-            study.add_trial(_as_optuna(cell, history, space))
+            study.add_trial(_as_optuna(history, curve, space))
     drawn = dict(study.ask(space).params)
     lr = drawn.pop("lr", None)
     if isinstance(search.lr, Range):
@@ -35,24 +38,37 @@ def draw(cell: CellRecord, searches: Sequence[History]) -> tuple[float | None, d
 
 
 def _space(cell: CellRecord) -> dict[str, distributions.BaseDistribution]:
-    search, current = cell.settings.search, dict(leaves(cell.settings.model_dump()))
+    search = cell.settings.search
     space: dict[str, distributions.BaseDistribution] = {}
     for key, values in (({"lr": search.lr} if search.lr else {}) | search.space).items():
         if not isinstance(values, Range):
             space[key] = distributions.CategoricalDistribution(values)
-        elif type(current.get(key)) is int:
+        elif key != "lr" and _is_whole(cell, key, values):
             space[key] = distributions.IntDistribution(
-                int(values.low), int(values.high), values.log
+                math.ceil(values.low), math.floor(values.high), values.log
             )
         else:
             space[key] = distributions.FloatDistribution(values.low, values.high, values.log)
     return space
 
 
+def _is_whole(cell: CellRecord, key: str, values: Range) -> bool:
+    """Whether the setting is an integer: by its value or, as that may be unset, by its schema."""
+    if type(dict(leaves(cell.trial_settings({}).model_dump())).get(key)) is int:
+        return True
+    if not (values.low.is_integer() and values.high.is_integer()):
+        return False
+    try:
+        cell.trial_settings({key: values.low + 0.5})
+    except BadInput:
+        return True
+    return False
+
+
 def _as_optuna(
-    cell: CellRecord, history: History, space: dict[str, distributions.BaseDistribution]
+    history: History, curve: Curve, space: dict[str, distributions.BaseDistribution]
 ) -> optuna.trial.FrozenTrial:
-    points = curve_of(cell, history).points
+    points = curve.points
     pruned = history.state == "pruned"
     value = points[-1].score if history.state == "completed" else -math.inf
     return optuna.trial.create_trial(

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from sweep_service.scheduling.curves import Curve
-from sweep_service.scheduling.forecast import CommonCurve, largest_gains, own_trend
+from sweep_service.scheduling.forecast import CommonCurve, largest_gains, own_trend, with_gain
 
-MARGIN = 0.05
+MARGIN = 0.03
 """The benefit of the doubt that a close rival gets, as a share of the cell's range of scores."""
 CLOSE = 2.0
 """Rates within this factor of the leader's are close rivals, as are the two next to it."""
@@ -25,8 +25,8 @@ class Outlook:
         self._margin = MARGIN * (high - low)
         self._flat = high - low <= TIE * max(high, -low)
         summed = all(curve.lr and curve.final_lr_sum for curve in curves if curve.points)
-        self.common = CommonCurve(curves if rates_alone and summed else ())
         self._coincide = rates_alone and summed
+        self.common = CommonCurve(curves if self._coincide else ())
         self.bar, self.leader = -math.inf, None
         """The best final score, reached or expected, and whose it is."""
         for curve in curves:
@@ -40,22 +40,20 @@ class Outlook:
                 self.bar, self.leader = score, curve
 
     def can_win(self, curve: Curve) -> bool:
-        return self.forecast(curve) >= self.bar
+        return curve is self.leader or self.forecast(curve) >= self.bar
 
     def forecast(self, curve: Curve) -> float:
         """A hopeful final score: stopping the winner costs more than running a loser."""
         if self._flat or self.leader is None:
             return math.inf
         if not self._coincide:
-            if not curve.points:
-                return math.inf
-            now = curve.points[-1]
-            return now.score + self._gains.get(now.done, math.inf) + self._margin
+            return with_gain(curve, self._gains, unknown=math.inf) + self._margin
         best = self.common.best_ahead(curve)
+        if not self._close[0] <= curve.lr <= self._close[1]:
+            return best
         # Near the top the curves part, so there a trial must also lose on its own showing.
-        if self._close[0] <= curve.lr <= self._close[1]:
-            return max(best, own_trend(curve)) + self._margin
-        return best
+        like_leader = with_gain(curve, largest_gains([self.leader]), unknown=-math.inf)
+        return max(best, own_trend(curve), like_leader) + self._margin
 
     @cached_property
     def _gains(self) -> dict[int, float]:

@@ -12,6 +12,8 @@ from trainables.store.records import CellRecord
 
 _FORECAST_RUNGS = (0.1, 0.2, 0.4)
 """Shares of a trial. A later rung saves less than its scoring costs."""
+_LOOKAHEAD = 5.0
+"""By its second rung a trial has shown where rates this many times slower will end."""
 
 
 class Pruner:
@@ -33,7 +35,7 @@ class Pruner:
         return None
 
     def second_chance(self, pruned: Sequence[Curve], curves: Sequence[Curve]) -> Curve | None:
-        """With nothing running, the pruned trial to run to its end after all.
+        """With nothing running, the pruned trial to run again.
 
         Here, the one that got furthest, if every trial that was kept then diverged.
         """
@@ -62,10 +64,7 @@ class Asha(Pruner):
     def stop_reason(self, curve: Curve, curves: Sequence[Curve]) -> str | None:
         if not curve.points:
             return None
-        now, before = curve.points[-1], curve.points[-2].done if curve.points[1:] else 0
-        # A rung that had no score is judged at the next score.
-        if not any(before < rung <= now.done for rung in self.rungs()):
-            return None
+        now = curve.points[-1]
         rivals = sorted(
             point.score
             for other in curves
@@ -91,11 +90,7 @@ class Forecasting(Pruner):
         return tuple(sorted({max(1, round(share * total)) for share in _FORECAST_RUNGS} - {total}))
 
     def next_rate(self, waiting: Sequence[Curve], curves: Sequence[Curve]) -> Curve | None:
-        rates = sorted({curve.lr for curve in curves})
-        # A fast trial's first score shows where the slowest rates end, so they wait for it.
-        slow = rates[(len(rates) + 1) // 3]
-        if any(c.state == "running" and not c.points and c.lr >= slow for c in curves):
-            waiting = [curve for curve in waiting if curve.lr >= slow]
+        waiting = self._unblocked(waiting, curves)
         outlook = self._outlook(curves)
         if not _is_surveyed(outlook, curves):
             return next(iter(waiting), None)
@@ -121,6 +116,18 @@ class Forecasting(Pruner):
         if outlook.leader is None:
             return super().second_chance(pruned, curves)
         return max(filter(outlook.can_win, pruned), key=outlook.forecast, default=None)
+
+    def _unblocked(self, waiting: Sequence[Curve], curves: Sequence[Curve]) -> list[Curve]:
+        """The rates that no running trial is about to tell us more of."""
+        rungs, running = len(self.rungs()), [c for c in curves if c.state == "running"]
+        early = (curve.lr for curve in running if len(curve.points) < min(2, rungs))
+        floor = max(early, default=0.0) / _LOOKAHEAD
+        # The first scores of the faster rates show where the slowest third ends.
+        rates = sorted({curve.lr for curve in curves})
+        slow = rates[(len(rates) + 1) // 3]
+        if rungs and any(curve.lr >= slow and not curve.points for curve in running):
+            floor = max(floor, slow)
+        return [curve for curve in waiting if curve.lr >= floor]
 
     def _outlook(self, curves: Sequence[Curve]) -> Outlook:
         return Outlook(curves, rates_alone=not self.search.space)

@@ -171,7 +171,8 @@ class _CurvesFile:
         text = self._path.read_text(encoding="utf-8-sig")
         if text.lstrip().startswith("["):
             return f"row {index}"
-        return f"line {[n for n, line in enumerate(text.split(chr(10)), 1) if line.strip()][index]}"
+        numbers = [number for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+        return f"line {numbers[index]}"
 
 
 def _from_folder(folder: RunFolder) -> list[Recording]:
