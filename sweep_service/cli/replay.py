@@ -18,6 +18,7 @@ _COUNT = click.IntRange(min=1)
     show_default=True,
     help="The rule to replay.",
 )
+@click.option("--confirm-top", type=_COUNT, default=1, show_default=True, help="Finalists to keep.")
 @click.option("--concurrent", type=_COUNT, default=1, show_default=True, help="Slots of a cell.")
 @click.option(
     "--orders",
@@ -29,14 +30,20 @@ _COUNT = click.IntRange(min=1)
 @click.option("--shuffle", is_flag=True, help="Start the rates in a random order.")
 @json_option
 def replay(
-    curves: str, pruning: str, concurrent: int, orders: int, shuffle: bool, as_json: bool
+    curves: str,
+    pruning: str,
+    confirm_top: int,
+    concurrent: int,
+    orders: int,
+    shuffle: bool,
+    as_json: bool,
 ) -> None:
     """Run the scheduler over a file of curves, or a finished unpruned sweep's folder."""
     from sweep_service.scheduling.recordings import read_recordings
     from sweep_service.scheduling.replay import replay_document
 
-    recordings = read_recordings(curves)
-    document = replay_document(recordings, {"pruning": pruning}, concurrent, orders, shuffle)
+    rule = {"pruning": pruning, "confirm_top": confirm_top}
+    document = replay_document(read_recordings(curves), rule, concurrent, orders, shuffle)
     if as_json:
         print_json(document)
         return

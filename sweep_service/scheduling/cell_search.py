@@ -57,10 +57,11 @@ class CellSearch:
     def stop_reason(self, history: History, histories: Sequence[History]) -> str | None:
         """Why a trial should stop after its latest step, or before its first, if it should."""
         trial = history.trial
+        if trial.stage != "search" or trial.protected:
+            return None
         points = curve_of(self.cell, history, self._rungs).points
         at_rung = points and points[-1].done == history.done
-        judged = at_rung if history.steps else trial.lr in self._grid
-        if trial.stage != "search" or trial.protected or not judged:
+        if not (at_rung if history.steps else trial.lr in self._grid):
             return None
         others = [e for e in histories if e.trial.stage == "search" and e.trial.id != trial.id]
         # A second chance is not judged until it has got further than the first.

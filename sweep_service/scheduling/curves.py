@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from trainables.store.records import CellRecord, History, State
@@ -19,7 +20,7 @@ class Point(NamedTuple):
 class Curve:
     lr: float
     final_lr_sum: float = 0.0
-    """0 until the trial has reported it."""
+    """0 until the trial has reported it, and for a trial without one."""
     points: tuple[Point, ...] = ()
     state: State = "pending"
 
@@ -44,5 +45,7 @@ def curve_of(cell: CellRecord, history: History, rungs: Sequence[int]) -> Curve:
         if step.metrics and (reached > passed or step.last):
             points.append(Point(step.done, step.lr_sum, signed_score(cell, step.metrics)))
             passed = reached
-    final_lr_sum = history.steps[-1].final_lr_sum if history.steps else 0.0
+    # A schedule that starts again in each episode has no one sum to draw the curve against.
+    rises = all(a.lr_sum <= b.lr_sum for a, b in pairwise(history.steps))
+    final_lr_sum = history.steps[-1].final_lr_sum if history.steps and rises else 0.0
     return Curve(history.trial.lr or 0.0, final_lr_sum, tuple(points), history.state)

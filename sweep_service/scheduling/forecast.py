@@ -59,6 +59,11 @@ class CommonCurve:
         ahead = self._scores[bisect_right(self._sums, now.lr_sum) : last]
         return max(at_end, now.score, *ahead)
 
+    def next_after(self, curve: Curve) -> float:
+        """The first score at or past the trial's end: interpolating up to it would cut a peak."""
+        after = bisect_left(self._sums, self._end(curve))
+        return self._scores[after] if after < len(self._sums) else -math.inf
+
     def _end(self, curve: Curve) -> float:
         return curve.final_lr_sum or curve.lr * self._sum_per_rate
 

@@ -10,8 +10,8 @@ from sweep_service.scheduling.curves import Curve, signed
 from sweep_service.scheduling.outlook import Outlook
 from trainables.store.records import CellRecord
 
-_FORECAST_RUNGS = (0.1, 0.2, 0.4)
-"""Shares of a trial. A later rung saves less than its scoring costs."""
+_FORECAST_RUNGS = (0.1, 0.2, 0.4, 0.6)
+"""Shares of a trial. A later rung would save too little to pay for its scoring."""
 _LOOKAHEAD = 5.0
 """By its second rung a trial has shown where rates this many times slower will end."""
 
@@ -91,17 +91,16 @@ class Forecasting(Pruner):
 
     def next_rate(self, waiting: Sequence[Curve], curves: Sequence[Curve]) -> Curve | None:
         waiting = self._unblocked(waiting, curves)
-        outlook = self._outlook(curves)
+        outlook = Outlook(curves, self.search)
         if not _is_surveyed(outlook, curves):
             return next(iter(waiting), None)
         return next(filter(outlook.can_win, waiting), None)
 
     def stop_reason(self, curve: Curve, curves: Sequence[Curve]) -> str | None:
-        outlook = self._outlook(curves)
+        outlook = Outlook(curves, self.search)
         if outlook.can_win(curve) or not (curve.points or _is_surveyed(outlook, curves)):
             return None
-        leader = outlook.leader
-        assert leader
+        leader = outlook.leaders[-1]
         return (
             f"{self._standing(curve) if curve.points else 'not started'}; "
             f"forecast to end at {self._figure(outlook.forecast(curve))} at best, while "
@@ -112,9 +111,9 @@ class Forecasting(Pruner):
 
     def second_chance(self, pruned: Sequence[Curve], curves: Sequence[Curve]) -> Curve | None:
         """A trial may have lost to a forecast that did not come true, so each is judged again."""
-        outlook = self._outlook(curves)
-        if outlook.leader is None:
-            return super().second_chance(pruned, curves)
+        outlook = Outlook(curves, self.search)
+        if not outlook.leaders:
+            return max(pruned, key=_progress, default=None)
         return max(filter(outlook.can_win, pruned), key=outlook.forecast, default=None)
 
     def _unblocked(self, waiting: Sequence[Curve], curves: Sequence[Curve]) -> list[Curve]:
@@ -128,9 +127,6 @@ class Forecasting(Pruner):
         if rungs and any(curve.lr >= slow and not curve.points for curve in running):
             floor = max(floor, slow)
         return [curve for curve in waiting if curve.lr >= floor]
-
-    def _outlook(self, curves: Sequence[Curve]) -> Outlook:
-        return Outlook(curves, rates_alone=not self.search.space)
 
 
 def _is_surveyed(outlook: Outlook, curves: Sequence[Curve]) -> bool:

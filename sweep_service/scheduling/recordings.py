@@ -108,6 +108,9 @@ class _CurvesFile:
     def _recording(
         self, name: str, axes: dict[str, Label], curves: dict[float, dict[int, int]]
     ) -> Recording:
+        first, *others = (index for curve in curves.values() for index in curve.values())
+        if not others and len(self._rows) > 1:
+            raise self._refusal(first, f"no other row is of the cell {axes}; check its spelling")
         total = max(map(max, curves.values()))
         whole = [self._rows[curve[total]] for curve in curves.values() if total in curve]
         # A live trial knows where its schedule ends, even if it diverges before it gets there.
@@ -147,18 +150,18 @@ class _CurvesFile:
                 f"rate {rows[-1].lr:g} has no final score: it ends at epoch {rows[-1].epoch}, and "
                 f"its cell at {total}; add that epoch, with a null score if the run diverged",
             )
-        scored = {row.epoch: row for row in rows if row.score is not None}
+        scored = {row.epoch: (row.lr_sum, row.score) for row in rows if row.score is not None}
         # A run does not come back from diverging, so a null before a score is only a gap.
         nulls = (row.epoch for row in rows if row.epoch > max(scored, default=0))
         steps: list[Step] = []
         for done in range(1, next(nulls, total + 1)):
-            found = scored.get(done)
+            lr_sum, score = scored.get(done, (steps[-1].lr_sum if steps else 0.0, None))
             steps.append(
                 Step(
                     done=done,
-                    lr_sum=found.lr_sum if found else steps[-1].lr_sum if steps else 0.0,
+                    lr_sum=lr_sum,
                     final_lr_sum=final_lr_sum,
-                    metrics={"agg": found.score} if found else None,
+                    metrics=None if score is None else {"agg": score},
                     last=done == total,
                 )
             )
