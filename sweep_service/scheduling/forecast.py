@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import attrgetter
 
 from sweep_service.scheduling.curves import Curve
@@ -75,6 +75,12 @@ def own_trend(curve: Curve) -> float:
     before, now = curve.points[-2:]
     spans = math.log(curve.final_lr_sum / now.lr_sum) / math.log(now.lr_sum / before.lr_sum)
     return now.score + spans * max(0.0, now.score - before.score)
+
+
+def may_be_a_dip(curve: Curve) -> bool:
+    """Whether the score has just begun to fall. It takes a second fall to tell a collapse."""
+    falls = [after.score < before.score for before, after in pairwise(curve.points[-3:])]
+    return falls in ([True], [False, True])
 
 
 def largest_gains(curves: Sequence[Curve]) -> dict[int, float]:

@@ -7,7 +7,13 @@ from functools import cached_property
 
 from search_spaces.search import Search
 from sweep_service.scheduling.curves import Curve
-from sweep_service.scheduling.forecast import CommonCurve, largest_gains, own_trend, with_gain
+from sweep_service.scheduling.forecast import (
+    CommonCurve,
+    largest_gains,
+    may_be_a_dip,
+    own_trend,
+    with_gain,
+)
 
 MARGIN = 0.03
 """The benefit of the doubt that a close rival gets, as a share of the cell's range of scores."""
@@ -55,6 +61,8 @@ class Outlook:
         if not self._close[0] <= curve.lr <= self._close[1]:
             return best
         # Near the top the curves part, so there a trial must also lose on its own showing.
+        if may_be_a_dip(curve):
+            return math.inf
         like_leader = with_gain(curve, largest_gains(self.leaders), unknown=-math.inf)
         return (
             max(best, self.common.next_after(curve), own_trend(curve), like_leader) + self._margin

@@ -135,6 +135,16 @@ def test_a_cell_in_which_all_diverge_has_no_winner():
     assert {each.trial.lr for each in replayed.histories if each.state == "diverged"} == set(RATES)
 
 
+def test_a_close_rival_is_not_stopped_for_one_fall():
+    def score(lr, done):
+        if lr == RATES[1]:
+            return 0.5 if done == 6 else min(0.3 * done, 0.8)
+        return min(0.2 * done, 0.7)
+
+    recording = recording_of(score, RATES[:2])
+    assert {replay(recording, {}, 2, seed).lr for seed in range(20)} == {RATES[1]}
+
+
 def test_eight_slots_shorten_the_sweep():
     recording = recording_of(peak_at(RATES[4]))
     makespans = [replay(recording, {}, 8, seed).makespan for seed in range(10)]
