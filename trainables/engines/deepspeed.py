@@ -4,6 +4,7 @@ Weights stay in float32 under an outer autocast: DeepSpeed's own bf16 mode wraps
 above stage 0 flattens its matrices.
 """
 
+import gc
 import logging
 import math
 import os
@@ -64,6 +65,8 @@ class DeepSpeedEngine(Engine):
 
     def close(self) -> None:
         self._engine.destroy()
+        # DeepSpeed's objects form cycles, which would keep the state through many more trials.
+        self._own_part.state.clear()
         super().close()
 
     def _backward(self, shares: Sequence[Share]) -> None:
@@ -86,6 +89,11 @@ class ZeroEngine(DeepSpeedEngine):
     def __init__(self, model: LanguageModel, recipe: Recipe, train: Train, world: World) -> None:
         super().__init__(model, recipe, train, world)
         model.partitioned = train.zero_stage == 3
+
+    def close(self) -> None:
+        super().close()
+        del self._engine, self.optimizer
+        gc.collect()  # Frees the flat copies of the weights.
 
     def state_dict(self) -> dict[str, Any]:
         return {"slices": [dict(self.optimizer.state[flat]) for flat in self._slices]}

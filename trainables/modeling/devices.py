@@ -1,5 +1,7 @@
-"""What `auto` means for the device and the precision."""
+"""Choosing the device and the precision, and preparing a process to compute."""
 
+import ctypes
+import platform
 from typing import Literal
 
 from search_spaces.errors import BadInput
@@ -15,3 +17,15 @@ def chosen_device(setting: str, has_gpu: bool) -> Device:
 
 def uses_bf16(precision: str, device: str) -> bool:
     return precision == "bf16" or (precision == "auto" and device == "cuda")
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's tensors back to the kernel.
+
+    Faulting the same pages in again takes about a tenth of a step on CPU. This affects the whole
+    process, so only the service's own processes call it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, most_mappings = -1, -4  # From malloc.h.
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)

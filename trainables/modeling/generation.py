@@ -7,7 +7,7 @@ import torch
 from transformers import DynamicCache, GenerationConfig
 
 from trainables.modeling.language_model import LanguageModel
-from trainables.modeling.packing import Ids, shared_length
+from trainables.modeling.packing import Ids
 
 
 @torch.no_grad()
@@ -25,32 +25,33 @@ def greedy(model: LanguageModel, prompts: Sequence[Ids], max_new_tokens: int) ->
 def _sharing_and_shrinking(
     model: LanguageModel, prompts: Sequence[Ids], max_new_tokens: int, stops: set[int]
 ) -> list[list[int]]:
-    """Read the prompts' common start once, and drop each row from the batch as it ends."""
-    shared = min(shared_length(prompts), min(map(len, prompts)) - 1)
-    cache = DynamicCache()
-    if shared:
-        model.forward(input_ids=torch.tensor([prompts[0][:shared]]), cache=cache, use_cache=True)
-        cache.batch_repeat_interleave(len(prompts))
-    ids, mask = _left_padded([prompt[shared:] for prompt in prompts], model.device)
-    mask = torch.cat([mask.new_ones(len(prompts), shared), mask], 1)
+    """Read the prompts as trees, and drop each row from the batch as it ends."""
+    layout, trees, cache = model.layout(prompts), DynamicCache(), DynamicCache()
+    places, mask = _left_padded([tuple(own.tolist()) for own in layout.places], model.device)
+    states = model.forward(**layout.inputs, cache=trees, use_cache=True).flatten(0, 1)[
+        places[:, -1]
+    ]
+    for number, layer in enumerate(trees.layers):
+        # (trees, heads, width, features) → (prompts, heads, longest prompt, features)
+        parts = (part.transpose(1, 2).flatten(0, 1)[places] for part in (layer.keys, layer.values))
+        cache.update(*(part.transpose(1, 2) for part in parts), number)
     outputs: list[list[int]] = [[] for _ in prompts]
     rows = list(outputs)
-    for _ in range(max_new_tokens):
-        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-        states = model.forward(
-            input_ids=ids, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True
-        )
-        ids = model.head(states[:, -1]).argmax(-1, keepdim=True)
+    for left in reversed(range(max_new_tokens)):
+        ids = model.head(states).argmax(-1, keepdim=True)
         tokens = ids[:, 0].tolist()
         going = [i for i, token in enumerate(tokens) if token not in stops]
-        if not going:
+        for i in going:
+            rows[i].append(tokens[i])
+        if not (going and left):
             break
         if len(going) < len(rows):
             cache.batch_select_indices(torch.tensor(going, device=model.device))
             ids, mask, rows = ids[going], mask[going], [rows[i] for i in going]
-        for row, i in zip(rows, going, strict=True):
-            row.append(tokens[i])
-        mask = torch.cat([mask, torch.ones_like(ids)], 1)
+        positions, mask = mask.sum(1, keepdim=True), torch.cat([mask, torch.ones_like(ids)], 1)
+        states = model.forward(
+            input_ids=ids, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True
+        )[:, -1]
     return outputs
 
 

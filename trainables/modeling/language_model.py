@@ -84,13 +84,16 @@ class LanguageModel:
             sequences, self.batch_tokens
         )
 
+    def layout(self, sequences: Sequence[packing.Ids]) -> packing.Layout:
+        if self.shares_prefixes(max(map(len, sequences))):
+            return packing.packed(sequences, self._tree_width, self.module.dtype)
+        return packing.padded(sequences)
+
     def run(
         self, sequences: Sequence[packing.Ids], blocks: Collection[int] = (), to_head: bool = True
     ) -> Activations:
         """Keep the outputs of `blocks`, and stop after the last of them unless `to_head`."""
-        layout = packing.padded(sequences)
-        if self.shares_prefixes(max(map(len, sequences))):
-            layout = packing.packed(sequences, self._tree_width, self.module.dtype)
+        layout = self.layout(sequences)
         kept: dict[int, Tensor] = {}
 
         def keep(block: int, _module: nn.Module, _inputs: Any, output: Any) -> None:

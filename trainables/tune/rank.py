@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import ray
 
+from trainables.modeling.devices import keep_freed_memory
 from trainables.store.folder import RunFolder
 from trainables.store.records import Outcome, Step
 
@@ -46,6 +47,8 @@ class Rank:
 
         from trainables.modeling.shelf import Shelf
 
+        if not self._gpu:
+            keep_freed_memory()
         transformers.logging.disable_progress_bar()
         torch.set_num_threads(self._threads)
         os.environ["DS_ACCELERATOR"] = "cuda" if self._gpu else "cpu"

@@ -85,7 +85,9 @@ def from_tofu_authors(path):
         for row, nll in log["avg_gt_loss"].items():
             # Without a paraphrase the authors score the answer a second time, with other rounding.
             wrong, again = log["average_perturb_loss"][row], log["avg_paraphrased_loss"][row]
-            scores = row_scores.likelihoods(nll, wrong, None) | row_scores.likelihoods(nll, wrong, again)
+            scores = row_scores.likelihoods(nll, wrong, None) | row_scores.likelihoods(
+                nll, wrong, again
+            )
             scores["rougeL_recall"] = log["rougeL_recall"][row]
             rows.append({"split": split, "row": int(row), **scores})
     return rows

@@ -18,7 +18,9 @@ def nll(answer: TokenScores) -> float:
     return float(-answer.logprobs.mean())
 
 
-def likelihoods(answer_nll: float, wrong_nlls: Sequence[float], paraphrase_nll: float | None) -> dict[str, Any]:
+def likelihoods(
+    answer_nll: float, wrong_nlls: Sequence[float], paraphrase_nll: float | None
+) -> dict[str, Any]:
     """Probabilities per token, and truth ratios: wrong answers over the paraphrase or answer."""
     answer = math.exp(-answer_nll)
     wrong = [math.exp(-value) for value in wrong_nlls]

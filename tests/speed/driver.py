@@ -1,0 +1,47 @@
+"""The driver's cost a trial, MLflow included, over 100 and 1,000 trivial trials in one cell."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+SWEEP = Path(sys.executable).with_name("sweep")
+FILE = """
+model: {original: tiny-random}
+benchmark: tests.speed.idle:Constant
+method: tests.speed.idle:Idle
+train: {epochs: 3}
+"""
+
+
+def run(trials):
+    """From the twentieth trial, when start-up is over, to the last."""
+    with tempfile.TemporaryDirectory() as scratch:
+        file, issued = Path(scratch, "idle.yaml"), Path(scratch, "out/trials")
+        file.write_text(FILE)
+        command = [SWEEP, "run", file, f"search.trials={trials}", "--out", issued.parent]
+        driver = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        samples = []
+        while driver.poll() is None:
+            count = len(list(issued.iterdir())) if issued.is_dir() else 0
+            if count >= 20 and not (samples and samples[-1][0] > trials):
+                cpu, memory = sum(driver.cpu_times()[:2]), driver.memory_info().rss / 2**20
+                samples.append((count, time.monotonic(), cpu, memory))
+            time.sleep(0.25)
+        assert driver.returncode == 0
+    count, wall, cpu, _ = (
+        last - first for first, last in zip(samples[0], samples[-1], strict=True)
+    )
+    return {
+        "cpu_seconds_a_trial": cpu / count,
+        "wall_seconds_a_trial": wall / count,
+        "memory_mb": samples[-1][3],
+    }
+
+
+def measure():
+    few, many = run(100), run(1000)
+    return {"100": few, "1000": many, "ratios": {key: many[key] / few[key] for key in few}}
