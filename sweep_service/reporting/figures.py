@@ -6,12 +6,13 @@ import textwrap
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import NullLocator
 
 from sweep_service.reporting.results import CellResult, Group
-from sweep_service.reporting.tables import metric_title, reduced_note
+from sweep_service.reporting.tables import metric_title, rate, reduced_note
 
 _MOST_COLUMNS = 5
+_MOST_TICKS = 10
 
 
 def rate_figure(group: Group) -> bytes:
@@ -83,6 +84,9 @@ def _draw(panel: Axes, result: CellResult, group: Group) -> None:
             panel.axhline(metrics[metric], ls=dashes, color="black", lw=1, label=role.title())
     if trials:
         panel.set_xscale("log")
-        panel.xaxis.set_minor_formatter(NullFormatter())
+        tried = sorted({each.trial.lr for each in trials if each.trial.lr})
+        ticks = tried[:: math.ceil(len(tried) / _MOST_TICKS)]
+        panel.set_xticks(ticks, list(map(rate, ticks)), fontsize=7, rotation=45)
+        panel.xaxis.set_minor_locator(NullLocator())
     panel.set_title(textwrap.fill(result.cell.title, 38), fontsize=10, parse_math=False)
     panel.set_xlabel("learning rate")
