@@ -12,6 +12,9 @@ from sweep_service.scheduling.standings import Finalist, Standings
 from trainables.store.folder import RunFolder
 from trainables.store.records import CellRecord, History, Role
 
+# A harmonic mean with a zero in it comes out near 1e-12, not at 0.
+_TIE = 1e-9
+
 
 @dataclass(frozen=True)
 class Spread:
@@ -46,7 +49,11 @@ class CellResult:
             return [*notes, "not finished, so its winner may change"]
         if not self.winner:
             return [*notes, "no trial completed, so it has no winner"]
-        if edge := self.standings.edge(self.lr):
+        finals = (each for each in self.standings.searches if each.state == "completed")
+        best = self.standings.score(self.winner.search)
+        if sum(abs(self.standings.score(each) - best) < _TIE for each in finals) > 1:
+            notes.append("several trials tie for the best score, so the winning rate is arbitrary")
+        elif edge := self.standings.edge(self.lr):
             notes.append(f"the winning rate is the {edge} tried; a better one may lie beyond it")
         notes += [
             f"seed {run.trial.seed} {run.state} and is left out of the mean"

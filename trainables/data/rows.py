@@ -39,6 +39,8 @@ def checked_rows(located: Iterable[tuple[str, Any]], schema: type[Row], source: 
             column = problem["loc"][0]
             if problem["type"] == "missing":
                 cause = f"the column '{column}' is missing; the row has {', '.join(row)}"
+            elif problem["type"] in ("string_pattern_mismatch", "too_short"):
+                cause = f"column '{column}' has an empty value; fill it or remove the row"
             else:
                 cause = f"column '{column}': {problem['msg']}, not {problem['input']!r:.60}"
             raise BadInput(f"{source}, {place}: {cause}") from None

@@ -40,7 +40,8 @@ class Rank:
         self._listener = listener.detach()
         return Rendezvous(self._host, port)
 
-    def join(self, meeting: Rendezvous | None) -> None:
+    def join(self, meeting: Rendezvous | str | None) -> None:
+        """Meet the other ranks at an address or in a file, if there are any."""
         import torch
         import torch.distributed as dist
         import transformers
@@ -56,7 +57,9 @@ class Rank:
             loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
             os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = loopback
         store: dist.Store = dist.HashStore()
-        if meeting:
+        if isinstance(meeting, str):
+            store = dist.FileStore(meeting, self._size)
+        elif meeting:
             store = dist.TCPStore(
                 meeting.host,
                 meeting.port,

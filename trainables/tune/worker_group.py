@@ -1,12 +1,13 @@
 """The ranks of one trial, as one object."""
 
+import tempfile
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from trainables.tune.rank import Rank
+from trainables.tune.rank import Rank, Rendezvous
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,14 @@ class WorkerGroup:
             )
             for rank in range(shape.workers)
         ]
-        self.call("join", ray.get(self._ranks[0].listen.remote()) if shape.workers > 1 else None)
+        self._scratch = tempfile.TemporaryDirectory()
+        self.call("join", self._meeting() if shape.workers > 1 else None)
+
+    def _meeting(self) -> Rendezvous | str:
+        """On one machine, a file: torch's TCP store asks DNS about even a loopback address."""
+        if ray.util.get_node_ip_address().startswith("127."):
+            return f"{self._scratch.name}/store"
+        return ray.get(self._ranks[0].listen.remote())
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Call every rank, and return the first's result.
@@ -50,3 +58,4 @@ class WorkerGroup:
     def close(self) -> None:
         for rank in self._ranks:
             ray.kill(rank)
+        self._scratch.cleanup()

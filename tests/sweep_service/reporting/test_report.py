@@ -39,6 +39,15 @@ def test_a_diverged_seed_is_left_out_and_said_to_be(finished):
     assert "seed 1 diverged and is left out of the mean" in result.warnings
 
 
+def test_a_tie_is_said_to_be_one(finished):
+    histories = finished.histories()
+    for name, history in own_trials(finished).items():
+        last = history.steps[-1]
+        collapsed = last.model_copy(update={"metrics": last.metrics | {"agg": 3e-12}})
+        histories[name] = replace(history, steps=(collapsed,))
+    assert "the winning rate is arbitrary" in Results(finished, histories).warnings[0]
+
+
 def test_scores_of_different_kinds_never_share_a_table(tmp_path):
     sweep = small_sweep("cells.model.template.system_prompt=[null,Hello]", "train.epochs=1")
     groups = Results(run_inline(sweep, tmp_path)).groups
