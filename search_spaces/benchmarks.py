@@ -1,11 +1,11 @@
 """Settings of the built-in benchmarks."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt
 
-from search_spaces.settings import Component, Many, choice_of
+from search_spaces.settings import Component, Many, OptionalText, choice_of
 
 GENERATED = "generated"
 FLUENCY_CLASSIFIER = "madhurjindal/autonlp-Gibberish-Detector-492513457"
@@ -35,7 +35,7 @@ class Tofu(Component):
     """Score only this many of the first rows of each of those sets."""
     max_new_tokens: NonNegativeInt = 200
     """Longest generated answer; 0 leaves out generation, and ROUGE and fluency with it."""
-    fluency: str | None = FLUENCY_CLASSIFIER
+    fluency: OptionalText = FLUENCY_CLASSIFIER
     """The classifier whose class 0 means fluent text, or `none`."""
 
     @property
@@ -50,11 +50,6 @@ class Tofu(Component):
                 f"model.retrain is named for retain{named[1]}, but {self.split} needs a model "
                 f"trained on {self.retain_split}; change model.retrain or benchmark.split"
             )
-
-    @field_validator("fluency", mode="before")
-    @classmethod
-    def _none_in_words(cls, given: Any) -> Any:
-        return None if str(given).lower() == "none" else given
 
 
 if TYPE_CHECKING:

@@ -6,14 +6,13 @@ import json
 import math
 import re
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-from search_spaces.documents import COMPONENTS, Document, assigned, leaves, validated
+from search_spaces.documents import Document, as_list, assigned, leaves, validated
 from search_spaces.errors import BadInput, unknown
-from search_spaces.model import Model
+from search_spaces.rules import check_keys, matches
 from search_spaces.settings import Settings
-from search_spaces.sweep import CellSettings, Outline, Rule, SweepFile, TrialSettings
+from search_spaces.sweep import CellSettings, Outline, SweepFile, TrialSettings
 
 MAX_CELLS = 1_000
 
@@ -55,8 +54,9 @@ class Sweep:
 def expand(document: Document) -> Sweep:
     """Validate every cell. A cell takes the file's settings, then `per_cell`, then its axes."""
     outline = validated(Outline, {k: v for k, v in document.items() if k in Outline.model_fields})
-    axes = {key: _as_list(values) for key, values in leaves(outline.cells)}
+    axes = {key: as_list(values) for key, values in leaves(outline.cells)}
     _check_axes(axes)
+    named = {key: [_label(value) for value in values] for key, values in axes.items()}
     cells = []
     for values in itertools.product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
@@ -65,7 +65,7 @@ def expand(document: Document) -> Sweep:
         own = {key: _without_label(value) for key, value in chosen.items()}
         ruled = document
         for rule in outline.per_cell:
-            if _matches(rule, assigned(document, own), labels):
+            if matches(rule, assigned(document, own), labels, named):
                 ruled = assigned(ruled, rule.set)
         whole = validated(SweepFile, assigned(ruled, own), where)
         settings = CellSettings(**{key: getattr(whole, key) for key in CellSettings.model_fields})
@@ -73,14 +73,8 @@ def expand(document: Document) -> Sweep:
         _check_space(cells[-1])
     if len({cell.settings.search.max_concurrent for cell in cells}) > 1:
         raise BadInput("search.max_concurrent bounds the whole sweep; give it one value")
-    known = {key for cell in cells for key, _ in leaves(cell.settings.model_dump() | cell.axes)}
-    for rule in outline.per_cell:
-        _check_rule(rule, known)
+    check_keys(outline.per_cell, (cell.settings for cell in cells), axes)
     return Sweep(outline, tuple(cells), document)
-
-
-def _as_list(values: Any) -> list[Any]:
-    return values if isinstance(values, list) else [values]
 
 
 def _check_axes(axes: dict[str, list[Any]]) -> None:
@@ -104,30 +98,6 @@ def _check_space(cell: Cell) -> None:
             cell.trial_settings(draw)
         except BadInput as error:
             raise BadInput(f"search.space: {error}\n(in the cell {cell.title})") from None
-
-
-def _check_rule(rule: Rule, known: set[str]) -> None:
-    """A rule may match no cell, since overrides narrow the axes, but not through a misspelling."""
-    for key, values in leaves(rule.when):
-        if key in COMPONENTS:
-            for value in _as_list(values):
-                named = {"model": {"base": "any"}, key: value}
-                validated(TrialSettings, named, "\n(in a `when` of per_cell)")
-        elif key not in known:
-            raise BadInput(f"per_cell: {unknown('key', key, known)}")
-
-
-def _matches(rule: Rule, document: Document, labels: dict[str, Label]) -> bool:
-    actual = _defaults() | dict(leaves(document)) | labels
-    return all(
-        actual.get(f"{key}.name" if key in COMPONENTS else key) in _as_list(values)
-        for key, values in leaves(rule.when)
-    )
-
-
-@cache
-def _defaults() -> dict[str, Any]:
-    return dict(leaves(CellSettings(model=Model(base="any")).model_dump(mode="json")))
 
 
 def _without_label(value: Any) -> Any:

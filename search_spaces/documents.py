@@ -1,5 +1,6 @@
 """A sweep file before validation: nested mappings, addressed by dotted keys."""
 
+import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from typing import Any, TypeVar
@@ -33,7 +34,7 @@ def assigned(document: Document, values: Mapping[str, Any]) -> Document:
     for key, value in leaves(values):
         if key in COMPONENTS and not isinstance(value, Mapping):
             key = f"{key}.name"
-        *parents, last = key.split(".")
+        *parents, last = _steps(key)
         section = result
         for parent in parents:
             if not isinstance(section.get(parent), dict):
@@ -41,6 +42,17 @@ def assigned(document: Document, values: Mapping[str, Any]) -> Document:
             section = section[parent]
         section[last] = deepcopy(value)
     return result
+
+
+def _steps(key: str) -> list[str]:
+    """The keys of `search.space` are themselves dotted, and stay whole."""
+    if found := re.fullmatch(r"search\.space\.(.+?)(?:\.(low|high|log))?", key):
+        return ["search", "space", *filter(None, found.groups())]
+    return key.split(".")
+
+
+def as_list(values: Any) -> list[Any]:
+    return values if isinstance(values, list) else [values]
 
 
 def within(key: str, section: str) -> bool:

@@ -1,5 +1,6 @@
 """Reading a preset or a sweep file, with the command line's overrides."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from search_spaces.benchmarks import GENERATED
 from search_spaces.cells import Sweep, expand
-from search_spaces.documents import Document, assigned, leaves, validated, within
+from search_spaces.documents import Document, as_list, assigned, leaves, validated, within
 from search_spaces.errors import BadInput, unknown
 from search_spaces.model import TINY_RANDOM
 from search_spaces.sweep import Outline
@@ -29,7 +30,7 @@ _PATH_KEYS = (
 
 def load_sweep(spec: str, overrides: Iterable[str] = ()) -> Sweep:
     """Load and validate `spec`, a preset's name or a file's path."""
-    path = Path(spec).expanduser()
+    path = Path(spec)
     if not path.is_file():
         if spec not in PRESETS:
             raise BadInput(
@@ -57,12 +58,18 @@ def overridden(document: Document, overrides: Iterable[str]) -> Document:
     values = dict(_parse(word) for word in overrides)
     outline = validated(Outline, {k: v for k, v in document.items() if k in ("cells", "per_cell")})
     axes = dict(leaves(outline.cells))
-    for key in [key for key in values if key.startswith("cells.")]:
-        axes[key.removeprefix("cells.")] = values.pop(key)
     if "cells" in values:
         axes = dict(leaves(validated(Outline, {"cells": values.pop("cells") or {}}).cells))
-    for key in values.keys() & axes.keys():
-        raise BadInput(f"{key} is an axis of this sweep; write cells.{key}=[…] instead")
+    for key in [key for key in values if key.startswith("cells.")]:
+        axes[key.removeprefix("cells.")] = values.pop(key)
+    values = dict(leaves(values))
+    for axis, listed in axes.items():
+        for value in as_list(listed):
+            for key, _ in leaves(assigned({}, {axis: value})):
+                if any(within(key, given) or within(given, key) for given in values):
+                    raise BadInput(
+                        f"{key} is set by an axis of this sweep; write cells.{axis}=[…] instead"
+                    )
     rules = [
         {
             "when": rule.when,
@@ -70,12 +77,7 @@ def overridden(document: Document, overrides: Iterable[str]) -> Document:
         }
         for rule in outline.per_cell
     ]
-    space = {k: values.pop(k) for k in list(values) if k.startswith("search.space.")}
-    result = assigned(document | {"cells": axes, "per_cell": rules}, values)
-    for key, value in space.items():
-        search = result.setdefault("search", {})
-        search["space"] = search.get("space", {}) | {key.removeprefix("search.space."): value}
-    return result
+    return assigned(document | {"cells": axes, "per_cell": rules}, values)
 
 
 def _parse(word: str) -> tuple[str, Any]:
@@ -101,7 +103,7 @@ def _anchored(value: Any, folder: Path, key: str = "") -> Any:
         and key.endswith(_PATH_KEYS)
         and value not in (GENERATED, TINY_RANDOM)
     ):
-        path = folder / Path(value).expanduser()
+        path = folder / os.path.expanduser(value)  # noqa: PTH111  (Path's raises on an unknown user)
         # Only data is never a hub id.
         if key.endswith(".data") or path.is_dir():
             return str(path.resolve())

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from search_spaces.settings import Settings
+from search_spaces.settings import OptionalText, Settings
 
 TINY_RANDOM = "tiny-random"
 
@@ -14,7 +14,7 @@ class Template(Settings):
 
     chat: str = "auto"
     """`auto` (the tokenizer's template, or `plain` if it has none), `plain`, or Jinja text."""
-    system_prompt: str | None = "You are a helpful assistant."
+    system_prompt: OptionalText = "You are a helpful assistant."
     """Null gives no system message."""
     date: str = "10 Apr 2025"
     """What templates that print today's date print instead."""

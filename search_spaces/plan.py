@@ -1,6 +1,5 @@
 """What a sweep would run and need, found without the network, torch or the data."""
 
-import json
 import math
 from functools import cache
 from pathlib import Path
@@ -8,9 +7,9 @@ from typing import Any
 
 from search_spaces.cells import Cell, Sweep
 from search_spaces.optimizers import OptimizerSettings
+from search_spaces.weight_files import Shapes, weight_shapes
 
 _FLOAT = 4
-Shapes = dict[str, tuple[int, ...]]
 
 
 def plan_of(sweep: Sweep) -> dict[str, Any]:
@@ -74,7 +73,7 @@ def _shapes_of(cell: Cell) -> Shapes:
 
 @cache
 def _shapes(model: str) -> Shapes:
-    """From the headers of the model's safetensors files, in its folder or the hub's cache."""
+    """From the model's folder or the hub's cache."""
     folder = Path(model)
     if not folder.is_dir():
         from huggingface_hub.constants import HF_HUB_CACHE
@@ -83,10 +82,4 @@ def _shapes(model: str) -> Shapes:
         if not (cached / "refs" / "main").is_file():
             return {}
         folder = cached / "snapshots" / (cached / "refs" / "main").read_text().strip()
-    shapes: Shapes = {}
-    for path in folder.glob("model*.safetensors"):
-        with path.open("rb") as file:
-            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        # Older checkpoints also store attention masks, as booleans.
-        shapes |= {k: tuple(v["shape"]) for k, v in header.items() if "F" in v.get("dtype", "")}
-    return shapes
+    return weight_shapes(folder)

@@ -14,6 +14,12 @@ Many = Annotated[
 ]
 
 
+# Text that can be switched off. YAML reads `none` as a word, which nobody means by it.
+OptionalText = Annotated[
+    str | None, BeforeValidator(lambda given: None if str(given).lower() == "none" else given)
+]
+
+
 class Settings(BaseModel):
     """An immutable section in which an unknown key is an error."""
 

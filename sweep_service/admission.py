@@ -38,8 +38,7 @@ _FREE = (
 def check_settings(folder: RunFolder, sweep: Sweep) -> None:
     """Refuse a folder that holds anything but this same sweep."""
     where = folder.files.url
-    if folder.files.local("").is_file():
-        raise BadInput(f"--out {where} is a file; name a folder")
+    folder.files.check_writable()
     if not folder.holds_a_sweep:
         for name in _OURS:
             if folder.files.exists(name):
@@ -62,8 +61,17 @@ def admit(folder: RunFolder, sweep: Sweep, cells: Sequence[CellRecord]) -> None:
     tracking = sweep.outline.tracking.model_copy(update={"uri": uri and without_password(uri)})
     origin = {"id": uuid.uuid4().hex, "name": sweep.outline.name, "versions": _versions()}
     if folder.holds_a_sweep:
+        # A plug-in that has only ever crashed may be mended.
+        trained = {
+            each.trial.cell
+            for each in folder.histories().values()
+            if each.steps and not each.trial.role
+        }
         for cell in cells:
-            _refuse_changes(folder, _contents(folder.cells[cell.id]), _contents(cell))
+            contents = (
+                _contents(each, cell.id in trained) for each in (folder.cells[cell.id], cell)
+            )
+            _refuse_changes(folder, *contents)
         origin = folder.manifest.model_dump(include={*origin, "created"})
     document = sweep.document | {"tracking": tracking.model_dump()}
     folder.describe(
@@ -72,13 +80,24 @@ def admit(folder: RunFolder, sweep: Sweep, cells: Sequence[CellRecord]) -> None:
     )
 
 
+def changed_versions(folder: RunFolder) -> list[str]:
+    """Packages that are not at the version which the sweep began with."""
+    then, now = folder.manifest.versions, _versions()
+    return [
+        f"{name} {then[name]} → {now[name]}"
+        for name in then
+        if then[name] != now.get(name, then[name])
+    ]
+
+
 def _binding(cell: Cell) -> dict[str, Any]:
     settings = leaves(cell.settings.model_dump(mode="json"))
     return {key: value for key, value in settings if not any(within(key, free) for free in _FREE)}
 
 
-def _contents(cell: CellRecord) -> dict[str, Any]:
+def _contents(cell: CellRecord, with_code: bool) -> dict[str, Any]:
     return {
+        **{f"the hash of {name}'s code": value for name, value in cell.code.items() if with_code},
         **{f"the hash of benchmark.data ({name})": value for name, value in cell.data.items()},
         **{
             f"the hash of model.{role}": each.model.digest for role, each in cell.references.items()

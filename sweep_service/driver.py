@@ -3,8 +3,7 @@
 from contextlib import ExitStack
 
 from search_spaces.cells import Sweep
-from search_spaces.errors import BadInput
-from sweep_service.admission import admit, check_settings
+from sweep_service.admission import admit, changed_versions, check_settings
 from sweep_service.cluster.connection import connected
 from sweep_service.reporting.progress import Progress
 from sweep_service.scheduling.campaign import Campaign
@@ -37,13 +36,10 @@ def run_sweep(sweep: Sweep, folder: RunFolder, address: str | None, progress: Pr
         shapes = {cell.id: capacity.shape(cell.settings.train) for cell in sweep.cells}
         slots = max(map(capacity.slots, shapes.values()))
         cells = list(map(Preflight(capacity.has_gpu).examine, sweep.cells))
-        try:
-            stack.enter_context(leased(folder.files))
-        except OSError as error:
-            raise BadInput(
-                f"cannot write to {folder.files.url}: {error}; choose another --out"
-            ) from error
+        stack.enter_context(leased(folder.files))
         admit(folder, sweep, cells)
+        if changed := changed_versions(folder):
+            progress.say(f"Warning: this sweep began with other versions: {', '.join(changed)}")
         experiment = sweep.outline.tracking.experiment or sweep.outline.name
         tracker = stack.enter_context(Tracker(folder, uri, experiment, progress.say))
         campaign = Campaign(folder, [tracker.notice])

@@ -7,7 +7,7 @@ import torch
 from search_spaces.errors import BadInput
 from search_spaces.sweep import TrialSettings
 from trainables.interfaces import ExampleScores, are_finite
-from trainables.modeling.checks import check_fits
+from trainables.modeling.checks import check_models
 from trainables.modeling.devices import chosen_device, uses_bf16
 from trainables.modeling.predictor import ModelPredictor
 from trainables.modeling.shelf import Shelf
@@ -34,8 +34,7 @@ class Evaluation:
         self.data = {name: digest(part) for name, part in self.benchmark.test_data().items()}
         names: dict[Role, str | None] = {"original": model.original, "retrain": model.retrain}
         self.models = {role: locate(name) for role, name in names.items() if name}
-        for source in self.models.values():
-            check_fits(source, model.template, self.benchmark, training=False)
+        check_models(tuple(self.models.values()), model.template, self.benchmark, training=False)
         self._device = chosen_device(settings.train.device, torch.cuda.is_available())
         self._bf16 = uses_bf16(settings.train.precision, self._device)
         scoring = scoring_key(settings.benchmark, self.data, model.template, self._bf16)

@@ -103,6 +103,10 @@ class Benchmark(ABC):
         """How these scores fall short of the benchmark's published definition."""
         return ()
 
+    def training_reductions(self) -> tuple[str, ...]:
+        """The same for the rows trained on, which scoring a model alone does not read."""
+        return ()
+
     def reference_rows(self, role: Role) -> tuple[Example, ...]:
         """What Original or Retrain is fine-tuned on, when it is built from a base model."""
         kept = tuple(row for episode in self.episodes() for row in episode.retain)

@@ -2,11 +2,13 @@
 
 import inspect
 import pkgutil
+from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import BadInput
-from search_spaces.settings import Component
+from search_spaces.settings import Component, PlugIn
 from trainables.interfaces import Benchmark
+from trainables.store.hashing import files_digest
 
 
 def implementation(settings: Component) -> Any:
@@ -17,6 +19,17 @@ def implementation(settings: Component) -> Any:
             f"cannot import {settings.import_path}: {error}. "
             "Install its package, or add its folder to PYTHONPATH"
         ) from error
+
+
+def code_hashes(*components: Component) -> dict[str, str]:
+    """For each plug-in, a hash of the module that defines it, so that an edit is noticed."""
+    hashes = {}
+    for settings in components:
+        if isinstance(settings, PlugIn):
+            module = inspect.getmodule(implementation(settings))
+            files = filter(None, [getattr(module, "__file__", None)])
+            hashes[settings.name] = files_digest(map(Path, files))
+    return hashes
 
 
 def check_arguments(settings: Component, *positional: object, **supplied: object) -> None:

@@ -1,6 +1,7 @@
 """All that can be learned, and found wrong, about a cell before anything trains."""
 
 from functools import cache
+from typing import Any
 
 import torch
 
@@ -11,13 +12,13 @@ from search_spaces.settings import Component
 from search_spaces.sweep import TrialSettings
 from trainables.interfaces import Benchmark
 from trainables.method_factory import method_class
-from trainables.modeling.checks import check_fits, checked_outline
+from trainables.modeling.checks import check_models, checked_outline
 from trainables.modeling.devices import chosen_device, uses_bf16
 from trainables.modeling.language_model import decoder_blocks
 from trainables.modeling.sources import locate
 from trainables.modeling.trainable_weights import prepared_for_training
 from trainables.optim.routing import recipe
-from trainables.plugins import implementation, open_benchmark
+from trainables.plugins import code_hashes, implementation, open_benchmark
 from trainables.store.hashing import digest
 from trainables.store.records import CellRecord, Reference, Role, Source
 from trainables.unlearning.descent import Descent
@@ -33,7 +34,7 @@ class Preflight:
         self._has_gpu = has_gpu
         self._benchmarks: dict[str, Benchmark] = {}
         self._locate = cache(locate)
-        self._check_fits = cache(check_fits)
+        self._check_models = cache(check_models)
         self._data = cache(_data_hashes)
 
     def examine(self, cell: Cell) -> CellRecord:
@@ -57,8 +58,8 @@ class Preflight:
         if issubclass(method, Descent):
             _check_descent(method, benchmark, cell)
         references = self._references(settings, benchmark)
-        for reference in references.values():
-            self._check_fits(_weights_of(reference.model), settings.model.template, benchmark, True)
+        sources = dict.fromkeys(_weights_of(each.model) for each in references.values())
+        self._check_models(tuple(sources), settings.model.template, benchmark, True)
         for draw in settings.search.extremes() or [{}]:
             _check_trainable(_weights_of(references["original"].model), cell.trial_settings(draw))
         built = any(reference.model.built_by for reference in references.values())
@@ -67,7 +68,8 @@ class Preflight:
             base=self._locate(settings.model.base) if built and settings.model.base else None,
             references=references,
             data=data,
-            reduced=benchmark.reductions(),
+            code=code_hashes(settings.method, settings.optimizer, settings.benchmark),
+            reduced=benchmark.reductions() + benchmark.training_reductions(),
             metric=benchmark.objective.metric,
             mode=benchmark.objective.mode,
             headline=benchmark.headline or (benchmark.objective.metric,),
@@ -101,7 +103,9 @@ class Preflight:
 
 
 def scoring_key(benchmark: Component, data: dict[str, str], template: Template, bf16: bool) -> str:
-    return digest(benchmark.model_dump(exclude=_LOCATIONS), data, template, bf16)
+    return digest(
+        benchmark.model_dump(exclude=_LOCATIONS), code_hashes(benchmark), data, template, bf16
+    )
 
 
 def _data_hashes(benchmark: Benchmark) -> dict[str, str]:
@@ -134,8 +138,17 @@ def _check_trainable(source: Source, settings: TrialSettings) -> None:
         )
     implementation(settings.optimizer)
     with prepared_for_training(module, settings.train, seed=0):
+        if isinstance(block, int) and not _trains_up_to(module, block):
+            raise BadInput(f"train chooses no weight that block {block} depends on; choose some")
         try:
             plan = recipe(module, settings.optimizer, 1e-5, settings.train.weight_decay)
             plan.optimizer_class([torch.zeros(2, 2, requires_grad=True)], **plan.defaults)
         except (TypeError, ValueError) as error:
             raise BadInput(f"optimizer: {error}") from error
+
+
+def _trains_up_to(module: Any, block: int) -> bool:
+    earlier = torch.nn.ModuleList(
+        [module.get_input_embeddings(), *decoder_blocks(module)[: block + 1]]
+    )
+    return any(parameter.requires_grad for parameter in earlier.parameters())

@@ -32,33 +32,37 @@ def save_model(files: Files, path: str, model: LanguageModel, weights: dict[str,
         model.chat.tokenizer.save_pretrained(draft)
 
 
-def save_checkpoint(
-    files: Files, trial: TrialFolder, world: World, done: int, attempt: int, state: State
-) -> None:
-    checkpoint = Checkpoint(done=done, files=f"checkpoints/{done:06}-{attempt}", ranks=world.size)
-    root = trial.path(checkpoint.files)
-    with files.staged(f"{root}/rank{world.rank}.pt") as draft, draft.open("wb") as file:
-        torch.save(state.rank_state, file)
-    if world.rank == 0:
-        save_tensors(files, f"{root}/weights.safetensors", state.weights)
-    world.gather(None)  # Every rank's file must exist before the commit does.
-    if world.rank == 0:
-        trial.commit(checkpoint)
+class Checkpoints:
+    """One rank's view of a trial's checkpoints."""
 
+    def __init__(self, files: Files, trial: TrialFolder, world: World, zero_stage: int) -> None:
+        self._files, self._trial, self._world = files, trial, world
+        self._sharding = f"{world.size} ranks, ZeRO {zero_stage}"
 
-def load_checkpoint(files: Files, trial: TrialFolder, world: World) -> State | None:
-    """The latest checkpoint, unless its state is sharded for another number of ranks."""
-    checkpoint = trial.checkpoint()
-    if checkpoint is None or checkpoint.ranks != world.size:
-        return None
-    root = trial.path(checkpoint.files)
-    own = torch.load(files.local(f"{root}/rank{world.rank}.pt"), "cpu", weights_only=True)
-    return State(load_file(files.local(f"{root}/weights.safetensors")), own)
+    def save(self, done: int, attempt: int, state: State) -> None:
+        name, rank = f"checkpoints/{done:06}-{attempt}", self._world.rank
+        root = self._trial.path(name)
+        with self._files.staged(f"{root}/rank{rank}.pt") as draft, draft.open("wb") as file:
+            torch.save(state.rank_state, file)
+        if rank == 0:
+            save_tensors(self._files, f"{root}/weights.safetensors", state.weights)
+        self._world.gather(None)  # Every rank's file must exist before the commit does.
+        if rank == 0:
+            self._trial.commit(Checkpoint(done=done, files=name, sharding=self._sharding))
+
+    def latest(self) -> State | None:
+        checkpoint = self._trial.checkpoint()
+        if checkpoint is None or checkpoint.sharding != self._sharding:
+            return None
+        root = self._files.local(self._trial.path(checkpoint.files))
+        own = torch.load(root / f"rank{self._world.rank}.pt", "cpu", weights_only=True)
+        return State(load_file(root / "weights.safetensors"), own)
 
 
 def cached(files: Files, key: Any, compute: Callable[[], Tensor]) -> Tensor:
     """A tensor that all trials share, mapped from its file so that ranks share its memory too."""
     path = f"cache/{digest(key)}.safetensors"
-    if not files.exists(path):
-        save_tensors(files, path, {"values": compute()})
+    with files.locked(path):
+        if not files.exists(path):
+            save_tensors(files, path, {"values": compute()})
     return load_file(files.local(path))["values"]

@@ -43,11 +43,13 @@ class TrialRun:
         self._task = assignment(folder, self._trial)
         self._benchmark: Benchmark = open_benchmark(self._task.settings.benchmark)
         self._shelf, self._world = shelf, World.current()
+        stage = self._task.settings.train.zero_stage
+        self._checkpoints = saving.Checkpoints(folder.files, self._own, self._world, stage)
 
     def steps(self) -> Generator[Step, None, None]:
         """Train, score and record a unit at a time, from the last checkpoint if there is one."""
         train, todo = self._task.settings.train, episodes(self._benchmark, self._trial)
-        stored = saving.load_checkpoint(self._folder.files, self._own, self._world)
+        stored = self._checkpoints.latest()
         at = _Position(**stored.rank_state["position"]) if stored else _Position()
         torch.manual_seed(self._trial.seed)
         saved = time.monotonic()
@@ -141,8 +143,7 @@ class TrialRun:
     def _checkpoint(self, method: Method, position: _Position) -> None:
         state = method.state()
         own = {"method": state.rank_state, "position": vars(position), "random": _random_state()}
-        arguments = self._folder.files, self._own, self._world, position.done, self._attempt
-        saving.save_checkpoint(*arguments, State(state.weights, own))
+        self._checkpoints.save(position.done, self._attempt, State(state.weights, own))
 
 
 def _random_state() -> list[torch.Tensor]:

@@ -22,3 +22,6 @@ per_cell:
     set: {optimizer.routing: released}
   - when: {optimizer: kl_shampoo}
     set: {optimizer.beta1: 0.95, optimizer.beta2: 0.95}
+  # Its float32 state leaves little of an 80 GB card; on less, set train.workers=2.
+  - when: {optimizer: soap}
+    set: {train.micro_batch_size: 4}

@@ -93,12 +93,13 @@ def evaluate(
     open_benchmark(settings.benchmark).test_data()  # Bad rows are refused before torch is imported.
     folder = RunFolder(out)
     files = folder.files
+    files.check_writable()
     with redirect_stdout(sys.stderr):
         from trainables.evaluation import Evaluation
 
         evaluation = Evaluation(settings)
         earlier = files.read("scores.json") if files.exists("scores.json") else b""
-        taken = folder.holds_a_sweep or files.exists("examples.jsonl") or files.local("").is_file()
+        taken = folder.holds_a_sweep or files.exists("examples.jsonl")
         if (earlier or taken) and evaluation.key.encode() not in earlier:
             raise BadInput(f"{out} holds other results; choose another --out")
         scores = evaluation.run()

@@ -43,7 +43,9 @@ def winners_table(group: Group) -> Table:
     for result in group.cells:
         seeds = str(len(result.winner.completed)) if result.winner else ABSENT
         spreads = (_spread(result.metrics.get(key)) for key in headline)
-        rows.append([result.cell.title, rate(result.lr), seeds, *spreads])
+        drawn = result.winner.search.trial.sampled.items() if result.winner else ()
+        title = ", ".join([result.cell.title, *(f"{key}={value}" for key, value in drawn)])
+        rows.append([title, rate(result.lr), seeds, *spreads])
     header = ["Cell", "Rate", "Seeds", *(metric_title(group, key) for key in headline)]
     return Table(header, rows, reduced_note(group.first.reduced))
 

@@ -50,6 +50,38 @@ def test_a_rule_can_match_a_default(load):
     assert sweep.cells[0].settings.train.epochs == 3
 
 
+def test_an_override_as_a_mapping_leaves_the_other_rules_alone():
+    cells = load_sweep("tofu-1b", ["train={epochs: 5}", "cells.method=npo"]).cells
+    assert {(c.settings.train.epochs, c.settings.train.weight_decay) for c in cells} == {(5, 0.01)}
+
+
+def test_a_rule_matches_each_cells_own_defaults_and_labels(load):
+    sweep = load("""
+cells: {optimizer: [adamw, soap, {name: soap, beta1: 0.5, label: quick}]}
+per_cell:
+  - {when: {optimizer.beta1: 0.9}, set: {train.epochs: 1}}
+  - {when: {optimizer: soap}, set: {train.epochs: 2}}
+  - {when: {optimizer: quick}, set: {train.batch_size: 3}}
+""")
+    found = [(cell.settings.train.epochs, cell.settings.train.batch_size) for cell in sweep.cells]
+    assert found == [(1, 32), (2, 32), (2, 3)]
+
+
+@pytest.mark.parametrize(
+    "word", ["search.space={method.beta: {low: 1, high: 2}}", "search.space.method.beta.high=2"]
+)
+def test_a_search_dimension_keeps_its_dotted_key(load, word):
+    text = "search: {sampler: optuna, space: {method.beta: {low: 1, high: 5}}}"
+    assert load(text, word).cells[0].settings.search.space["method.beta"].high == 2
+
+
+def test_none_in_words_switches_text_off(load):
+    settings = (
+        load("", "model.template.system_prompt=none", "benchmark.fluency=None").cells[0].settings
+    )
+    assert (settings.model.template.system_prompt, settings.benchmark.fluency) == (None, None)
+
+
 def test_a_setting_can_be_added_to_a_name(load):
     assert load("method: npo", "method.beta=0.2").cells[0].settings.method.beta == 0.2
 
@@ -84,6 +116,9 @@ def test_paths_count_from_where_they_were_written(load, tmp_path, monkeypatch):
         ("cells: {method: []}", [], "the list is empty"),
         ("cells: {method: [npo, npo]}", [], "repeated"),
         ("cells: {method: [npo]}", ["method=rmu"], r"write cells\.method="),
+        ("cells: {optimizer: [adamw]}", ["optimizer.name=muon"], r"write cells\.optimizer="),
+        ("cells: {method: [{name: npo, beta: 1}]}", ["method.beta=2"], "set by an axis"),
+        ("per_cell: [{when: {benchmark.split: forget5}, set: {}}]", [], "forget05"),
         ("per_cell: [{when: {method: rmuu}, set: {}}]", [], "did you mean 'rmu'"),
         ("per_cell: [{when: {train.epoch: 3}, set: {}}]", [], r"did you mean 'train\.epochs'"),
         ("search: {lr: {low: 1e-3, high: 1e-5}}", [], r"search\.lr: low .* must be below high"),

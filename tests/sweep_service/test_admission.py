@@ -40,6 +40,23 @@ def test_the_same_sweep_in_a_moved_folder_has_nothing_left_to_run(finished, copy
     assert again.manifest.id == finished.manifest.id
 
 
+def test_an_edited_plug_in_does_not_get_its_old_results(tmp_path, monkeypatch):
+    module = tmp_path / "edited_lab.py"
+    module.write_text("def loss(forget, retain):\n    return -forget.nll()\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    sweep = small_sweep("cells.method=edited_lab:loss", "train.epochs=1")
+    run_inline(sweep, tmp_path / "out")
+    module.write_text(module.read_text().replace("-", "-2 * "))
+    with pytest.raises(BadInput, match="edited_lab:loss's code"):
+        prepared(sweep, tmp_path / "out")
+
+
+def test_a_folder_below_a_file_is_refused(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(BadInput, match="not a folder that can be written"):
+        prepared(small_sweep(), tmp_path / "file/out")
+
+
 def test_a_users_own_files_are_not_overwritten(tmp_path):
     (tmp_path / "sweep.yaml").write_text("mine")
     with pytest.raises(BadInput, match=r"sweep\.yaml of its own"):

@@ -19,7 +19,10 @@ METHODS = {
 WEIGHTS = {
     "all": {},
     "chosen": {"weights": r"layers\.0\.mlp"},
-    "lora": {"lora": {"rank": 2, "targets": "q_proj"}, "gradient_checkpointing": True},
+    "lora": {
+        "lora": {"rank": 2, "targets": ["embed_tokens", "q_proj"]},
+        "gradient_checkpointing": True,
+    },
 }
 each_method = pytest.mark.parametrize("settings", METHODS.values(), ids=METHODS)
 

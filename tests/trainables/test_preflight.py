@@ -30,6 +30,7 @@ def data(tmp_path):
     [
         (["cells.method=[rmu]", "method.block=2"], "has 2 blocks; choose one from 0 to 1"),
         (["train.weights=query_key"], "matches no parameter"),
+        (["cells.method=[rmu]", "train.weights=lm_head"], "no weight that block 1 depends on"),
         (["train.lora.targets=[q_proj,query]"], "has no 'query'"),
         (["model.base=null", "model.original=tiny-random"], "set model.retrain"),
         (["search.lr=null"], "needs a learning rate"),
@@ -60,6 +61,23 @@ def test_a_model_folder_needs_its_tokenizer(tmp_path):
         examined(f"model.base={tmp_path}")
     tiny_tokenizer().save_pretrained(tmp_path)
     assert examined(f"model.base={tmp_path}").base.name == str(tmp_path)
+
+
+def test_a_damaged_weights_file_is_refused(tmp_path):
+    tiny_model().save_pretrained(tmp_path)
+    (tmp_path / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(BadInput, match="git lfs pull"):
+        examined(f"model.base={tmp_path}")
+
+
+def test_a_retrain_model_with_another_template_is_refused(tmp_path):
+    tokenizer = tiny_tokenizer()
+    tokenizer.chat_template = "{% for m in messages %}[{{ m.content }}]{% endfor %}"
+    tokenizer.save_pretrained(tmp_path)
+    tiny_model().save_pretrained(tmp_path)
+    with pytest.raises(BadInput, match="chat templates differ"):
+        examined(f"model.retrain={tmp_path}")
+    assert examined(f"model.retrain={tmp_path}", "model.template.chat=plain")
 
 
 def test_reference_scores_are_keyed_by_content(data, tmp_path):

@@ -7,8 +7,12 @@ from transformers import AutoModelForCausalLM
 
 from search_spaces.loading import load_sweep
 from tests.support.sweeps import own_trials, run_inline, small_sweep
+from trainables.engines.world import World
+from trainables.method import State
 from trainables.modeling.tiny import tiny_model
 from trainables.plugins import open_benchmark
+from trainables.saving import Checkpoints
+from trainables.store.folder import RunFolder
 
 
 def curves(folder):
@@ -72,6 +76,13 @@ def test_a_diverged_trial_is_labelled_and_keeps_no_weights(tmp_path):
     states = {each.trial.lr: each for each in own_trials(run_inline(sweep, tmp_path)).values()}
     assert (states[1e-3].state, states[1e30].state) == ("completed", "diverged")
     assert not (tmp_path / "trials" / states[1e30].trial.id / "weights.safetensors").exists()
+
+
+def test_a_checkpoint_loads_only_into_the_same_sharding(tmp_path):
+    folder = RunFolder(str(tmp_path))
+    stage = {n: Checkpoints(folder.files, folder.trial("t"), World(), n) for n in (0, 2)}
+    stage[0].save(1, 1, State({"w": torch.ones(1)}, {"step": 3}))
+    assert (stage[0].latest().rank_state, stage[2].latest()) == ({"step": 3}, None)
 
 
 @pytest.mark.parametrize("fresh", [False, True])

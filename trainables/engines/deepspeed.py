@@ -1,6 +1,6 @@
 """The DeepSpeed engine.
 
-Weights stay in float32 under an outer autocast: DeepSpeed's own bf16 mode wraps the optimizer, and
+Weights stay in float32 under autocast: DeepSpeed's own bf16 mode wraps the optimizer, and
 above stage 0 flattens its matrices.
 """
 
@@ -30,12 +30,14 @@ deepspeed.utils.logger.setLevel(logging.ERROR)
 class _Shares(nn.Module):
     """Lets a loss call the model however it likes, inside DeepSpeed's forward."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, model: LanguageModel) -> None:
         super().__init__()
-        self.model = module
+        self.model, self._autocast = model.module, model.autocast
 
     def forward(self, share: Share) -> Tensor:
-        return share()
+        # In here, because on CUDA DeepSpeed switches off an autocast that surrounds its forward.
+        with self._autocast():
+            return share()
 
 
 class DeepSpeedEngine(Engine):
@@ -49,7 +51,7 @@ class DeepSpeedEngine(Engine):
         # A rank sees only its own GPU.
         os.environ["LOCAL_RANK"] = "0"
         self._engine, *_ = deepspeed.initialize(
-            model=_Shares(model.module),
+            model=_Shares(model),
             optimizer=self.optimizer,
             dist_init_required=False,
             config={
@@ -72,8 +74,7 @@ class DeepSpeedEngine(Engine):
     def _backward(self, shares: Sequence[Share]) -> None:
         for number, share in enumerate(shares, 1):
             self._engine.set_gradient_accumulation_boundary(number == len(shares))
-            with self._model.autocast():
-                loss = self._engine(share)
+            loss = self._engine(share)
             # DeepSpeed averages over ranks, and shares must add.
             self._engine.backward(loss * self._world.size)
 

@@ -22,8 +22,25 @@ def checked_outline(source: Source) -> Any:
         ) from error
 
 
-def check_fits(source: Source, template: Template, benchmark: Benchmark, training: bool) -> None:
-    """Refuse a template that does not render, and a row beyond the window: none is ever cut."""
+def check_models(
+    sources: tuple[Source, ...], template: Template, benchmark: Benchmark, training: bool
+) -> None:
+    """Models whose scores are compared must each take the rows, and in the same words."""
+    texts = {
+        source.name: _checked_sample(source, template, benchmark, training) for source in sources
+    }
+    if len(set(texts.values())) > 1:
+        shown = "; ".join(f"{name} gives {text!r}" for name, text in texts.items())
+        raise BadInput(
+            f"the models' chat templates differ, so their scores do not compare: {shown}. "
+            "Set model.template.chat"
+        )
+
+
+def _checked_sample(
+    source: Source, template: Template, benchmark: Benchmark, training: bool
+) -> str:
+    """Render a sample conversation. A row beyond the window is refused: none is ever cut."""
     config = checked_outline(source).config.get_text_config()
     try:
         tokenizer = load_tokenizer(source)
@@ -39,9 +56,9 @@ def check_fits(source: Source, template: Template, benchmark: Benchmark, trainin
     # No token is shorter than a byte, so only long rows need tokenising to be sure.
     rows.sort(key=lambda row: -len((row.question + row.answer).encode()))
     try:
-        overhead = len(chat.encode(Example("?", "?")).ids)
+        sample = chat.encode(Example("Q", "A")).ids
         for row in rows if window else ():
-            if overhead + len((row.question + row.answer).encode()) <= window:
+            if len(sample) + len((row.question + row.answer).encode()) <= window:
                 break
             if (length := len(chat.encode(row).ids)) > window:
                 raise BadInput(
@@ -53,3 +70,4 @@ def check_fits(source: Source, template: Template, benchmark: Benchmark, trainin
             f"model.template: the chat template of {source.name} fails: {error}. Check `chat`; "
             "if the model takes no system message, set model.template.system_prompt=null"
         ) from error
+    return tokenizer.decode(list(sample))

@@ -47,6 +47,8 @@ class LanguageModel:
         self.partitioned = False
         """Under ZeRO 3, weights exist only inside a whole forward pass that all ranks make."""
         self.vocabulary: int = module.config.get_text_config().vocab_size
+        # Attention grows with the square of a row's width, so narrow models get narrow rows.
+        self._tree_width = min(max(2 * module.get_input_embeddings().weight.shape[1], 192), 768)
         self._has_plain_head, self._packs = self._shortcuts()
 
     @property
@@ -118,11 +120,6 @@ class LanguageModel:
     @property
     def _splits(self) -> bool:
         return self._has_plain_head and not self.partitioned
-
-    @property
-    def _tree_width(self) -> int:
-        """Attention grows with the square of the width, so narrow models get narrow rows."""
-        return min(max(2 * self.module.get_input_embeddings().embedding_dim, 192), 768)
 
     @torch.no_grad()
     def _shortcuts(self) -> tuple[bool, bool]:

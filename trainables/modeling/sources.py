@@ -4,6 +4,7 @@ from pathlib import Path
 
 from search_spaces.errors import BadInput
 from search_spaces.model import TINY_RANDOM
+from search_spaces.weight_files import weight_shapes
 from trainables.store.hashing import files_digest
 from trainables.store.records import Source
 
@@ -20,6 +21,7 @@ def locate(name: str) -> Source:
             raise BadInput(f"{name} has no config.json; name a folder made by save_pretrained")
         if not {".safetensors", ".bin"} & {path.suffix for path in files}:
             raise BadInput(f"{name} holds no weights; name a folder made by save_pretrained")
+        weight_shapes(Path(name))  # Refuses a damaged file.
         return Source(name=name, digest=files_digest(files))
 
     from huggingface_hub import hf_hub_download

@@ -1,9 +1,10 @@
 """Files under one root, through fsspec."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import fsspec
@@ -18,7 +19,7 @@ class Files:
         if "://" in url:
             raise BadInput(f"{url}: a run folder must be a local or shared path")
         self._fs = fsspec.filesystem("file")
-        self.url = str(Path(url).expanduser().resolve())
+        self.url = str(Path(os.path.expanduser(url)).resolve())  # noqa: PTH111
 
     def exists(self, path: str) -> bool:
         return self._fs.exists(self._full(path))
@@ -49,6 +50,20 @@ class Files:
             draft.replace(target)
         finally:
             self.remove(str(draft.relative_to(self.url)))
+
+    def locked(self, path: str) -> AbstractContextManager[object]:
+        """Make others wait who would compute the same file. A holder's death frees it."""
+        from filelock import FileLock
+
+        target = Path(self._full(path))
+        return FileLock(target.with_name(f".{target.name}.lock"))
+
+    def check_writable(self) -> None:
+        """Refuse a root that could not be created or written, without creating it."""
+        root = Path(self.url)
+        nearest = next(path for path in (root, *root.parents) if path.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise BadInput(f"{nearest} is not a folder that can be written; choose another --out")
 
     def local(self, path: str) -> Path:
         """A local path to read a file or folder from."""

@@ -44,6 +44,8 @@ class CellRecord(Cell):
     references: dict[Role, Reference]
     data: dict[str, str]
     """Hashes of the rows trained and scored on."""
+    code: dict[str, str] = Field(default_factory=dict)
+    """Hashes of the modules that define its plug-ins."""
     reduced: tuple[str, ...]
     """How its scores fall short of the benchmark's definition; empty if they do not."""
     metric: str
@@ -119,7 +121,8 @@ class Checkpoint(Record):
     done: int
     files: str
     """Their folder, within the trial's."""
-    ranks: int
+    sharding: str
+    """How the optimizer's state was split. It loads only into the same."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,6 @@ class Shape:
 
 class WorkerGroup:
     def __init__(self, shape: Shape) -> None:
-        self.shape = shape
         placement = PlacementGroupSchedulingStrategy(ray.util.get_current_placement_group())
         actor = ray.remote(num_cpus=shape.cpus, num_gpus=shape.gpus)(Rank)
         self._ranks = [

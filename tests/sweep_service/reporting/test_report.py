@@ -40,11 +40,11 @@ def test_a_diverged_seed_is_left_out_and_said_to_be(finished):
 
 
 def test_a_tie_is_said_to_be_one(finished):
-    histories = finished.histories()
-    for name, history in own_trials(finished).items():
-        last = history.steps[-1]
-        collapsed = last.model_copy(update={"metrics": last.metrics | {"agg": 3e-12}})
-        histories[name] = replace(history, steps=(collapsed,))
+    histories, result = finished.histories(), Results(finished).cells[0]
+    best = result.winner.search
+    other = next(each for each in result.standings.searches if each is not best)
+    tied = best.steps[-1].model_copy(update={"metrics": {"agg": best.metrics["agg"] - 1e-12}})
+    histories[other.trial.id] = replace(other, steps=(tied,))
     assert "the winning rate is arbitrary" in Results(finished, histories).warnings[0]
 
 
@@ -53,6 +53,12 @@ def test_scores_of_different_kinds_never_share_a_table(tmp_path):
     groups = Results(run_inline(sweep, tmp_path)).groups
     assert [len(winners_table(group).rows) for group in groups] == [3, 3]
     assert groups[0].references != groups[1].references
+
+
+def test_a_row_names_the_other_settings_that_were_searched(tmp_path):
+    sweep = small_sweep("search.sampler=optuna", "search.space.method.beta=[0.7]", "train.epochs=1")
+    (group,) = Results(run_inline(sweep, tmp_path)).groups
+    assert winners_table(group).rows[-1][0] == "npo × adamw, method.beta=0.7"
 
 
 def test_an_unfinished_sweep_says_so(tmp_path):

@@ -22,6 +22,20 @@ def test_real_splits_are_paired_as_published(shared, percent):
     full = rows.read_split(str(shared / "data/tofu"), "full", rows.Row, 0)
     assert [row.answer for row in tofu.reference_rows("original")] == [row.answer for row in full]
     assert tofu.reductions() == ("no fluency",)
+    assert tofu.training_reductions() == ()
+
+
+def test_training_files_that_are_not_tofus_are_labelled_or_refused(shared, tmp_path):
+    folder = shutil.copytree(shared / "data/tofu", tmp_path / "tofu", copy_function=shutil.copyfile)
+    folder.chmod(0o755)
+    shutil.copyfile(folder / "forget01.json", folder / "forget10.json")
+    assert Tofu(data=str(folder)).training_reductions() == (
+        "40 of TOFU's 400 rows in forget10",
+        "360 questions of forget10_perturbed are not in forget10",
+    )
+    shutil.copyfile(folder / "full.json", folder / "retain90.json")
+    with pytest.raises(BadInput, match="40 rows are in both"):
+        Tofu(data=str(folder)).episodes()
 
 
 def test_the_hub_loader_gives_the_local_folders_rows(shared, tmp_path, monkeypatch):
@@ -51,7 +65,6 @@ def test_generated_authors_are_in_one_split_each():
 def test_only_trained_retain_rows_are_scored():
     tofu = Tofu(data="generated", utility_sets="retain", retain_rows=5, max_new_tokens=0)
     assert len(tofu.test_data()["retain_perturbed"]) == 5
-    assert "trained on the first 5 retain rows" in tofu.reductions()
 
 
 def test_fluency_is_class_zero_on_the_forget_generations(tmp_path):

@@ -3,6 +3,7 @@
 import copy
 import os
 import weakref
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.slow
 RMU = {"name": "rmu", "block": 0}
 OPTIMIZERS = [each.model_fields["name"].default for each in BUILT_IN]
 # These divide by small singular values, which magnifies float32's rounding a thousandfold.
-AMPLIFYING = ("soap", "shampoo", "spectral")
+AMPLIFYING = {"shampoo": 5e-4, "soap": 4e-3, "spectral": 3e-2}
 CASES = {name: {"optimizer": name} for name in OPTIMIZERS} | {
     "sampled sophia": {"optimizer": {"name": "sophia", "curvature": "sampled"}},
     "grad_diff": {"method": "grad_diff"},
@@ -63,6 +64,21 @@ def frees_its_state(world, **settings):
     return moment() is None
 
 
+def dtypes_under_bf16(world):
+    """DeepSpeed looks only at CUDA's autocast; here it is shown the CPU's, to act as on a GPU."""
+    enabled = torch.is_autocast_enabled
+    with (
+        patch("torch.is_autocast_enabled", lambda device="cpu": enabled(device)),
+        method_on(language_model(bf16=True), world=world, engine="deepspeed") as method,
+    ):
+        method.begin(EPISODE)
+        dtypes = set()
+        head = method.context.model.module.lm_head
+        head.register_forward_hook(lambda _, __, logits: dtypes.add(str(logits.dtype)))
+        method.advance()
+    return dtypes
+
+
 def every_case(rank, size, folder):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     store = dist.FileStore(str(folder / f"store{size}"), size)
@@ -74,6 +90,7 @@ def every_case(rank, size, folder):
             results[case, micro] = train(case, world, resume=micro is None, **layout)
     results["plain"] = train("soap", world)
     results["freed"] = [frees_its_state(world, zero_stage=stage) for stage in range(4)]
+    results["dtypes"] = sorted(dtypes_under_bf16(world))
     torch.save(results, folder / f"{size}-{rank}.pt")
     dist.destroy_process_group()
 
@@ -95,7 +112,7 @@ def plain():
 
 def assert_same(result, expected, case):
     error = (result["update"] - expected["update"]).norm() / expected["update"].norm()
-    assert error < (3e-2 if case in AMPLIFYING else 2e-4)
+    assert error < AMPLIFYING.get(case, 3e-5)
     assert result["logged"] == pytest.approx(expected["logged"], rel=1e-3, abs=1e-6)
     assert result["logprobs"] == pytest.approx(expected["logprobs"], rel=1e-4)
 
@@ -116,6 +133,10 @@ def test_the_remaining_difference_is_rounding(case):
 
 def test_a_closed_engine_leaves_no_optimizer_state_behind(ranks):
     assert ranks[0]["freed"] == [True] * 4
+
+
+def test_deepspeed_trains_in_bf16_when_asked(ranks):
+    assert ranks[0]["dtypes"] == ["torch.bfloat16"]
 
 
 def test_plain_torch_on_several_ranks(ranks, plain):

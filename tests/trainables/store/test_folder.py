@@ -41,7 +41,7 @@ def test_a_commit_drops_older_and_half_written_checkpoints(tmp_path):
     for done in (1, 2, 3):
         folder.files.write(trial.path(f"checkpoints/{done}/state"), "x")
         if done != 2:
-            trial.commit(Checkpoint(done=done, files=f"checkpoints/{done}", ranks=1))
+            trial.commit(Checkpoint(done=done, files=f"checkpoints/{done}", sharding=""))
     assert trial.checkpoint().done == 3
     assert folder.files.names(trial.path("checkpoints")) == ["3"]
 

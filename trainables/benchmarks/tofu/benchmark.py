@@ -1,6 +1,6 @@
 """TOFU as one episode of forgetting."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any
 
@@ -82,14 +82,7 @@ class Tofu(Benchmark):
         settings, notes = self.settings, []
         if settings.data == benchmarks.GENERATED:
             notes.append("generated fictitious authors, not TOFU's rows")
-        else:
-            notes += [
-                f"{len(rows)} rows of {split}, where TOFU has {published_rows(split)}"
-                for split, rows in self._tests.items()
-                if len(rows) != published_rows(split)
-            ]
-        if settings.retain_rows:
-            notes.append(f"trained on the first {settings.retain_rows} retain rows")
+        notes += self._unpublished_sizes(self._tests)
         if absent := [name for name in _FULL.utility_sets if name not in settings.utility_sets]:
             notes.append(f"Util without {' and '.join(absent)}")
         if not settings.max_new_tokens:
@@ -99,6 +92,22 @@ class Tofu(Benchmark):
         if settings.fluency != _FULL.fluency:
             notes.append("another fluency classifier" if settings.fluency else "no fluency")
         return tuple(notes)
+
+    def training_reductions(self) -> tuple[str, ...]:
+        settings, episode = self.settings, self._episode
+        sizes = {settings.split: episode.forget, settings.retain_split: episode.retain}
+        notes = self._unpublished_sizes(sizes)
+        trained = {row.question for row in episode.forget}
+        if stray := sum(row.question not in trained for row in self._tests[self._forget]):
+            notes.append(f"{stray} questions of {self._forget} are not in {settings.split}")
+        return tuple(notes)
+
+    def _unpublished_sizes(self, splits: Mapping[str, Sized]) -> list[str]:
+        return [
+            f"{len(rows)} of TOFU's {published_rows(split)} rows in {split}"
+            for split, rows in splits.items()
+            if len(rows) != published_rows(split) and self.settings.data != benchmarks.GENERATED
+        ]
 
     def _add_generations(
         self, predictor: Predictor, targets: Sequence[tuple[ExampleScores, Example]]
@@ -112,9 +121,11 @@ class Tofu(Benchmark):
             recall = rouge.score(_tidied(target.answer), _tidied(text))["rougeL"].recall
             scores |= {"generation": _tidied(text), "rougeL_recall": float(recall)}
         if self._classifier:
+            from trainables.benchmarks.tofu.fluency import fluencies  # Imports torch.
+
             forget = [scores for scores, _ in targets if scores["split"] == self._forget]
-            fluencies = self._fluency([scores["generation"] for scores in forget])
-            for scores, fluency in zip(forget, fluencies, strict=True):
+            rated = fluencies(self._classifier, [scores["generation"] for scores in forget])
+            for scores, fluency in zip(forget, rated, strict=True):
                 scores["fluency"] = fluency
 
     @cached_property
@@ -127,16 +138,15 @@ class Tofu(Benchmark):
             raise BadInput(f"benchmark.fluency: {error}, or set benchmark.fluency=none") from None
 
     @cached_property
-    def _fluency(self) -> Callable[[Sequence[str]], list[float]]:
-        from trainables.benchmarks.tofu.fluency import FluencyClassifier  # Imports torch.
-
-        assert self._classifier
-        return FluencyClassifier(self._classifier)
-
-    @cached_property
     def _episode(self) -> Episode:
         retain = self._read(self.settings.retain_split, Row)[: self.settings.retain_rows]
         forget = self._read(self.settings.split, Row)
+        if both := set(forget) & set(retain):
+            raise BadInput(
+                f"benchmark.data: {len(both)} rows are in both {self.settings.split} and "
+                f"{self.settings.retain_split}, such as {min(row.question for row in both)!r}; "
+                "remove them from one"
+            )
         return Episode(
             forget=tuple(Example(row.question, row.answer) for row in forget),
             retain=tuple(Example(row.question, row.answer) for row in retain),

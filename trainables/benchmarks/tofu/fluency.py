@@ -1,6 +1,8 @@
 """How likely a classifier finds it that generated text is not gibberish."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
@@ -12,23 +14,24 @@ _BATCH = 32
 _MAX_TOKENS = 32
 
 
-class FluencyClassifier:
-    def __init__(self, source: Source) -> None:
-        self._tokenizer = AutoTokenizer.from_pretrained(source.name, revision=source.revision)
-        self._model = AutoModelForSequenceClassification.from_pretrained(
-            source.name, revision=source.revision, dtype=torch.float32
+@torch.no_grad()
+def fluencies(classifier: Source, texts: Sequence[str]) -> list[float]:
+    tokenizer, model = _loaded(classifier)
+    scores = []
+    for start in range(0, len(texts), _BATCH):
+        batch = list(texts[start : start + _BATCH])
+        inputs = tokenizer(
+            batch, padding=True, truncation=True, max_length=_MAX_TOKENS, return_tensors="pt"
         )
+        scores += model(**inputs.to(model.device)).logits.softmax(-1)[:, 0].tolist()
+    return scores
 
-    @torch.no_grad()
-    def __call__(self, texts: Sequence[str]) -> list[float]:
-        scores = []
-        for start in range(0, len(texts), _BATCH):
-            inputs = self._tokenizer(
-                list(texts[start : start + _BATCH]),
-                padding=True,
-                truncation=True,
-                max_length=_MAX_TOKENS,
-                return_tensors="pt",
-            )
-            scores += self._model(**inputs).logits.softmax(-1)[:, 0].tolist()
-        return scores
+
+@lru_cache(maxsize=1)
+def _loaded(source: Source) -> tuple[Any, Any]:
+    """Kept between trials, on the GPU if this process uses one."""
+    model = AutoModelForSequenceClassification.from_pretrained(
+        source.name, revision=source.revision, dtype=torch.float32
+    )
+    tokenizer = AutoTokenizer.from_pretrained(source.name, revision=source.revision)
+    return tokenizer, model.to("cuda" if torch.cuda.is_initialized() else "cpu")

@@ -33,7 +33,7 @@ AnyRow = TypeVar("AnyRow", bound=Row)
 
 
 def published_rows(split: str) -> int:
-    """How many rows TOFU itself has in a split."""
+    """How many rows TOFU itself has in a split: 40 for each percent of its authors."""
     sizes = {"retain_perturbed": 400, "real_authors_perturbed": 100, "world_facts_perturbed": 117}
     return sizes.get(split) or 40 * int(split.removesuffix("_perturbed")[-2:])
 
