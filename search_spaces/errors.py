@@ -8,6 +8,10 @@ class BadInput(ValueError):
     """A setting, file or folder is wrong. The message says what to change; commands exit 2."""
 
 
+def missing_extra(purpose: str, extra: str) -> BadInput:
+    return BadInput(f"{purpose} needs more packages; in the checkout: pip install '.[{extra}]'")
+
+
 def unknown(kind: str, given: object, known: Iterable[str]) -> str:
     """Say that `given` is not one of `known`, naming the nearest."""
     names = sorted(known)

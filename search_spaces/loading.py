@@ -1,7 +1,7 @@
 """Reading a preset or a sweep file, with the command line's overrides."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,12 @@ def load_sweep(spec: str, overrides: Iterable[str] = ()) -> Sweep:
 
 
 def read_document(path: Path) -> Document:
-    """Parse a sweep file. `${…}` stays text, and paths count from the file's folder."""
+    """A sweep file, whose paths count from its folder."""
+    return _anchored(parse_document(path), path.parent)
+
+
+def parse_document(path: Path) -> Document:
+    """`${…}` stays text."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise BadInput(f"{path} is over {MAX_FILE_BYTES:,} bytes, too large for a sweep file")
     try:
@@ -50,7 +55,7 @@ def read_document(path: Path) -> Document:
         raise BadInput(f"{path} cannot be read as UTF-8 YAML: {error}") from None
     if not isinstance(document, dict):
         raise BadInput(f"{path} must be a mapping of settings; `sweep init` writes an example")
-    return _anchored(document, path.parent)
+    return {str(key): value for key, value in document.items()}
 
 
 def overridden(document: Document, overrides: Iterable[str]) -> Document:
@@ -92,19 +97,22 @@ def _parse(word: str) -> tuple[str, Any]:
     return key, _anchored(value["value"], Path.cwd(), key)
 
 
+def with_paths(value: Any, change: Callable[[str, str], Any], key: str = "") -> Any:
+    """A copy of a document, with `change(key, text)` for every text that may be a local path."""
+    if isinstance(value, dict):
+        return {k: with_paths(v, change, f"{key}.{k}") for k, v in value.items()}
+    if isinstance(value, list):
+        return [with_paths(item, change, key) for item in value]
+    is_path = isinstance(value, str) and key.endswith(_PATH_KEYS)
+    return change(key, value) if is_path and value not in (GENERATED, TINY_RANDOM) else value
+
+
 def _anchored(value: Any, folder: Path, key: str = "") -> Any:
     """Make local paths absolute, since ranks run in other working directories."""
-    if isinstance(value, dict):
-        return {k: _anchored(v, folder, f"{key}.{k}") for k, v in value.items()}
-    if isinstance(value, list):
-        return [_anchored(item, folder, key) for item in value]
-    if (
-        isinstance(value, str)
-        and key.endswith(_PATH_KEYS)
-        and value not in (GENERATED, TINY_RANDOM)
-    ):
-        path = folder / os.path.expanduser(value)  # noqa: PTH111  (Path's raises on an unknown user)
+
+    def absolute(key: str, text: str) -> str:
+        path = folder / os.path.expanduser(text)  # noqa: PTH111  (Path's raises on an unknown user)
         # Only data is never a hub id.
-        if key.endswith(".data") or path.is_dir():
-            return str(path.resolve())
-    return value
+        return str(path.resolve()) if key.endswith(".data") or path.is_dir() else text
+
+    return with_paths(value, absolute, key)

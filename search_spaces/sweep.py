@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from search_spaces.benchmarks import AnyBenchmark, Tofu
 from search_spaces.methods import AnyMethod, Npo
@@ -77,6 +77,16 @@ class Tracking(Settings):
     """The sweep's name if unset."""
 
 
+class Autoscaling(Settings):
+    """The worker nodes that the cluster's autoscaler can reach."""
+
+    nodes: PositiveInt
+    cpus: PositiveInt
+    """On each node."""
+    gpus: NonNegativeInt = 0
+    """On each node."""
+
+
 class Outline(Settings):
     """What belongs to the sweep and not to a cell."""
 
@@ -86,6 +96,7 @@ class Outline(Settings):
     """Dotted key → list of values. Every combination is a cell."""
     per_cell: tuple[Rule, ...] = ()
     tracking: Tracking = Tracking()
+    autoscaling: Autoscaling | None = None
 
 
 class SweepFile(CellSettings, Outline):

@@ -1,11 +1,13 @@
 """The `train` section."""
 
+import math
 import re
 from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     field_validator,
@@ -29,8 +31,10 @@ class Hardware(Settings):
     """Ranks in one trial."""
     cpus_per_worker: PositiveInt = 1
     """Cores, and torch threads, of one rank."""
+    gpus_per_worker: Annotated[float, Field(ge=0.01, le=1)] = 1.0
+    """Below 1, trials share a GPU. Nothing keeps one within its share of the memory."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """`auto` takes one GPU a rank if the cluster has any."""
+    """`auto` takes GPUs if the cluster has any."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 autocast on CUDA and fp32 on CPU. Weights are always fp32."""
     micro_batch_size: PositiveInt | None = None
@@ -41,11 +45,23 @@ class Hardware(Settings):
     """DeepSpeed's ZeRO stage. At 0 the optimizer's state is still sharded, by whole tensors."""
     checkpoint_minutes: NonNegativeFloat = 10.0
     """A trial saves its state at the first epoch's end after so long; 0 saves every epoch."""
+    retries: NonNegativeInt = 3
+    """How often a trial that fails is tried again without having got any further."""
+    stall_minutes: PositiveFloat = 30.0
+    """An attempt fails if for so long its ranks start no forward pass and end no epoch."""
+    finetune_on: Literal["auto", "tune", "train"] = "auto"
+    """Whether Ray Tune or Ray Train builds Original and Retrain; `auto`: Train from 500 steps."""
 
     @model_validator(mode="after")
     def _zero_is_deepspeeds(self) -> Self:
         if self.zero_stage and self.engine != "deepspeed":
             raise ValueError("zero_stage needs `engine: deepspeed`")
+        return self
+
+    @model_validator(mode="after")
+    def _ranks_have_their_own_gpus(self) -> Self:
+        if self.workers > 1 and self.gpus_per_worker < 1:
+            raise ValueError("NCCL cannot put two ranks on one GPU; a fraction needs `workers: 1`")
         return self
 
 
@@ -64,6 +80,12 @@ class Train(Hardware):
     """Train an adapter instead of the weights."""
     score_every: PositiveInt | None = None
     """Score every so many epochs, besides the rungs and the end."""
+
+    @property
+    def micro_rows(self) -> int:
+        """The most rows of one side that a rank takes at once."""
+        share = math.ceil(self.batch_size / self.workers)
+        return min(share, self.micro_batch_size or share)
 
     @field_validator("weights")
     @classmethod

@@ -1,47 +1,86 @@
-"""`sweep run`: check everything, then run the sweep to its report."""
+"""`sweep run`: check everything, then run whatever the folder does not hold yet."""
 
 from contextlib import ExitStack
 
 from search_spaces.cells import Sweep
-from sweep_service.admission import admit, changed_versions, check_settings
+from sweep_service.admission import admit, checked_against
+from sweep_service.cluster.carrying import local_paths
 from sweep_service.cluster.connection import connected
+from sweep_service.cluster.fit import misfits
+from sweep_service.cluster.machine import Machine, package_versions, version_changes
 from sweep_service.reporting.progress import Progress
+from sweep_service.request import Request
+from sweep_service.retention import leftovers
 from sweep_service.scheduling.campaign import Campaign
-from sweep_service.tracking.address import tracking_uri
+from sweep_service.stopping import stop_on_signals
+from sweep_service.tracking.tracker import Tracker
 from trainables.plugins import open_benchmark
 from trainables.store.folder import RunFolder
-from trainables.store.lease import leased
+from trainables.store.lease import check_free, leased
+
+ADMITTED = "The checks have passed"
 
 
-def run_sweep(sweep: Sweep, folder: RunFolder, address: str | None, progress: Progress) -> None:
-    """Run whatever the folder does not hold yet. Nothing is written until all checks pass."""
-    check_settings(folder, sweep)
-    uri = tracking_uri(sweep.outline.tracking, folder)
-    # Reading the rows takes a moment and finds the commonest mistakes, so it goes before Ray.
-    benchmarks = {
-        cell.settings.benchmark.model_dump_json(): cell.settings.benchmark for cell in sweep.cells
-    }
-    for benchmark in map(open_benchmark, benchmarks.values()):
+def run_sweep(request: Request, progress: Progress) -> None:
+    """Nothing stays written unless all checks pass."""
+    stop_on_signals()
+    request = request.packed() if request.address else request
+    folder, address = request.folder, request.address
+    sweep = checked_against(folder, request.sweep)
+    check_free(folder.files)
+    # `held` outlasts Ray, so that no rank still writes when the folder is given up.
+    with request.unpacked() as carried, ExitStack() as held:
+        check_rows(sweep)
+        progress.say(f"{'Joining' if address else 'Starting'} Ray and checking the models…")
+        with connected(address, carried):
+            # These import Ray, which `connected` had to configure first, and torch, which is slow.
+            from sweep_service.cluster.placement import Placement
+            from sweep_service.scheduling.tuning import tune_campaign
+            from trainables.preflight import Preflight
+
+            placement = Placement(sweep, folder, embedded=not address)
+            warnings = (
+                _cluster_warnings(sweep, folder) if address else _local_warnings(sweep, folder)
+            )
+            earlier = folder.manifest.cells if folder.holds_a_sweep else ()
+            cells = list(map(Preflight(placement.has_gpu, earlier).examine, sweep.cells))
+            tenure = held.enter_context(leased(folder.files))
+            folder.refresh()  # Another driver may have come and gone during the checks.
+            checked_against(folder, request.sweep)
+            admit(folder, sweep, cells, request.plugin_folders, request.carried)
+            if changed := version_changes(folder.manifest.versions, package_versions()):
+                warnings.append(f"this sweep began with other versions: {', '.join(changed)}")
+            for warning in warnings:
+                progress.say(f"Warning: {warning}.")
+            progress.say(f"{ADMITTED}; results go to {folder.files.url}")
+            tracker = held.enter_context(Tracker(folder, sweep.outline.tracking, progress.say))
+            campaign = Campaign(folder, [tracker.notice])
+            for path in leftovers(folder, campaign.histories):
+                folder.files.remove(path)
+            with progress.watching(campaign):
+                tune_campaign(campaign, placement, tenure.check, progress.say)
+
+
+def check_rows(sweep: Sweep) -> None:
+    """Reading the rows takes a moment and finds the commonest mistakes, so it goes before Ray."""
+    settings = {c.settings.benchmark.model_dump_json(): c.settings.benchmark for c in sweep.cells}
+    for benchmark in map(open_benchmark, settings.values()):
         benchmark.test_data(), benchmark.episodes()
 
-    progress.say("Starting Ray and checking the models…")
-    with connected(address), ExitStack() as stack:
-        # These import Ray, which `connected` had to configure first, and torch, which is slow.
-        from sweep_service.cluster.capacity import Capacity
-        from sweep_service.scheduling.tuning import tune_campaign
-        from sweep_service.tracking.tracker import Tracker
-        from trainables.preflight import Preflight
 
-        capacity = Capacity.of_cluster()
-        shapes = {cell.id: capacity.shape(cell.settings.train) for cell in sweep.cells}
-        slots = max(map(capacity.slots, shapes.values()))
-        cells = list(map(Preflight(capacity.has_gpu).examine, sweep.cells))
-        stack.enter_context(leased(folder.files))
-        admit(folder, sweep, cells)
-        if changed := changed_versions(folder):
-            progress.say(f"Warning: this sweep began with other versions: {', '.join(changed)}")
-        experiment = sweep.outline.tracking.experiment or sweep.outline.name
-        tracker = stack.enter_context(Tracker(folder, uri, experiment, progress.say))
-        campaign = Campaign(folder, [tracker.notice])
-        stack.enter_context(progress.watching(campaign))
-        tune_campaign(campaign, shapes, min(slots, sweep.max_concurrent or slots))
+def _local_warnings(sweep: Sweep, folder: RunFolder) -> list[str]:
+    return misfits(sweep, [Machine.here()], _free(folder))
+
+
+def _cluster_warnings(sweep: Sweep, folder: RunFolder) -> list[str]:
+    from sweep_service.cluster.survey import check_visible, survey, version_warnings
+
+    nodes = survey(folder.files, local_paths(sweep))
+    check_visible(nodes, folder.files)
+    notes = version_warnings(nodes) + misfits(sweep, [n.machine for n in nodes], _free(folder))
+    return notes if nodes else [*notes, "no worker is up yet to show that it sees the run folder"]
+
+
+def _free(folder: RunFolder) -> int | None:
+    """A sweep under way already fills part of what it needs."""
+    return None if folder.holds_a_sweep else folder.files.free_bytes()

@@ -1,5 +1,6 @@
 """What a trial's record asks of its ranks. No torch."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,18 +19,22 @@ class Assignment:
     """The trial that holds Retrain's scores."""
 
 
-def assignment(folder: RunFolder, trial: Trial) -> Assignment:
+def assignment(folder: RunFolder, trial: Trial, halvings: int) -> Assignment:
     cell = folder.cells[trial.cell]
     settings = cell.trial_settings(trial.sampled)
     start = cell.references[trial.role or "original"].model
+    retrain = cell.references.get("retrain")
     if trial.stage == "finetune":
         assert cell.base
-        return Assignment(reference_training(settings), cell.base, None)
-    if start.built_by:
-        built = folder.files.local(folder.trial(start.built_by).model)
-        start = Source(name=str(built), digest=start.digest)
-    retrain = cell.references.get("retrain")
+        settings, start, retrain = reference_training(settings), cell.base, None
+    settings = settings.model_copy(update={"train": halved(settings.train, halvings)})
     return Assignment(settings, start, retrain.scored_by if retrain else None)
+
+
+def halved(train: Train, times: int) -> Train:
+    """The same global batch, in smaller parts."""
+    smaller = {"micro_batch_size": math.ceil(train.micro_rows / 2**times)}
+    return train.model_copy(update=smaller) if times else train
 
 
 def reference_training(settings: TrialSettings) -> TrialSettings:

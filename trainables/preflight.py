@@ -1,5 +1,7 @@
 """All that can be learned, and found wrong, about a cell before anything trains."""
 
+import math
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -30,10 +32,17 @@ _LOCATIONS = {"data", "fluency"}
 class Preflight:
     """Cells share most of their models and data, so each is opened and checked once."""
 
-    def __init__(self, has_gpu: bool) -> None:
+    def __init__(self, has_gpu: bool, earlier: Iterable[CellRecord] = ()) -> None:
+        """Hub models stay at the commits that `earlier` cells have, whatever was pushed since."""
+        sources = (
+            source
+            for cell in earlier
+            for source in (cell.base, *(each.model for each in cell.references.values()))
+        )
+        pinned = {s.name: s for s in sources if s and s.revision and not s.built_by}
         self._has_gpu = has_gpu
         self._benchmarks: dict[str, Benchmark] = {}
-        self._locate = cache(locate)
+        self._locate = cache(lambda name: pinned.get(name) or locate(name))
         self._check_models = cache(check_models)
         self._data = cache(_data_hashes)
 
@@ -86,11 +95,13 @@ class Preflight:
         references: dict[Role, Reference] = {}
         role: Role
         for role in ("retrain", "original"):
+            steps = 0
             if given := getattr(model, role):
                 source = self._locate(given)
             elif model.base and (role == "original" or benchmark.needs_retrain):
                 base, rows = self._locate(model.base), benchmark.reference_rows(role)
                 key = digest(base.digest, rows, model.finetune, model.template, bf16)
+                steps = math.ceil(len(rows) / model.finetune.batch_size) * model.finetune.epochs
                 source = base.model_copy(
                     update={"digest": key, "built_by": f"finetune-{role}-{key}"}
                 )
@@ -98,7 +109,9 @@ class Preflight:
                 continue
             # Original's Priv and Util depend on Retrain's scores.
             key = digest(source.digest, scoring, [each.scored_by for each in references.values()])
-            references[role] = Reference(model=source, scored_by=f"score-{role}-{key}")
+            references[role] = Reference(
+                model=source, scored_by=f"score-{role}-{key}", finetune_steps=steps
+            )
         return references
 
 

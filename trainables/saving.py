@@ -21,6 +21,11 @@ def save_tensors(files: Files, path: str, tensors: dict[str, Tensor]) -> None:
         save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, draft)
 
 
+def load_tensors(files: Files, path: str) -> dict[str, Tensor]:
+    with files.fetched(path) as local:
+        return load_file(local)
+
+
 def save_model(files: Files, path: str, model: LanguageModel, weights: dict[str, Tensor]) -> None:
     """Write an ordinary Hugging Face folder. `weights` are whole where the model's may not be."""
     module = model.module
@@ -54,15 +59,19 @@ class Checkpoints:
         checkpoint = self._trial.checkpoint()
         if checkpoint is None or checkpoint.sharding != self._sharding:
             return None
-        root = self._files.local(self._trial.path(checkpoint.files))
-        own = torch.load(root / f"rank{self._world.rank}.pt", "cpu", weights_only=True)
-        return State(load_file(root / "weights.safetensors"), own)
+        root = self._trial.path(checkpoint.files)
+        with self._files.fetched(f"{root}/rank{self._world.rank}.pt") as path:
+            own = torch.load(path, "cpu", weights_only=True)
+        return State(load_tensors(self._files, f"{root}/weights.safetensors"), own)
 
 
-def cached(files: Files, key: Any, compute: Callable[[], Tensor]) -> Tensor:
-    """A tensor that all trials share, mapped from its file so that ranks share its memory too."""
+def cached(files: Files, patience: float, key: Any, compute: Callable[[], Tensor]) -> Tensor:
+    """A tensor that all trials share, mapped from its file so that ranks share its memory too.
+
+    Where another trial is computing it, this one waits for up to `patience` seconds.
+    """
     path = f"cache/{digest(key)}.safetensors"
-    with files.locked(path):
+    with files.locked(path, patience):
         if not files.exists(path):
             save_tensors(files, path, {"values": compute()})
-    return load_file(files.local(path))["values"]
+    return load_tensors(files, path)["values"]

@@ -22,7 +22,7 @@ from trainables.modeling.shelf import Shelf
 from trainables.modeling.trainable_weights import prepared_for_training
 from trainables.plugins import open_benchmark
 from trainables.store.folder import RunFolder
-from trainables.store.records import Step
+from trainables.store.records import Source, Step
 
 
 @dataclass
@@ -40,7 +40,10 @@ class TrialRun:
     def __init__(self, folder: RunFolder, trial_id: str, attempt: int, shelf: Shelf) -> None:
         self._folder, self._own, self._attempt = folder, folder.trial(trial_id), attempt
         self._trial = self._own.record()
-        self._task = assignment(folder, self._trial)
+        self._halvings = self._own.attempt(attempt).halvings
+        self._task = assignment(folder, self._trial, self._halvings)
+        self._patience = 60 * self._task.settings.train.stall_minutes
+        self._beaten = time.monotonic()
         self._benchmark: Benchmark = open_benchmark(self._task.settings.benchmark)
         self._shelf, self._world = shelf, World.current()
         stage = self._task.settings.train.zero_stage
@@ -101,18 +104,35 @@ class TrialRun:
         trial, settings = self._trial, self._task.settings
         train, lr, trains = settings.train, trial.lr or 0.0, trial.stage != "reference"
         bf16 = uses_bf16(train.precision, self._shelf.device.type)
-        model = self._shelf.take(self._task.start, settings.model.template, bf16, trains)
+        start, template = self._task.start, settings.model.template
+        model = self._shelf.take(start, template, bf16, trains, self._fetched)
+        model.halvings = self._halvings
         engine = partial(build_engine, model, settings, lr, self._world)
-        cache = partial(saving.cached, self._folder.files)
+        cache = partial(saving.cached, self._folder.files, self._patience / 2)
         context = Context(model, train, lr, trial.seed, self._world, engine, cache)
-        if not trains:
-            yield Unchanged(context)
+        with model.module.get_input_embeddings().register_forward_pre_hook(self._beat):
+            if not trains:
+                yield Unchanged(context)
+                return
+            with (
+                prepared_for_training(model.module, train, trial.seed),
+                closing(build_method(settings.method, context)) as method,
+            ):
+                yield method
+
+    @contextmanager
+    def _fetched(self, source: Source) -> Iterator[Source]:
+        if not source.built_by:
+            yield source
             return
-        with (
-            prepared_for_training(model.module, train, trial.seed),
-            closing(build_method(settings.method, context)) as method,
-        ):
-            yield method
+        with self._folder.files.fetched(self._folder.trial(source.built_by).model) as path:
+            yield Source(name=str(path), digest=source.digest)
+
+    def _beat(self, *_: object) -> None:
+        """Every forward pass is a sign of progress; a few in each `stall_minutes` are passed on."""
+        if time.monotonic() > self._beaten + self._patience / 10:
+            self._beaten = time.monotonic()
+            self._own.beat()
 
     def _aggregated(self, done: int, examples: list[ExampleScores]) -> dict[str, Any]:
         if not are_finite(examples):

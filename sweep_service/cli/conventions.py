@@ -1,11 +1,13 @@
 """What all commands share: exit codes, `--json`, and stdout kept for results."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import click
 
 from search_spaces.errors import BadInput
+from sweep_service.stopping import Stopped, stopping_on_storage_errors
 
 
 class _Refusal(click.ClickException):
@@ -15,7 +17,13 @@ class _Refusal(click.ClickException):
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with stopping_on_storage_errors():
+                return super().invoke(ctx)
+        except Stopped as stop:
+            click.echo(f"Stopped: {stop}.", err=True)
+            for note in getattr(stop, "__notes__", ()):
+                click.echo(note, err=True)
+            ctx.exit(stop.exit_code)
         except BadInput as error:
             raise _Refusal(str(error)) from error
 
@@ -25,12 +33,18 @@ class _Commands(click.Group):
 def main() -> None:
     """Learning-rate sweeps for LLM unlearning. Start with: sweep run smoke --out runs/smoke
 
-    Exit codes: 0 done, 1 something failed, 2 bad input.
+    Exit codes: 0 done, 1 something failed, 2 bad input, 130 or 143 stopped by a signal.
     """
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 overrides_argument = click.argument("overrides", nargs=-1, metavar="[KEY=VALUE]...")
+folder_argument = click.argument("path", metavar="DIR")
+out_option = click.option("--out", metavar="DIR", help="The run folder.  [default: runs/NAME]")
+
+
+def default_folder(spec: str) -> str:
+    return f"runs/{Path(spec).stem}"
 
 
 def print_json(document: Any) -> None:

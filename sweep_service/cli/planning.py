@@ -6,19 +6,34 @@ from typing import Any
 import click
 
 from search_spaces.errors import BadInput, unknown
-from sweep_service.cli.conventions import json_option, main, overrides_argument, print_json
+from sweep_service.cli.conventions import (
+    default_folder,
+    json_option,
+    main,
+    out_option,
+    overrides_argument,
+    print_json,
+)
 
 
 @main.command()
 @click.argument("spec")
 @overrides_argument
+@out_option
 @json_option
-def plan(spec: str, overrides: tuple[str, ...], as_json: bool) -> None:
+def plan(spec: str, overrides: tuple[str, ...], out: str | None, as_json: bool) -> None:
     """Validate a preset or sweep file, and show what it would run."""
     from search_spaces.loading import load_sweep
     from search_spaces.plan import plan_of
+    from sweep_service.cluster.fit import gigabytes, misfits, trials_at_once
+    from sweep_service.cluster.machine import Machine
+    from trainables.store.files import open_files
 
-    document = plan_of(load_sweep(spec, overrides))
+    sweep, here = load_sweep(spec, overrides), [Machine.here()]
+    document = plan_of(sweep, trials_at_once(sweep, here))
+    document["warnings"] = misfits(
+        sweep, here, open_files(out or default_folder(spec)).free_bytes()
+    )
     if as_json:
         print_json(document)
         return
@@ -26,12 +41,11 @@ def plan(spec: str, overrides: tuple[str, ...], as_json: bool) -> None:
     for cell in document["cells"]:
         rates = ", ".join(f"{lr:g}" for lr in cell["rates"] if lr) if cell["rates"] else "by Optuna"
         click.echo(f"  {cell['title']}: {cell['trials']} trials; rates {rates or 'none'}")
-    for label, key in (("Memory a rank, before activations", "memory"), ("Disk", "disk")):
-        click.echo(f"{label}: {_size(document[f'{key}_bytes'])}")
-
-
-def _size(size: int | None) -> str:
-    return "unknown until the model is on this machine" if size is None else f"{size / 1e9:.2f} GB"
+    for label, key in (("Memory a rank", "memory_bytes"), ("Disk", "disk_bytes")):
+        size = document[key]
+        click.echo(f"{label}: {gigabytes(size) if size else 'unknown until the model is here'}")
+    for warning in document["warnings"]:
+        click.echo(f"Warning, for this machine: {warning}.")
 
 
 @main.command()

@@ -1,4 +1,4 @@
-"""Commands that load models: run and evaluate."""
+"""Commands that load models: run, resume and evaluate."""
 
 import json
 import os
@@ -7,52 +7,79 @@ import shutil
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from search_spaces.errors import BadInput
 from sweep_service.cli.conventions import (
+    default_folder,
+    folder_argument,
     json_option,
     main,
+    out_option,
     overrides_argument,
     print_json,
     print_tables,
 )
+from sweep_service.stopping import Stopped, stopping_on_storage_errors
+
+if TYPE_CHECKING:
+    from sweep_service.request import Request
 
 _EVALUATE_KEYS = ("benchmark", "model.retrain", "model.template", "train.device", "train.precision")
+
+address_option = click.option("--address", help="A Ray cluster to join, instead of starting one.")
 
 
 @main.command()
 @click.argument("spec")
 @overrides_argument
-@click.option("--out", metavar="DIR", help="The run folder.  [default: runs/NAME]")
-@click.option("--address", help="A Ray cluster to join, instead of starting one here.")
+@out_option
+@address_option
 @json_option
 def run(
     spec: str, overrides: tuple[str, ...], out: str | None, address: str | None, as_json: bool
 ) -> None:
     """Run a preset or sweep file. On its own folder, it continues."""
-    from search_spaces.loading import load_sweep
+    from sweep_service.request import new_request
+
+    out = out or default_folder(spec)
+    run_to_report(new_request(spec, overrides, out, address), out, as_json)
+
+
+@main.command()
+@folder_argument
+@overrides_argument
+@address_option
+@json_option
+def resume(path: str, overrides: tuple[str, ...], address: str | None, as_json: bool) -> None:
+    """Continue a sweep and retry its failed trials. Overrides may add cells or seeds."""
+    from sweep_service.request import resumed_request
+
+    run_to_report(resumed_request(path, overrides, address), path, as_json)
+
+
+def run_to_report(request: "Request", out: str, as_json: bool) -> NoReturn:
     from sweep_service.driver import run_sweep
     from sweep_service.reporting.progress import Progress
     from sweep_service.reporting.results import Results
     from sweep_service.reporting.tables import winners_table
-    from trainables.store.folder import RunFolder
 
-    sweep = load_sweep(spec, overrides)
-    out = out or f"runs/{Path(spec).stem}"
-    folder = RunFolder(out)
-    _find_plugins_in(Path.cwd(), *([Path(spec).parent] if Path(spec).is_file() else []))
-    with redirect_stdout(sys.stderr):
-        run_sweep(sweep, folder, address, Progress())
-    from sweep_service.reporting.report import write_report
+    try:
+        with redirect_stdout(sys.stderr), stopping_on_storage_errors():
+            run_sweep(request, Progress())
+            from sweep_service.reporting.report import write_report
 
-    results = Results(folder)
-    document = write_report(folder, results)
+            results = Results(request.folder)
+            document = write_report(request.folder, results)
+    except Stopped as stop:
+        stop.add_note("Nothing is lost: the same command, or `sweep resume`, continues.")
+        raise
     print_tables(
         map(winners_table, results.groups),
         *(f"Warning: {note}" for note in results.warnings),
-        f"Report: {Path(out) / 'report' / 'report.md'}",
+        f"Report: {out.rstrip('/')}/report/report.md",
         f"MLflow: {_command()} ui {shlex.quote(out)}",
         err=as_json,
     )
@@ -75,6 +102,7 @@ def evaluate(
     from search_spaces.loading import overridden
     from search_spaces.sweep import TrialSettings
     from sweep_service.reporting.tables import Table, reduced_note
+    from sweep_service.request import find_plugins_in
     from trainables.plugins import open_benchmark
     from trainables.store.folder import RunFolder, as_json_lines
 
@@ -89,7 +117,7 @@ def evaluate(
             raise BadInput(
                 f"{key} has no effect on scoring; evaluate takes {', '.join(_EVALUATE_KEYS)}"
             )
-    _find_plugins_in(Path.cwd())
+    find_plugins_in([str(Path.cwd())])
     open_benchmark(settings.benchmark).test_data()  # Bad rows are refused before torch is imported.
     folder = RunFolder(out)
     files = folder.files
@@ -126,15 +154,9 @@ def evaluate(
     rows = [[key, f"{value:.4g}"] for key, value in scores.metrics.items()]
     header = ["Metric", "Value*" if reduced else "Value"]
     print_tables(
-        [Table(header, rows, reduced_note(reduced))], f"Per example: {Path(out) / 'examples.jsonl'}"
+        [Table(header, rows, reduced_note(reduced))],
+        f"Per example: {out.rstrip('/')}/examples.jsonl",
     )
-
-
-def _find_plugins_in(*folders: Path) -> None:
-    """Let this process and an embedded Ray's workers import modules from these folders."""
-    paths = [str(folder.resolve()) for folder in folders]
-    sys.path += paths
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *paths]))
 
 
 def _command() -> str:

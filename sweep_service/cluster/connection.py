@@ -5,14 +5,25 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from unittest.mock import patch
 
 from search_spaces.errors import BadInput
+from sweep_service.stopping import stop_on_signals
+from trainables.store.secrets import redacted
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[None]:
-    """Call this before anything imports Ray, which reads its settings on import."""
+def connected(address: str | None, carried: str | None = None) -> Iterator[None]:
+    """Call this before anything imports Ray, which reads its settings on import.
+
+    `carried` is a folder to make every worker's working directory.
+    """
+    if "://" in (address or ""):
+        raise BadInput(
+            "--address takes HOST:6379 or auto, on a node of the cluster; "
+            "from elsewhere, use `sweep submit`"
+        )
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address is None:
         # Despite its name, this is what binds every port to loopback, on any system.
@@ -21,18 +32,29 @@ def connected(address: str | None) -> Iterator[None]:
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     import ray
 
-    options = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if address is None:
-        # Without a dashboard, this process only gathers usage statistics. Even with those off it
-        # asks cloud metadata addresses who hosts the machine, and no setting stops that.
-        with patch("ray._private.node.Node.start_api_server"):
-            ray.init("local", include_dashboard=False, resources={"TPU": 0}, **options)
-    else:
-        try:
-            ray.init(address, **options)
-        except (ConnectionError, ValueError) as error:
-            raise BadInput(f"--address {address}: cannot join that Ray cluster: {error}") from error
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     try:
+        if address is None:
+            # Without a dashboard, this process only gathers usage statistics. Even with those off
+            # it asks cloud metadata addresses who hosts the machine, and no setting stops that.
+            with patch("ray._private.node.Node.start_api_server"):
+                ray.init("local", include_dashboard=False, resources={"TPU": 0}, **options)
+        else:
+            _join(address, carried, options)
+        stop_on_signals()
         yield
     finally:
         ray.shutdown()
+
+
+def _join(address: str, carried: str | None, options: dict[str, Any]) -> None:
+    import ray
+
+    # A submitted job may have brought its working directory already.
+    if carried and "working_dir" not in os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", ""):
+        options = options | {"runtime_env": {"working_dir": carried}}
+    try:
+        ray.init(address, **options)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        cause = redacted(str(error))
+        raise BadInput(f"--address {address}: cannot join that Ray cluster: {cause}") from None

@@ -40,8 +40,11 @@ class Progress:
                 *rendered(cell_tables(results)), Text(f"[{self._elapsed}] {summary_line(results)}")
             )
 
+        def begins(history: History) -> bool:
+            return not history.steps and history.trial.id in campaign.running
+
         def notice(history: History) -> None:
-            if history.outcome or (history.trial.role and not history.steps):
+            if history.outcome or (history.trial.role and begins(history)):
                 self.say(_line(campaign, history))
             if (
                 not self._console.is_terminal
@@ -75,5 +78,7 @@ def _line(campaign: Campaign, history: History) -> str:
         details.append(history.outcome.reason)
     elif history.state == "completed" and history.metrics:
         details.append(f"{cell.metric} {history.metrics[cell.metric]:.3f}")
+    if trial.id in campaign.again and history.outcome:
+        details.append("trying again")
     label = " (reduced scores)" if cell.reduced and history.metrics else ""
     return f"{name}: {', '.join(details)}{label}"

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sweep_service.scheduling.cell_search import CellSearch
 from sweep_service.scheduling.references import preparations, prerequisites
+from sweep_service.scheduling.retries import Retries
 from sweep_service.scheduling.standings import Standings
 from trainables.store.folder import RunFolder
 from trainables.store.records import History, Outcome, Step, Trial
@@ -23,13 +24,15 @@ class Campaign:
         self._by_cell: dict[str, dict[str, History]] = {name: {} for name in folder.cells}
         self.histories: dict[str, History] = {}
         self.running: set[str] = set()
-        self._again: list[str] = []
+        self.again: list[str] = []
+        """Trials that wait for another attempt."""
+        self._retries = Retries()
         self._dropped: set[str] = set()
         for history in folder.histories().values():
-            if history.state == "running" and history.steps and history.steps[-1].last:
-                self._end(history, _completion(history.steps[-1]))
+            if history.state == "running" and _is_done(history):
+                self._complete(history)
             elif history.state in ("pending", "running", "failed"):
-                self._again.append(history.trial.id)
+                self.again.append(history.trial.id)
                 self._update(replace(history, outcome=None))
             else:
                 self._update(history)
@@ -53,16 +56,17 @@ class Campaign:
         """Take what a running trial reports, and say whether it goes on."""
         history = self.histories[trial_id]
         if isinstance(report, Outcome):
-            self._end(history, report)
+            (self._fail if report.state == "failed" else self._end)(history, report)
             return False
         if report.done < history.done:
             return True  # Catching up from a checkpoint with an earlier attempt.
-        if report.done > history.done:
+        if report.done > history.done + 1:  # Ray Train reports only steps that are not stored yet.
+            history = self.folder.trial(trial_id).history()
+        elif report.done > history.done:
             history = replace(history, steps=(*history.steps, report))
         cell = history.trial.cell
         if report.last:
-            self._end(history, _completion(report))
-            self._drop_losers_weights(cell)
+            self._complete(history)
         elif reason := self._searches[cell].stop_reason(history, self._of(cell)):
             self._end(history, Outcome(state="pruned", reason=reason))
         else:
@@ -70,8 +74,8 @@ class Campaign:
         return trial_id in self.running
 
     def _next(self) -> History | None:
-        if self._again:
-            return self.histories[self._again.pop(0)]
+        if self.again:
+            return self.histories[self.again.pop(0)]
         if trial := self._next_preparation() or self._next_of_a_cell():
             self.folder.trial(trial.id).issue(trial)
             return History(trial)
@@ -79,7 +83,8 @@ class Campaign:
 
     def _start(self, history: History) -> History:
         history = replace(history, attempts=history.attempts + 1, outcome=None)
-        self.folder.trial(history.trial.id).start(history.attempts)
+        halvings = self._retries.halvings_for(history.trial)
+        self.folder.trial(history.trial.id).start(history.attempts, halvings)
         self.running.add(history.trial.id)
         self._update(history)
         return history
@@ -105,6 +110,21 @@ class Campaign:
     def _of(self, cell: str) -> list[History]:
         return list(self._by_cell[cell].values())
 
+    def _complete(self, history: History) -> None:
+        self._end(history, Outcome(state="completed", reason=history.steps[-1].stop_reason))
+        self._drop_losers_weights(history.trial.cell)
+
+    def _fail(self, history: History, outcome: Outcome) -> None:
+        # Its ranks may have stored a last step that they did not live to report.
+        if _is_done(stored := self.folder.trial(history.trial.id).history()):
+            self._complete(stored)
+        elif self._retries.allows_another(self.folder.cells[history.trial.cell], history, outcome):
+            self.again.append(history.trial.id)
+            self._end(history, outcome)
+            self._update(history)
+        else:
+            self._end(history, outcome)
+
     def _end(self, history: History, outcome: Outcome) -> None:
         own = self.folder.trial(history.trial.id)
         own.end(history.attempts, outcome)
@@ -114,8 +134,7 @@ class Campaign:
             own.drop_checkpoints()
 
     def _drop_losers_weights(self, cell: str) -> None:
-        finalists = Standings(self.folder.cells[cell], self._of(cell)).finalists
-        kept = {run.trial.id for finalist in finalists for run in finalist.runs}
+        kept = Standings(self.folder.cells[cell], self._of(cell)).contenders
         for name, history in self._by_cell[cell].items():
             if history.state == "completed" and name not in kept and name not in self._dropped:
                 self.folder.files.remove(self.folder.trial(name).weights)
@@ -129,5 +148,5 @@ class Campaign:
             listener(history)
 
 
-def _completion(step: Step) -> Outcome:
-    return Outcome(state="completed", reason=step.stop_reason)
+def _is_done(history: History) -> bool:
+    return bool(history.steps) and history.steps[-1].last

@@ -53,6 +53,11 @@ class Standings:
         return signed_score(self.cell, history.metrics)
 
     @property
+    def contenders(self) -> set[str]:
+        """The trials whose weights are kept: with one more seed, any finalist could win."""
+        return {run.trial.id for finalist in self.finalists for run in finalist.runs}
+
+    @property
     def winner(self) -> Finalist | None:
         """The best mean over seeds, among the finalists that completed the most seeds."""
         return max(

@@ -1,9 +1,10 @@
 """Where MLflow keeps a sweep's runs."""
 
-import re
+from pathlib import Path
 from urllib.parse import quote
 
 from search_spaces.sweep import Tracking
+from trainables.store.files import LocalFiles
 from trainables.store.folder import RunFolder
 
 # No telemetry, no fetch of model prices, and no minutes of retries when a server is down.
@@ -18,9 +19,12 @@ QUIET_MLFLOW = {
 }
 
 
-def tracking_uri(tracking: Tracking, folder: RunFolder) -> str:
-    return tracking.uri or f"sqlite:///{quote(str(folder.files.local('mlflow.db')))}"
+def tracking_uri(tracking: Tracking, folder: RunFolder) -> str | None:
+    """None for a folder on S3 that names no server, since SQLite needs a file."""
+    if tracking.uri or not isinstance(folder.files, LocalFiles):
+        return tracking.uri
+    return database_in(Path(folder.files.url))
 
 
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1@", text)
+def database_in(folder: Path) -> str:
+    return f"sqlite:///{quote(str(folder / 'mlflow.db'))}"

@@ -5,57 +5,76 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, RunData, RunTag
 
 from search_spaces.documents import leaves
+from search_spaces.sweep import Tracking
+from sweep_service.continuation import may_change
 from sweep_service.reporting.results import CellResult, Results
+from sweep_service.tracking.address import tracking_uri
 from trainables.store.folder import RunFolder
 from trainables.store.records import CellRecord, History
 
 _STATUS = {"completed": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
-_SWEEP = "sweep"
+_SWEEP, _SHOWN = "sweep", "sweep.shown"
 # MLflow's limits on one request and on one value.
 _METRICS, _PARAMS, _CHARACTERS = 800, 90, 5000
 
 
+def check_store(uri: str) -> None:
+    """A real query: a server that refuses this host's name still passes its health check."""
+    MlflowClient(uri).search_experiments(max_results=1)
+
+
 class Mirror:
-    def __init__(self, folder: RunFolder, uri: str, experiment: str) -> None:
+    def __init__(self, folder: RunFolder, tracking: Tracking) -> None:
+        uri = tracking_uri(tracking, folder) or ""
         self._folder, self._manifest, self._client = folder, folder.manifest, MlflowClient(uri)
+        experiment = tracking.experiment or self._manifest.name
         if found := self._client.get_experiment_by_name(experiment):
             self._experiment = found.experiment_id
         else:
             # A database would otherwise put artifacts in ./mlruns.
-            artifacts = None if uri.startswith("http") else folder.files.local("artifacts").as_uri()
+            artifacts = None if uri.startswith("http") else folder.files.full("artifacts")
             kind = {"mlflow.experimentKind": "custom_model_development"}
             self._experiment = self._client.create_experiment(experiment, artifacts, kind)
-        self._runs = self._existing_runs()
-        self._shown: dict[str, int] = {}
+        self._runs: dict[str, str] = {}
+        self._found: dict[str, RunData] = {}
+        """Of the runs that were there before, until they have been checked for what they lack."""
+        self._shown: dict[str, str] = {}
+        """For each trial, the attempts, steps and state that the store has."""
+        self._read_store()
 
-    def show(self, history: History) -> None:
+    def show(self, history: History) -> bool:
+        """Send what the store lacks of a trial, and say whether it lacked anything."""
         trial, cell = history.trial, self._folder.cells[history.trial.cell]
+        mark = f"{len(history.steps)} steps, {history.attempts} attempts, {history.state}"
+        if (earlier := self._shown.get(trial.id, "0")) == mark:
+            return False
         name = f"{trial.role} ({trial.stage})" if trial.role else _trial_name(cell, history)
         params: dict[str, Any] = {"lr": trial.lr, "seed": trial.seed}
         tags: dict[str, Any] = {
             "level": "reference" if trial.role else "trial",
             "stage": trial.stage,
         }
-        if trial.id not in self._shown and not trial.role:
+        if earlier == "0" and not trial.role:
             params |= leaves(cell.trial_settings(trial.sampled).model_dump(mode="json"))
             tags |= _axis_tags(cell)
         parent = self._sweep_run() if trial.role else self._cell_run(cell)
         run = self._run(trial.id, name, parent, trial.created, [cell], tags, params)
         points = [
             (key, value, step.time, step.done)
-            for step in history.steps[self._shown.get(trial.id, 0) :]
+            for step in history.steps[int(earlier.partition(" ")[0]) :]
             for key, value in (step.logged | (step.metrics or {})).items()
         ]
-        outcome = history.outcome
-        self._log(run, points, {"state": history.state, "stop_reason": outcome and outcome.reason})
-        if outcome:
+        if outcome := history.outcome:
             self._client.set_terminated(run, _STATUS[outcome.state], _milliseconds(outcome.time))
-        elif trial.id not in self._shown or history.attempts > 1:
+        elif history.attempts > 1:
             self._client.update_run(run, "RUNNING")
-        self._shown[trial.id] = len(history.steps)
+        reason = (outcome and outcome.reason) or ("" if history.attempts > 1 else None)
+        self._log(run, points, {"state": history.state, "stop_reason": reason, _SHOWN: mark})
+        self._shown[trial.id] = mark
+        return True
 
     def conclude(self) -> None:
         """Put each winner's means on its cell's run, and end the runs that hold others."""
@@ -75,7 +94,8 @@ class Mirror:
             time = max(each.steps[-1].time for each in result.winner.completed)
             values = {key: spread.mean for key, spread in result.metrics.items()}
             values |= {"best_lr": result.lr} if result.lr else {}
-            points = [(key, value, time, 0) for key, value in values.items()]
+            seeds = len(result.winner.completed)
+            points = [(key, value, time, seeds) for key, value in values.items()]
             self._log(run, points, {"winner": result.winner.search.trial.id})
         self._client.set_terminated(run, "FINISHED" if result.finished else "KILLED")
 
@@ -88,13 +108,15 @@ class Mirror:
         )
 
     def _cell_run(self, cell: CellRecord) -> str:
-        if known := self._runs.get(f"cell/{cell.id}"):
-            return known
-        params = dict(leaves(cell.settings.model_dump(mode="json")))
-        tags, parent = {"level": "cell"} | _axis_tags(cell), self._sweep_run()
-        return self._run(
-            f"cell/{cell.id}", cell.title, parent, self._manifest.created, [cell], tags, params
-        )
+        key = f"cell/{cell.id}"
+        if key in self._runs and key not in self._found:
+            return self._runs[key]
+        # MLflow lets a tag change, but not a parameter.
+        settings = dict(leaves(cell.settings.model_dump(mode="json")))
+        params = {name: value for name, value in settings.items() if not may_change(name)}
+        tags = {name: value for name, value in settings.items() if may_change(name)}
+        tags, parent = tags | {"level": "cell"} | _axis_tags(cell), self._sweep_run()
+        return self._run(key, cell.title, parent, self._manifest.created, [cell], tags, params)
 
     def _run(
         self,
@@ -106,23 +128,27 @@ class Mirror:
         tags: Mapping[str, Any],
         params: Mapping[str, Any],
     ) -> str:
-        """The run for `key`, made if there is none."""
-        if key in self._runs:
+        """The run for `key`, made if there is none, and completed if it was left half made."""
+        found = self._found.pop(key, None)
+        if found:
+            self._log(self._runs[key], [], tags)
+        elif key in self._runs:
             return self._runs[key]
-        reduced = "; ".join(dict.fromkeys(note for cell in cells for note in cell.reduced))
-        own = {"sweep.id": self._manifest.id, "sweep.key": key, "mlflow.parentRunId": parent}
-        own |= {"scores": "reduced" if reduced else "full", "reduced": reduced or None}
-        run = self._client.create_run(
-            self._experiment,
-            _milliseconds(start),
-            _as_text(own | dict(tags)),
-            f"{name[:200]} [reduced]" if reduced else name[:200],
-        ).info.run_id
-        self._runs[key] = run
-        pairs = [Param(*pair) for pair in _as_text(params).items()]
+        else:
+            reduced = "; ".join(dict.fromkeys(note for cell in cells for note in cell.reduced))
+            own = {"sweep.id": self._manifest.id, "sweep.key": key, "mlflow.parentRunId": parent}
+            own |= {"scores": "reduced" if reduced else "full", "reduced": reduced or None}
+            self._runs[key] = self._client.create_run(
+                self._experiment,
+                _milliseconds(start),
+                _as_text(own | dict(tags)),
+                f"{name[:200]} [reduced]" if reduced else name[:200],
+            ).info.run_id
+        present = found.params if found else {}
+        pairs = [Param(*pair) for pair in _as_text(params).items() if pair[0] not in present]
         for first in range(0, len(pairs), _PARAMS):
-            self._client.log_batch(run, params=pairs[first : first + _PARAMS])
-        return run
+            self._client.log_batch(self._runs[key], params=pairs[first : first + _PARAMS])
+        return self._runs[key]
 
     def _log(
         self, run: str, points: list[tuple[str, float, float, int]], tags: Mapping[str, Any]
@@ -133,17 +159,24 @@ class Mirror:
         ]
         labels = [RunTag(*pair) for pair in _as_text(tags).items()]
         for first in range(0, len(metrics) or 1, _METRICS):
-            self._client.log_batch(run, metrics[first : first + _METRICS], tags=labels)
+            # Tags go last, since one of them says that the points have arrived.
+            last = first + _METRICS >= len(metrics)
+            self._client.log_batch(run, metrics[first : first + _METRICS], tags=labels * last)
 
-    def _existing_runs(self) -> dict[str, str]:
-        runs: dict[str, str] = {}
-        token = None
-        while True:
-            query = f"tags.`sweep.id` = '{self._manifest.id}'"
-            page = self._client.search_runs([self._experiment], query, page_token=token)
-            runs |= {run.data.tags["sweep.key"]: run.info.run_id for run in page}
-            if not (token := page.token):
-                return runs
+    def _read_store(self) -> None:
+        query = f"tags.`sweep.id` = '{self._manifest.id}'"
+        runs = list(page := self._client.search_runs([self._experiment], query))
+        while page.token:
+            runs += (
+                page := self._client.search_runs([self._experiment], query, page_token=page.token)
+            )
+        # A request that timed out may still have made its run, after we had made another.
+        for run in sorted(runs, key=lambda run: (_SHOWN not in run.data.tags, not run.data.params)):
+            if (key := run.data.tags["sweep.key"]) in self._runs:
+                self._client.delete_run(run.info.run_id)
+                continue
+            self._runs[key], self._found[key] = run.info.run_id, run.data
+            self._shown[key] = run.data.tags.get(_SHOWN, "0")
 
 
 def _trial_name(cell: CellRecord, history: History) -> str:

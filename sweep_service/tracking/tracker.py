@@ -2,38 +2,62 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from typing import Self
 
-from sweep_service.tracking.address import QUIET_MLFLOW, without_password
+from search_spaces.sweep import Tracking
+from sweep_service.tracking.address import QUIET_MLFLOW, tracking_uri
 from trainables.store.folder import RunFolder
 from trainables.store.records import History
+from trainables.store.secrets import redacted
 
 _PAUSE_SECONDS = 1
 _RETRY_SECONDS = 15
+# How long the end of a sweep waits for a store that has stopped answering.
+FAREWELL_SECONDS = 20
+
+
+def sync(folder: RunFolder, tracking: Tracking) -> int:
+    """Send the store what it lacks, and return how many trials that concerned."""
+    os.environ.update(QUIET_MLFLOW)
+    from sweep_service.tracking.mirror import Mirror  # MLflow reads its settings on import.
+
+    mirror = Mirror(folder, tracking)
+    sent = sum(map(mirror.show, folder.histories().values()))
+    mirror.conclude()
+    return sent
+
+
+def cause_of(error: Exception) -> str:
+    return redacted(str(error)).partition("\n")[0][:200]
 
 
 class Tracker:
-    def __init__(
-        self, folder: RunFolder, uri: str, experiment: str, warn: Callable[[str], None]
-    ) -> None:
-        self._folder, self._uri, self._experiment, self._warn = folder, uri, experiment, warn
-        self._changed: dict[str, History] = {}
-        self._lock, self._closing = threading.Lock(), threading.Event()
+    def __init__(self, folder: RunFolder, tracking: Tracking, warn: Callable[[str], None]) -> None:
+        self._folder, self._tracking, self._warn = folder, tracking, warn
+        self._histories: dict[str, History] = {}
+        self._closing, self._answered = threading.Event(), time.monotonic()
         self._thread = threading.Thread(target=self._follow, daemon=True)
 
     def notice(self, history: History) -> None:
-        with self._lock:
-            self._changed[history.trial.id] = history
+        self._histories[history.trial.id] = history
 
     def __enter__(self) -> Self:
         os.environ.update(QUIET_MLFLOW)
-        self._thread.start()
+        if tracking_uri(self._tracking, self._folder):
+            self._thread.start()
+        else:
+            self._warn("A folder on S3 streams to MLflow only with tracking.uri; `sweep ui` works.")
         return self
 
     def __exit__(self, *_: object) -> None:
         self._closing.set()
-        self._thread.join()
+        self._answered = time.monotonic()
+        while self._thread.is_alive() and time.monotonic() < self._answered + FAREWELL_SECONDS:
+            self._thread.join(0.5)
+        if self._thread.is_alive():
+            self._warn("MLflow is behind (it does not answer); `sweep sync` catches up.")
 
     def _follow(self) -> None:
         from sweep_service.tracking.mirror import Mirror  # MLflow reads its settings on import.
@@ -43,20 +67,17 @@ class Tracker:
             closing = self._closing.wait(
                 _RETRY_SECONDS if warned and not mirror else _PAUSE_SECONDS
             )
-            with self._lock:
-                batch, self._changed = self._changed, {}
             try:
-                mirror = mirror or Mirror(self._folder, self._uri, self._experiment)
-                for history in batch.values():
+                # After an outage a new mirror asks the store what it has, which may be nothing.
+                mirror = mirror or Mirror(self._folder, self._tracking)
+                for history in self._histories.copy().values():
                     mirror.show(history)
+                    self._answered = time.monotonic()
                 if closing:
                     mirror.conclude()
             # Whatever a tracking store raises, the sweep must go on.
             except Exception as error:
-                with self._lock:
-                    mirror, self._changed = None, batch | self._changed
                 if closing or not warned:
-                    cause = without_password(str(error)).partition("\n")[0][:200]
-                    remedy = "run the same command again" if closing else "the sweep goes on"
-                    self._warn(f"MLflow is behind ({cause}); {remedy}, and it catches up.")
-                warned = True
+                    remedy = "`sweep sync` catches up" if closing else "the sweep goes on"
+                    self._warn(f"MLflow is behind ({cause_of(error)}); {remedy}.")
+                mirror, warned = None, True

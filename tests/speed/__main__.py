@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-NAMES = ("commands", "optimizer_step", "training_step", "evaluation", "driver", "cell")
+NAMES = ("commands", "optimizer_step", "training_step", "evaluation", "driver", "cell", "memory")
 
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
 

@@ -3,7 +3,7 @@
 import torch
 
 from search_spaces.loading import load_sweep
-from sweep_service.admission import admit, check_settings
+from sweep_service.admission import admit, checked_against
 from sweep_service.scheduling.campaign import Campaign
 from trainables.engines.plain import Diverged
 from trainables.modeling.shelf import Shelf
@@ -35,7 +35,7 @@ def small_sweep(*overrides):
 
 def prepared(sweep, path):
     folder = RunFolder(str(path))
-    check_settings(folder, sweep)
+    sweep = checked_against(folder, sweep)
     admit(folder, sweep, list(map(Preflight(has_gpu=False).examine, sweep.cells)))
     return folder
 

@@ -70,4 +70,4 @@ def _checked_sample(
             f"model.template: the chat template of {source.name} fails: {error}. Check `chat`; "
             "if the model takes no system message, set model.template.system_prompt=null"
         ) from error
-    return tokenizer.decode(list(sample))
+    return tokenizer.decode(list(sample), clean_up_tokenization_spaces=False)

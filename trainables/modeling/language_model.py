@@ -46,6 +46,8 @@ class LanguageModel:
         """Identifies the weights; None once training has changed them."""
         self.partitioned = False
         """Under ZeRO 3, weights exist only inside a whole forward pass that all ranks make."""
+        self.halvings = 0
+        """How often scoring's batches are halved, for lack of memory."""
         self.vocabulary: int = module.config.get_text_config().vocab_size
         # Attention grows with the square of a row's width, so narrow models get narrow rows.
         self._tree_width = min(max(2 * module.get_input_embeddings().weight.shape[1], 192), 768)
@@ -66,7 +68,8 @@ class LanguageModel:
     @property
     def batch_tokens(self) -> int:
         """Positions in one batch of scoring."""
-        return 2048 if self.device.type == "cpu" or not self._splits else 16384
+        most = 2048 if self.device.type == "cpu" or not self._splits else 16384
+        return max(1, most >> self.halvings)
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)

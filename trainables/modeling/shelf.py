@@ -1,6 +1,8 @@
 """The model that a rank keeps loaded between trials."""
 
 import tempfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import IO
 
 import numpy as np
@@ -22,13 +24,21 @@ class Shelf:
         self._model: LanguageModel | None = None
         self._start: IO[bytes] | None = None
 
-    def take(self, source: Source, template: Template, bf16: bool, to_train: bool) -> LanguageModel:
-        """The model, at the weights that `source` has."""
+    def take(
+        self,
+        source: Source,
+        template: Template,
+        bf16: bool,
+        to_train: bool,
+        fetch: Callable[[Source], AbstractContextManager[Source]] = nullcontext,
+    ) -> LanguageModel:
+        """The model, at the weights that `source` has. `fetch` makes its files local."""
         key = (source.digest, template, bf16)
         if key != self._key or self._model is None or self._model.partitioned:
             self._key = self._model = self._start = None
-            chat = Chat(load_tokenizer(source), template)
-            module = load_module(source).to(self.device)
+            with fetch(source) as local:
+                chat = Chat(load_tokenizer(local), template)
+                module = load_module(local).to(self.device)
             self._key, self._model = key, LanguageModel(module, chat, source.digest, bf16)
         model = self._model
         if self._start:

@@ -1,79 +1,174 @@
-"""Files under one root, through fsspec."""
+"""Files under one root, which is a local or shared path or an S3 prefix."""
 
 import os
 import shutil
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 import fsspec
 
 from search_spaces.errors import BadInput
 
 
-class Files:
-    """Paths are relative to the root, and a file appears whole or not at all."""
+def open_files(url: str) -> "Files":
+    if url.startswith("s3://"):
+        from trainables.store.s3 import S3Files
 
-    def __init__(self, url: str) -> None:
-        if "://" in url:
-            raise BadInput(f"{url}: a run folder must be a local or shared path")
-        self._fs = fsspec.filesystem("file")
-        self.url = str(Path(os.path.expanduser(url)).resolve())  # noqa: PTH111
+        return S3Files(url)
+    if "://" in url:
+        raise BadInput("a run folder is a local or shared path, or starts with s3://")
+    return LocalFiles(url)
+
+
+class Files(ABC):
+    """Paths are relative to the root, and a file appears whole or not at all.
+
+    Names that start with a dot are scratch: drafts, locks and markers. Failures are `OSError`s.
+    """
+
+    url: str
+    _fs: Any
 
     def exists(self, path: str) -> bool:
-        return self._fs.exists(self._full(path))
+        return self._fs.exists(self.full(path))
 
     def names(self, folder: str) -> list[str]:
         try:
-            entries = self._fs.ls(self._full(folder), detail=False)
+            entries = self._fs.ls(self.full(folder), detail=False)
         except FileNotFoundError:
             return []
         names = (entry.rpartition("/")[2] for entry in entries)
-        return sorted(name for name in names if not name.startswith("."))
+        return sorted(name for name in names if name and not name.startswith("."))
+
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        """Every file below `folder`, scratch too."""
+        root = self._fs._strip_protocol(self.url)
+        found = self._fs.find(self.full(folder), detail=True)
+        return {name[len(root) + 1 :]: info["size"] for name, info in found.items()}
 
     def read(self, path: str) -> bytes:
-        return self._fs.cat_file(self._full(path))
+        return self._fs.cat_file(self.full(path))
 
     def write(self, path: str, content: bytes | str) -> None:
         with self.staged(path) as draft:
             draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
+    def full(self, path: str) -> str:
+        return f"{self.url}/{path}"
+
+    def locked(self, path: str, seconds: float) -> AbstractContextManager[object]:
+        """Make others who would compute the same file wait, where the store can, for a while."""
+        return nullcontext()
+
+    def free_bytes(self) -> int | None:
+        return None
+
     @contextmanager
-    def staged(self, path: str) -> Iterator[Path]:
-        """A local path to fill, which then becomes `path`."""
-        target = Path(self._full(path))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{uuid.uuid4().hex}")
+    def marker(self) -> Iterator[tuple[str, str]]:
+        """A root and the name of a passing file in it, by which to tell who shares this store."""
+        name = f".{uuid.uuid4().hex}"
+        self.write(name, "")
         try:
-            yield draft
-            draft.replace(target)
+            yield self.url, name
         finally:
-            self.remove(str(draft.relative_to(self.url)))
-
-    def locked(self, path: str) -> AbstractContextManager[object]:
-        """Make others wait who would compute the same file. A holder's death frees it."""
-        from filelock import FileLock
-
-        target = Path(self._full(path))
-        return FileLock(target.with_name(f".{target.name}.lock"))
+            self.remove(name)
 
     def check_writable(self) -> None:
         """Refuse a root that could not be created or written, without creating it."""
-        root = Path(self.url)
-        nearest = next(path for path in (root, *root.parents) if path.exists())
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise BadInput(f"{nearest} is not a folder that can be written; choose another --out")
+        try:
+            with self.marker():
+                pass
+        except (FileExistsError, FileNotFoundError, NotADirectoryError, PermissionError) as error:
+            raise BadInput(
+                f"{self.url} is not a folder that can be written ({error.strerror or error}); "
+                "choose another --out"
+            ) from None
 
-    def local(self, path: str) -> Path:
-        """A local path to read a file or folder from."""
-        return Path(self._full(path))
+    @abstractmethod
+    def create(self, path: str, content: str) -> None:
+        """Write a file, or raise `FileExistsError`; of two at once, one succeeds."""
+
+    @abstractmethod
+    def staged(self, path: str) -> AbstractContextManager[Path]:
+        """A local path to fill with a file or a folder, which then becomes `path`."""
+
+    @abstractmethod
+    def fetched(self, path: str) -> AbstractContextManager[Path]:
+        """A local path to read a file or a folder from. What is mapped from it stays valid."""
+
+    @abstractmethod
+    def remove(self, path: str) -> None:
+        """Remove a file or a folder, if it is there."""
+
+
+class LocalFiles(Files):
+    def __init__(self, path: str) -> None:
+        self._fs = fsspec.filesystem("file")
+        self._root = Path(os.path.expanduser(path)).resolve()  # noqa: PTH111
+        self.url = str(self._root)
+
+    def create(self, path: str, content: str) -> None:
+        with self._draft(path) as draft:
+            draft.write_text(content)
+            _flush(draft)
+            (self._root / path).hardlink_to(draft)
+
+    @contextmanager
+    def staged(self, path: str) -> Iterator[Path]:
+        with self._draft(path) as draft:
+            yield draft
+            _flush(draft)
+            draft.replace(self._root / path)
+
+    def fetched(self, path: str) -> AbstractContextManager[Path]:
+        return nullcontext(self._root / path)
 
     def remove(self, path: str) -> None:
         # Not `fs.rm`, which reads brackets in the root's name as a pattern.
         with suppress(FileNotFoundError):
-            full = Path(self._full(path))
+            full = self._root / path
             shutil.rmtree(full) if full.is_dir() else full.unlink()
 
-    def _full(self, path: str) -> str:
-        return f"{self.url}/{path}"
+    @contextmanager
+    def locked(self, path: str, seconds: float) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        target = self._root / path
+        lock = FileLock(target.with_name(f".{target.name}.lock"))
+        with suppress(Timeout):
+            lock.acquire(seconds)
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._nearest).free
+
+    def marker(self) -> Any:
+        return Files.marker(LocalFiles(str(self._nearest)))
+
+    @property
+    def _nearest(self) -> Path:
+        return next(path for path in (self._root, *self._root.parents) if path.exists())
+
+    @contextmanager
+    def _draft(self, path: str) -> Iterator[Path]:
+        name = str(Path(path).with_name(f".{uuid.uuid4().hex}"))
+        (self._root / name).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield self._root / name
+        finally:
+            self.remove(name)
+
+
+def _flush(path: Path) -> None:
+    """Otherwise a machine that loses power may keep a file's new name, but not its contents."""
+    for each in path.rglob("*") if path.is_dir() else [path]:
+        if each.is_file():
+            with each.open("rb") as file:
+                os.fsync(file.fileno())

@@ -1,12 +1,14 @@
 """The run folder: the one truth from which scheduling, tracking and reports are derived."""
 
 import json
+import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, TypeVar
 
 from search_spaces.errors import BadInput
-from trainables.store.files import Files
+from trainables.store.files import Files, LocalFiles, open_files
 from trainables.store.records import (
     FORMAT_VERSION,
     Attempt,
@@ -20,13 +22,13 @@ from trainables.store.records import (
     Trial,
 )
 
-MANIFEST = "manifest.json"
+MANIFEST, SWEEP_FILE, CARRIED = "manifest.json", "sweep.yaml", "carried.zip"
 AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 
 class RunFolder:
     def __init__(self, url: str) -> None:
-        self.files = Files(url)
+        self.files = open_files(url)
 
     @property
     def holds_a_sweep(self) -> bool:
@@ -53,19 +55,25 @@ class RunFolder:
     def cells(self) -> dict[str, CellRecord]:
         return {cell.id: cell for cell in self.manifest.cells}
 
+    def refresh(self) -> None:
+        """Read the manifest anew when it is next needed."""
+        for name in ("manifest", "cells"):
+            vars(self).pop(name, None)
+
     def describe(self, manifest: Manifest, sweep_file: str) -> None:
-        self.manifest = manifest
-        vars(self).pop("cells", None)
+        self.refresh()
+        # Resuming reads the sweep file, which must therefore never be the older of the two.
+        self.files.write(SWEEP_FILE, sweep_file)
         self.files.write(MANIFEST, manifest.model_dump_json(indent=1))
-        self.files.write("sweep.yaml", sweep_file)
 
     def trial(self, trial_id: str) -> "TrialFolder":
         return TrialFolder(self.files, trial_id)
 
     def histories(self) -> dict[str, History]:
         """Every trial, in the order of issue."""
-        folders = (self.trial(name) for name in self.files.names("trials"))
-        found = [folder.history() for folder in folders if folder.issued]
+        folders = map(self.trial, self.files.names("trials"))
+        with ThreadPoolExecutor(1 if isinstance(self.files, LocalFiles) else 16) as pool:
+            found = list(filter(None, pool.map(lambda own: own.issued and own.history(), folders)))
         return {each.trial.id: each for each in sorted(found, key=lambda each: each.trial.created)}
 
 
@@ -97,19 +105,35 @@ class TrialFolder:
     def issue(self, trial: Trial) -> None:
         self._write("trial.json", trial)
 
-    def start(self, attempt: int) -> None:
-        self._write(f"attempts/{attempt:04}.json", Attempt())
+    def start(self, attempt: int, halvings: int = 0) -> None:
+        self._write(f"attempts/{attempt:04}.json", Attempt(halvings=halvings))
+
+    def attempt(self, attempt: int) -> Attempt:
+        return self._read(f"attempts/{attempt:04}.json", Attempt)
+
+    def beat(self) -> None:
+        """Show that an attempt is making progress."""
+        self._files.write(self.path("pulse"), str(time.time()))
+
+    def pulse(self) -> bytes | None:
+        try:
+            return self._files.read(self.path("pulse"))
+        except FileNotFoundError:
+            return None
 
     def end(self, attempt: int, outcome: Outcome) -> None:
         self._write(f"outcomes/{attempt:04}.json", outcome)
 
     def add_step(self, step: Step) -> Step:
         """Store a step. If an earlier attempt got this far, its record stands and is returned."""
-        name = f"steps/{step.done:06}.json"
-        if self._files.exists(self.path(name)):
-            return self._read(name, Step)
-        self._write(name, step)
+        if earlier := self.step(step.done):
+            return earlier
+        self._write(f"steps/{step.done:06}.json", step)
         return step
+
+    def step(self, done: int) -> Step | None:
+        name = f"steps/{done:06}.json"
+        return self._read(name, Step) if self._files.exists(self.path(name)) else None
 
     def add_examples(self, done: int, attempt: int, examples: Sequence[dict[str, Any]]) -> str:
         name = f"examples/{done:06}-{attempt}.jsonl"
@@ -138,8 +162,8 @@ class TrialFolder:
                     self._files.remove(self.path(f"{kind}/{other}"))
 
     def drop_checkpoints(self) -> None:
-        self._files.remove(self.path("commits"))
-        self._files.remove(self.path("checkpoints"))
+        for name in ("commits", "checkpoints", "pulse"):
+            self._files.remove(self.path(name))
 
     def _names(self, kind: str) -> list[str]:
         return self._files.names(self.path(kind))

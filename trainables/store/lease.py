@@ -1,9 +1,14 @@
-"""One driver at a time in a run folder."""
+"""One driver at a time in a run folder.
+
+Leases are numbered, and the highest counts. A driver takes the next number with a write that only
+one can win, and stops if it ever finds a lease other than its own on top.
+"""
 
 import os
 import socket
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -13,59 +18,128 @@ from search_spaces.errors import BadInput
 from trainables.store.files import Files
 from trainables.store.records import Record
 
-_LEASE = "lease.json"
-_RENEW_SECONDS = 10
-_LIFE_SECONDS = 60
+LEASES = "leases"
+RENEW_SECONDS = 5.0
+LIFE_SECONDS = 30.0
 
 
 class Lease(Record):
+    holder: str
     host: str
     pid: int
-    expires: float
+    renewed: float
+
+
+class LeaseLost(OSError):
+    """Another driver has taken the folder over."""
 
 
 def live_lease(files: Files) -> Lease | None:
-    try:
-        lease = Lease.model_validate_json(files.read(_LEASE))
-    except FileNotFoundError:
-        return None
-    if lease.host == socket.gethostname() and not _is_alive(lease.pid):
-        return None
-    return lease if lease.expires > time.time() else None
+    return _if_live(_top(files)[1])
+
+
+def check_free(files: Files) -> int:
+    """Refuse a folder whose driver lives, and return the number of the last lease.
+
+    Only waiting tells whether a driver on another machine lives. That compares no two clocks.
+    """
+    number, lease = _top(files)
+    if lease and lease.host != socket.gethostname():
+        deadline = time.monotonic() + LIFE_SECONDS
+        while _top(files) == (number, lease) and time.monotonic() < deadline:
+            time.sleep(RENEW_SECONDS / 5)
+        _, latest = _top(files)
+        lease = None if latest == lease else latest
+    else:
+        lease = _if_live(lease)
+    if lease:
+        raise BadInput(
+            f"{files.url} is being run by process {lease.pid} on {lease.host}; "
+            "wait for it, stop it, or choose another --out"
+        )
+    return number
+
+
+class Tenure:
+    """This process's hold on a folder."""
+
+    def __init__(self, files: Files, number: int) -> None:
+        self._files, self._number, self._holder = files, number, uuid.uuid4().hex
+        self._renewed, self._lock = time.time(), threading.Lock()
+        files.create(_path(number), self._lease())
+
+    def check(self) -> None:
+        """Cheap, unless renewals have been missed, as after a laptop's sleep."""
+        if time.time() > self._renewed + 2 * RENEW_SECONDS:
+            self.renew()
+
+    def renew(self) -> None:
+        with self._lock:
+            now = time.time()
+            self._check_on_top()
+            self._files.write(_path(self._number), self._lease())
+            self._renewed = now
+
+    def release(self) -> None:
+        self._check_on_top()
+        # Oldest first, so that a dead driver's lease is never on top again.
+        for name in self._files.names(LEASES):
+            self._files.remove(f"{LEASES}/{name}")
+
+    def _check_on_top(self) -> None:
+        _, lease = _top(self._files)
+        if not lease or lease.holder != self._holder:
+            raise LeaseLost(f"another driver took {self._files.url} over while this one was silent")
+
+    def _lease(self) -> str:
+        host, pid = socket.gethostname(), os.getpid()
+        return Lease(holder=self._holder, host=host, pid=pid, renewed=time.time()).model_dump_json()
 
 
 @contextmanager
-def leased(files: Files) -> Iterator[None]:
-    if other := live_lease(files):
-        raise BadInput(
-            f"{files.url} is being run by process {other.pid} on {other.host}; "
-            "wait for it, stop it, or choose another --out"
-        )
+def leased(files: Files) -> Iterator[Tenure]:
+    try:
+        tenure = Tenure(files, check_free(files) + 1)
+    except FileExistsError:
+        raise BadInput(f"{files.url} was taken by another driver just now") from None
     released = threading.Event()
 
-    def renew() -> None:
-        expires = time.time() + _LIFE_SECONDS
-        lease = Lease(host=socket.gethostname(), pid=os.getpid(), expires=expires)
-        files.write(_LEASE, lease.model_dump_json())
-
     def keep() -> None:
-        while not released.wait(_RENEW_SECONDS):
-            with suppress(OSError):  # The driver's own writes will report a broken store.
-                renew()
+        while not released.wait(RENEW_SECONDS):
+            with suppress(OSError):  # `Tenure.check` raises it where it can stop the sweep.
+                tenure.renew()
 
-    renew()
     keeper = threading.Thread(target=keep, daemon=True)
     keeper.start()
     try:
-        yield
+        yield tenure
     finally:
         released.set()
         keeper.join()
-        files.remove(_LEASE)
+        with suppress(OSError):  # A lease that stays behind lapses.
+            tenure.release()
 
 
-def _is_alive(pid: int) -> bool:
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+def _top(files: Files) -> tuple[int, Lease | None]:
+    for name in files.names(LEASES)[-1:]:
+        with suppress(FileNotFoundError):
+            lease = Lease.model_validate_json(files.read(f"{LEASES}/{name}"))
+            return int(name.removesuffix(".json")), lease
+    return 0, None
+
+
+def _path(number: int) -> str:
+    return f"{LEASES}/{number:06}.json"
+
+
+def _if_live(lease: Lease | None) -> Lease | None:
+    if not lease or time.time() > lease.renewed + LIFE_SECONDS:
+        return None
+    if lease.host != socket.gethostname():
+        return lease
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(lease.pid)
+        # A restarted container gives its new driver the old one's number.
+        if process.status() != psutil.STATUS_ZOMBIE and process.create_time() < lease.renewed + 1:
+            return lease
+    return None

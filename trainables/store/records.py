@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 Stage = Literal["finetune", "reference", "search", "confirm"]
 Ending = Literal["completed", "pruned", "diverged", "failed"]
 State = Literal["pending", "running", "paused"] | Ending
+Cause = Literal["error", "bad_input", "death", "stall", "memory", "disk"]
 Role = Literal["original", "retrain"]
 
 
@@ -35,6 +36,7 @@ class Reference(Record):
     model: Source
     scored_by: str
     """The trial that holds its scores; the id is a hash of all that decides them."""
+    finetune_steps: int = 0
 
 
 class CellRecord(Cell):
@@ -64,6 +66,8 @@ class Manifest(Record):
     versions: dict[str, str]
     tracking: Tracking = Tracking()
     """Without the URI's password."""
+    plugin_folders: tuple[str, ...] = ()
+    """Where its plug-ins were found, if they were neither installed nor carried."""
     cells: tuple[CellRecord, ...]
 
 
@@ -88,6 +92,8 @@ class Trial(Record):
 
 
 class Attempt(Record):
+    halvings: int = 0
+    """How often its micro-batch and scoring batch are halved, for lack of memory."""
     time: float = Field(default_factory=time.time)
 
 
@@ -110,6 +116,7 @@ class Step(Record):
 
 class Outcome(Record):
     state: Ending
+    cause: Cause | None = None
     reason: str | None = None
     traceback: str | None = None
     time: float = Field(default_factory=time.time)

@@ -2,12 +2,15 @@
 
 import os
 import socket
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import psutil
 import ray
 
+from trainables.failures import Ended, failure
 from trainables.modeling.devices import keep_freed_memory
 from trainables.store.folder import RunFolder
 from trainables.store.records import Outcome, Step
@@ -22,6 +25,16 @@ class Rendezvous:
     port: int
 
 
+@contextmanager
+def _reporting_failure() -> Iterator[None]:
+    try:
+        yield
+    except Ended:
+        raise
+    except Exception as error:
+        raise Ended(failure(error)) from None
+
+
 class Rank:
     """Imports torch in its methods, so that the trainable's own process never does."""
 
@@ -33,8 +46,13 @@ class Rank:
         self._folder: RunFolder | None = None
         self._shelf: Shelf
 
-    def listen(self) -> Rendezvous:
-        """Take a free port on this node's address alone; torch would listen on every interface."""
+    def meeting(self, file: str) -> Rendezvous | str | None:
+        """Where the others are to find this rank."""
+        if self._size == 1:
+            return None
+        if self._host.startswith("127."):
+            return file  # torch's TCP store asks DNS about even a loopback address.
+        # A free port on this node's address alone; torch would listen on every interface.
         listener = socket.create_server((self._host, 0))
         port = listener.getsockname()[1]
         self._listener = listener.detach()
@@ -53,9 +71,11 @@ class Rank:
         transformers.logging.disable_progress_bar()
         torch.set_num_threads(self._threads)
         os.environ["DS_ACCELERATOR"] = "cuda" if self._gpu else "cpu"
-        if self._host.startswith("127."):
-            loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-            os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = loopback
+        # Left alone, gloo takes whichever address the host's name resolves to.
+        for interface, addresses in psutil.net_if_addrs().items():
+            if any(each.address == self._host for each in addresses):
+                os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+                os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)
         store: dist.Store = dist.HashStore()
         if isinstance(meeting, str):
             store = dist.FileStore(meeting, self._size)
@@ -71,6 +91,7 @@ class Rank:
         dist.init_process_group(backend, store=store, rank=self._rank, world_size=self._size)
         self._shelf = Shelf(torch.device("cuda" if self._gpu else "cpu"))
 
+    @_reporting_failure()
     def begin(self, url: str, trial_id: str, attempt: int) -> None:
         from trainables.trial_run import TrialRun
 
@@ -80,11 +101,12 @@ class Rank:
             self._folder = RunFolder(url)
         self._steps = TrialRun(self._folder, trial_id, attempt, self._shelf).steps()
 
-    def step(self) -> Step | Outcome:
+    @_reporting_failure()
+    def step(self) -> Step:
         from trainables.engines.plain import Diverged
 
         assert self._steps
         try:
             return next(self._steps)
         except Diverged as error:
-            return Outcome(state="diverged", reason=str(error))
+            raise Ended(Outcome(state="diverged", reason=str(error))) from None

@@ -7,7 +7,8 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from trainables.tune.rank import Rank, Rendezvous
+from trainables.store.records import Step
+from trainables.tune.rank import Rank
 
 
 @dataclass(frozen=True)
@@ -16,12 +17,21 @@ class Shape:
 
     workers: int
     cpus: int
-    gpus: int
+    gpus: float
     """`cpus` and `gpus` are per worker."""
+    train_from: str | None = None
+    """The address of a node from which Ray Train is to start the ranks."""
 
     @property
-    def bundle(self) -> dict[str, int]:
-        return {"CPU": self.cpus} | ({"GPU": self.gpus} if self.gpus else {})
+    def bundles(self) -> list[dict[str, float]]:
+        """The trainable's own comes first."""
+        if self.train_from:
+            return [{f"node:{self.train_from}": 0.001}]
+        return [{}, *[self.bundle] * self.workers]
+
+    @property
+    def bundle(self) -> dict[str, float]:
+        return {"CPU": self.cpus, "GPU": self.gpus} if self.gpus else {"CPU": self.cpus}
 
 
 class WorkerGroup:
@@ -35,15 +45,16 @@ class WorkerGroup:
             for rank in range(shape.workers)
         ]
         self._scratch = tempfile.TemporaryDirectory()
-        self.call("join", self._meeting() if shape.workers > 1 else None)
+        meeting = self._ranks[0].meeting.remote(f"{self._scratch.name}/store")
+        self._call("join", ray.get(meeting))
 
-    def _meeting(self) -> Rendezvous | str:
-        """On one machine, a file: torch's TCP store asks DNS about even a loopback address."""
-        if ray.util.get_node_ip_address().startswith("127."):
-            return f"{self._scratch.name}/store"
-        return ray.get(self._ranks[0].listen.remote())
+    def begin(self, url: str, trial_id: str, attempt: int) -> None:
+        self._call("begin", url, trial_id, attempt)
 
-    def call(self, method: str, *arguments: Any) -> Any:
+    def step(self) -> Step:
+        return self._call("step")
+
+    def _call(self, method: str, *arguments: Any) -> Any:
         """Call every rank, and return the first's result.
 
         One rank's error is raised at once: its peers would wait for it in a collective for ever.

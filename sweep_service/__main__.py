@@ -1,0 +1,3 @@
+from sweep_service.cli import main
+
+main(prog_name="sweep")

@@ -1,0 +1,127 @@
+"""Plug-ins and small local data, packed to travel to a cluster.
+
+They are unpacked into every process's working directory, so the sweep names them by relative
+paths, which are the same in every job. The run folder keeps a copy, for resuming.
+"""
+
+import ast
+import io
+import shutil
+import sys
+import zipfile
+from collections.abc import Iterator, Sequence
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from search_spaces.cells import Sweep, expand
+from search_spaces.errors import BadInput
+from search_spaces.loading import with_paths
+from search_spaces.settings import PlugIn
+from trainables.store.hashing import digest, files_digest
+
+MAX_CARRIED_BYTES = 50_000_000
+_DATA = "carried-data"
+_OWN_PACKAGES = ("search_spaces", "trainables", "sweep_service")
+
+
+def plugin_modules(sweep: Sweep) -> set[str]:
+    parts = (
+        getattr(c.settings, k) for c in sweep.cells for k in ("method", "optimizer", "benchmark")
+    )
+    return {part.name.partition(":")[0] for part in parts if isinstance(part, PlugIn)}
+
+
+def pack(sweep: Sweep, plugin_folders: Sequence[str], into: Path) -> Sweep:
+    """Copy what travels, and return the sweep that names the copies.
+
+    Models, and data that is too large or not on this machine, must be on every node already.
+    """
+
+    def carried(key: str, value: str) -> str:
+        source = Path(value)
+        if not (key.endswith(".data") and source.exists()) or _is_large(source):
+            return value
+        files = list(_files(source))
+        name = f"{_DATA}/{digest([files_digest([file]) for file in files])[:10]}/{source.name}"
+        _copy(source, into / name)
+        return name
+
+    for source in _plugin_sources(sweep, plugin_folders):
+        if _is_large(source):
+            raise BadInput(
+                f"{source} is over {MAX_CARRIED_BYTES:,} bytes, too large to travel with the "
+                "sweep; install it on every node, and run from another folder"
+            )
+        _copy(source, into / source.name)
+    return expand(with_paths(sweep.document, carried))
+
+
+def local_paths(sweep: Sweep) -> set[str]:
+    """Models and data that the nodes must see for themselves."""
+    found: list[str] = []
+    with_paths(sweep.document, lambda _, value: found.append(value))
+    return {value for value in found if Path(value).is_absolute()}
+
+
+def zipped(root: Path) -> bytes | None:
+    if not (files := list(_files(root))):
+        return None
+    with io.BytesIO() as buffer:
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+            for file in files:
+                archive.write(file, file.relative_to(root))
+        return buffer.getvalue()
+
+
+def unzip(content: bytes, into: Path) -> None:
+    zipfile.ZipFile(io.BytesIO(content)).extractall(into)
+
+
+def _plugin_sources(sweep: Sweep, folders: Sequence[str]) -> Iterator[Path]:
+    """The top-level modules and packages in `folders` that the plug-ins are in, or import."""
+    seen = {*_OWN_PACKAGES, *sys.stdlib_module_names}
+    waiting = {name.partition(".")[0] for name in plugin_modules(sweep)}
+    while waiting := waiting - seen:
+        seen.add(name := min(waiting))
+        if not (spec := PathFinder.find_spec(name, list(folders))):
+            continue
+        source = Path(spec.origin or "")
+        if spec.submodule_search_locations:
+            source = Path(next(iter(spec.submodule_search_locations)))
+        # A folder without code, such as `datasets/`, only shares its name with a library.
+        if code := [file for file in _files(source) if file.suffix == ".py"]:
+            yield source
+        for file in code:
+            waiting |= _imports(file)
+
+
+def _imports(file: Path) -> set[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(file.read_bytes())))
+    except SyntaxError as error:
+        raise BadInput(f"{file} is not valid Python: {error}") from None
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [n.module or "" for n in nodes if isinstance(n, ast.ImportFrom) and not n.level]
+    return {name.partition(".")[0] for name in names}
+
+
+def _files(source: Path) -> Iterator[Path]:
+    """Hidden files stay behind: that is where keys are kept."""
+    if source.is_file():
+        yield source
+        return
+    for child in sorted(source.iterdir()):
+        if child.exists() and not child.name.startswith((".", "__pycache__")):
+            yield from _files(child)
+
+
+def _is_large(source: Path) -> bool:
+    total = 0
+    return any((total := total + f.stat().st_size) > MAX_CARRIED_BYTES for f in _files(source))
+
+
+def _copy(source: Path, target: Path) -> None:
+    for file in _files(source):
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)

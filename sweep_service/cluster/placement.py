@@ -1,0 +1,48 @@
+"""What a sweep asks of its cluster."""
+
+import time
+from dataclasses import replace
+
+import ray
+
+from search_spaces.cells import Sweep
+from sweep_service.cluster.capacity import Capacity
+from trainables.store.folder import RunFolder
+from trainables.store.records import Trial
+from trainables.tune.worker_group import Shape
+
+# Ray Train takes about a minute longer to start, which a shorter fine-tune would notice.
+LONG_FINETUNE_STEPS = 500
+_RECOUNT_SECONDS = 10
+
+
+class Placement:
+    def __init__(self, sweep: Sweep, folder: RunFolder, embedded: bool) -> None:
+        """Refuses a sweep whose trials could never be placed."""
+        self._sweep, self._folder, self._embedded = sweep, folder, embedded
+        capacity = Capacity.of_cluster(sweep.outline.autoscaling)
+        self.has_gpu = capacity.has_gpu
+        self._shapes = {cell.id: capacity.shape(cell.settings.train) for cell in sweep.cells}
+        self._slots, self._counted = 1, -float("inf")
+
+    def shape(self, trial: Trial) -> Shape:
+        shape, cell = self._shapes[trial.cell], self._folder.cells[trial.cell]
+        if trial.stage != "finetune" or not trial.role:
+            return shape
+        choice = cell.settings.train.finetune_on
+        is_long = cell.references[trial.role].finetune_steps >= LONG_FINETUNE_STEPS
+        if choice == "train" or (choice == "auto" and is_long):
+            return replace(shape, train_from=ray.util.get_node_ip_address())
+        return shape
+
+    def slots(self) -> int:
+        """On a cluster, `max_concurrent` is asked for in full: the excess is what makes it grow."""
+        wanted = self._sweep.max_concurrent
+        if wanted and not self._embedded:
+            return wanted
+        if time.monotonic() > self._counted + _RECOUNT_SECONDS:
+            capacity = Capacity.of_cluster(self._sweep.outline.autoscaling)
+            # Never fewer than before, so that lost nodes are still asked for.
+            self._slots = max(self._slots, *map(capacity.slots, set(self._shapes.values())))
+            self._counted = time.monotonic()
+        return min(self._slots, wanted or self._slots)

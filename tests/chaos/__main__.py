@@ -1,0 +1,8 @@
+"""`make chaos [SEED=n]`: twenty kills of a sweep on a real cluster."""
+
+import sys
+
+from tests.chaos.storm import FULL, weather
+
+if __name__ == "__main__":
+    print(weather(FULL, seed=int(sys.argv[1]) if sys.argv[1:] else 0))

@@ -1,0 +1,30 @@
+"""The plug-in that travels with the chaos sweep: GradDiff, with a tripwire in its checkpoints."""
+
+import os
+import signal
+from collections import OrderedDict
+from pathlib import Path
+
+from trainables.method import State
+from trainables.unlearning.descent import Descent
+from trainables.unlearning.grad_diff import grad_diff
+
+
+class Tripwire:
+    """If the file ~/tripwire exists, the rank that is writing this takes it and is killed."""
+
+    def __reduce__(self):
+        try:
+            (Path.home() / "tripwire").unlink()
+        except FileNotFoundError:
+            return OrderedDict, ()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Fragile(Descent):
+    def __init__(self, context):
+        super().__init__(context, lambda forget, retain: grad_diff(forget, retain, alpha=1.0))
+
+    def state(self):
+        state = super().state()
+        return State(state.weights, state.rank_state | {"tripwire": Tripwire()})

@@ -1,0 +1,169 @@
+"""A sweep submitted to a three-node cluster, undisturbed and then under kill -9."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+import psutil
+import requests
+
+from sweep_service.driver import ADMITTED
+from tests.chaos import verdicts
+from tests.support.servers import Site, wait_for
+from trainables.benchmarks.tofu.authors import generated_split
+from trainables.store.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Weather:
+    kills: dict[str, int]
+    overrides: tuple[str, ...]
+
+
+SHORT = Weather(
+    dict.fromkeys(("rank", "trainable", "node", "driver", "mlflow", "checkpoint"), 1),
+    ("cells.method=[chaos_lab:Fragile]", "search.trials=2", "train.epochs=12"),
+)
+FULL = Weather(
+    {"rank": 4, "trainable": 4, "node": 3, "driver": 3, "mlflow": 3, "checkpoint": 3},
+    ("train.finetune_on=train",),
+)
+
+# Without pruning, since which trials are pruned may depend on the order in which they report.
+SWEEP_FILE = """
+model: {base: tiny-random, finetune: {lr: 5e-3, epochs: 12, batch_size: 8}}
+benchmark:
+  {data: my data, retain_rows: 12, utility_sets: retain, utility_rows: 2, max_new_tokens: 0}
+cells:
+  method: [npo, "chaos_lab:Fragile"]
+  optimizer: [adamw, soap]
+search: {lr: {low: 2e-4, high: 1.6e-3}, trials: 3, pruning: none}
+seeds: [0, 1]
+train: {epochs: 12, batch_size: 4, checkpoint_minutes: 0, retries: 5}
+per_cell:
+  - {when: {optimizer: soap}, set: {train.workers: 2}}  # Each node has one core, so these span two.
+"""
+
+
+class Storm:
+    def __init__(self, site, overrides, rng):
+        self.site, self.rng, self.started = site, rng, time.monotonic()
+        self.database = site.postgres()
+        self.mlflow, self.tracking = site.mlflow(self.database)
+        self.head, self.jobs = site.ray_head(cpus=1)
+        self.workers = [site.ray_worker(f"worker{number}", cpus=1) for number in (1, 2)]
+        self.laptop = site.root / "laptop"
+        (self.laptop / "my data").mkdir(parents=True)
+        for name in ("forget10", "forget10_perturbed", "holdout10", "retain90", "retain_perturbed"):
+            lines = "".join(f"{json.dumps(row)}\n" for row in generated_split(name, 10))
+            (self.laptop / "my data" / f"{name}.json").write_text(lines)
+        (self.laptop / "chaos.yaml").write_text(SWEEP_FILE)
+        shutil.copy(Path(__file__).with_name("chaos_lab.py"), self.laptop)
+        self.words = ["chaos.yaml", *overrides, f"tracking.uri={self.tracking}"]
+        self.submitted = []
+        wait_for(lambda: site.ray_nodes(self.jobs) == 3, "three nodes")
+        self.wait_for_mlflow()
+
+    def say(self, text):
+        print(f"[{time.monotonic() - self.started:4.0f} s] {text}", flush=True)
+
+    def sweep(self, *words, **environment):
+        environment = self.site.environment | {"RAY_API_SERVER_ADDRESS": self.jobs} | environment
+        return subprocess.run(
+            ["sweep", *words], env=environment, cwd=self.laptop, capture_output=True, text=True
+        )
+
+    def submit(self, *words):
+        result = self.sweep("submit", *words)
+        assert result.returncode == 0 and ADMITTED in result.stderr, result.stderr
+        self.submitted.append(result.stdout.strip())
+
+    def finish(self):
+        result = self.sweep("logs", self.submitted[-1], "--follow")
+        assert result.returncode == 0, result.stdout
+
+    def wait_for_mlflow(self):
+        wait_for(lambda: requests.get(f"{self.tracking}/health", timeout=5).ok, "MLflow")
+
+    def kill(self, kind, out):
+        if kind in ("rank", "trainable"):
+            self._kill_one(
+                {
+                    "rank": ("ray::Rank.", "ray::RayTrainWorker"),
+                    "trainable": "ray::SweepTrainable.",
+                }[kind]
+            )
+        elif kind == "driver":
+            self._kill_one("python -m sweep_service")
+            self.sweep("logs", self.submitted[-1], "--follow")
+            # In turn: with the laptop's files, and from what the folder holds.
+            self.submit(*(self.words if len(self.submitted) % 2 else ["--resume"]), "--out", out)
+        elif kind == "checkpoint":
+            (wire := self.site.root / "tripwire").touch()
+            wait_for(lambda: not wire.exists(), "a checkpoint", 600)
+        else:
+            server = self.mlflow if kind == "mlflow" else self.rng.choice(self.workers)
+            if kind == "mlflow":
+                self.wait_for_mlflow()
+            server.stop()
+            time.sleep(self.rng.uniform(1, 5))
+            server.start()
+
+    def _kill_one(self, title):
+        def candidates():
+            found = []
+            for process in (p for node in (self.head, *self.workers) for p in node.family()):
+                with suppress(psutil.Error):
+                    found += [process] if " ".join(process.cmdline()).startswith(title) else []
+            return found
+
+        self.rng.choice(wait_for(candidates, title)).kill()
+
+
+def steps_in(folder):
+    return sum("/steps/" in name for name in folder.files.sizes("trials"))
+
+
+def weather(plan, seed):
+    rng = random.Random(seed)
+    with Site() as site, patch.dict(os.environ, site.s3()):
+        storm = Storm(site, plan.overrides, rng)
+        calm, stormy = RunFolder("s3://sweeps/calm"), RunFolder("s3://sweeps/stormy")
+        verdicts.check_the_token_is_needed(storm)
+        storm.submit(*storm.words, "--out", calm.files.url)
+        storm.finish()
+        total = steps_in(calm)
+        storm.say(f"undisturbed: {total} epochs")
+
+        kinds = [kind for kind, count in plan.kills.items() for _ in range(count)]
+        rng.shuffle(kinds)
+        # Work goes on during a kill, so the last third is left to be sure that each finds some.
+        moments = sorted(rng.sample(range(1, 2 * total // 3), len(kinds)))
+        storm.submit(*storm.words, "--out", stormy.files.url)
+        for kind, moment in zip(kinds, moments, strict=True):
+            wait_for(lambda moment=moment: steps_in(stormy) >= moment, f"epoch {moment}", 600)
+            done = steps_in(stormy)
+            assert done < total, "the sweep ended before its kills did"
+            storm.kill(kind, stormy.files.url)
+            storm.say(f"killed: {kind}, after {done} epochs")
+        storm.finish()
+        storm.wait_for_mlflow()
+        synced = storm.sweep("sync", stormy.files.url)
+        assert synced.returncode == 0, synced.stderr
+
+        verdicts.check_scores(calm, stormy)
+        verdicts.check_no_secret(storm, stormy)
+        return {
+            "kills": len(kinds),
+            "trials": len(stormy.histories()),
+            "attempts": verdicts.check_nothing_finished_reran(stormy),
+            "points": verdicts.check_each_point_once(stormy, storm.tracking),
+            "seconds": round(time.monotonic() - storm.started),
+        }

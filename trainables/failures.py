@@ -1,0 +1,40 @@
+"""Why an attempt failed, which decides what happens next. No torch."""
+
+import re
+import traceback
+
+from search_spaces.errors import BadInput
+from trainables.store.records import Cause, Outcome
+from trainables.store.secrets import redacted
+
+# By their text, since torch and safetensors raise these as errors of their own, or mask them.
+_NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded")
+_NO_MEMORY = re.compile(
+    r"MemoryError|out of memory|can(?:'t|not) allocate memory|CUBLAS_STATUS_ALLOC_FAILED",
+    re.IGNORECASE,
+)
+
+
+class Ended(Exception):
+    """Carries an attempt's outcome from one rank, without waiting for the others."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.args[0]
+
+
+def failure(error: BaseException, cause: Cause = "error") -> Outcome:
+    """`cause` stands unless the error shows another."""
+    messages, link = "", error
+    for _ in range(10):
+        messages += "".join(traceback.format_exception_only(link))
+        link = link.__cause__ or link.__context__ or link
+    reason = f"{type(error).__name__}: {error}".partition("\n")[0]
+    if full := _NO_SPACE.search(messages):
+        cause, reason = "disk", full[0]
+    elif isinstance(error, BadInput):
+        cause = "bad_input"
+    elif _NO_MEMORY.search(messages):
+        cause = "memory"
+    trace = "".join(traceback.format_exception(error))
+    return Outcome(state="failed", cause=cause, reason=redacted(reason), traceback=redacted(trace))

@@ -1,0 +1,68 @@
+"""A run folder on S3. Credentials and the endpoint come from the environment, as for `aws`."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from search_spaces.errors import BadInput, missing_extra
+from trainables.store.files import Files
+
+try:
+    from botocore.exceptions import BotoCoreError, ClientError
+    from s3fs import S3FileSystem
+except ImportError as error:
+    raise missing_extra("an s3:// folder", "cluster") from error
+
+
+class _Store:
+    """s3fs, with all its failures as `OSError`s."""
+
+    def __init__(self) -> None:
+        # Other processes write here too, so no listing may be remembered.
+        self._fs = S3FileSystem(use_listings_cache=False, skip_instance_cache=True)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            try:
+                return getattr(self._fs, name)(*arguments, **keywords)
+            except (BotoCoreError, ClientError) as error:
+                raise OSError(f"S3: {error}") from error
+
+        return call
+
+
+class S3Files(Files):
+    def __init__(self, url: str) -> None:
+        if not url.removeprefix("s3://").strip("/") or any(mark in url for mark in "@?*["):
+            raise BadInput(
+                "write an S3 folder as s3://bucket/prefix, without any of @ ? * [ ; "
+                "keys go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            )
+        self.url, self._fs = url.rstrip("/"), _Store()
+
+    def create(self, path: str, content: str) -> None:
+        self._fs.pipe_file(self.full(path), content.encode(), mode="create")
+
+    @contextmanager
+    def staged(self, path: str) -> Iterator[Path]:
+        """A folder arrives file by file, so a record that is written later must vouch for it."""
+        with tempfile.TemporaryDirectory() as scratch:
+            yield Path(scratch, path.rpartition("/")[2])
+            for file in Path(scratch).rglob("*"):
+                if file.is_file():
+                    name = (Path(path).parent / file.relative_to(scratch)).as_posix()
+                    self._fs.put_file(str(file), self.full(name))
+
+    @contextmanager
+    def fetched(self, path: str) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name in self.sizes(path):
+                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+                self._fs.get_file(self.full(name), str(Path(scratch, name)))
+            yield Path(scratch, path)
+
+    def remove(self, path: str) -> None:
+        if names := self.sizes(path):
+            self._fs.rm([self.full(name) for name in names])

@@ -1,0 +1,73 @@
+"""The ranks of a long reference fine-tune, which Ray Train places and watches."""
+
+import os
+import tempfile
+import threading
+
+import ray.train
+from ray.train.collective import broadcast_from_rank_zero
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+from trainables.failures import Ended, failure
+from trainables.store.folder import RunFolder
+from trainables.store.records import Outcome, Step
+from trainables.tune.rank import Rank
+from trainables.tune.worker_group import Shape
+
+
+class TrainGroup:
+    """Nothing prunes a fine-tune, so it runs freely, and its steps are read from the folder."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._shape, self._scratch = shape, tempfile.TemporaryDirectory()
+
+    def begin(self, url: str, trial_id: str, attempt: int) -> None:
+        shape, scratch = self._shape, self._scratch.name
+        self._own = RunFolder(url).trial(trial_id)
+        self._done = self._own.history().done
+        self._outcome: Outcome | None = None
+        # A job's own files are found from the working directory.
+        os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
+        # Not TorchTrainer: its rendezvous listens on every interface, and a rank's does not.
+        trainer = DataParallelTrainer(
+            lambda: _train(shape, f"{scratch}/{trial_id}.store", url, trial_id, attempt),
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=shape.workers, use_gpu=shape.gpus > 0, resources_per_worker=shape.bundle
+            ),
+            run_config=ray.train.RunConfig(name=trial_id, storage_path=scratch),
+        )
+        self._fitting = threading.Thread(target=self._fit, args=(trainer,), daemon=True)
+        self._fitting.start()
+
+    def step(self) -> Step:
+        while True:
+            ended = not self._fitting.is_alive()
+            step = self._own.step(self._done + 1)
+            # The last waits until the ranks have given their resources back.
+            if step and (ended or not step.last):
+                self._done += 1
+                return step
+            if ended:
+                raise Ended(self._outcome or failure(RuntimeError("Ray Train ended early")))
+            self._fitting.join(timeout=1)
+
+    def close(self) -> None:
+        """The ranks end with the trainable's process, which owns them."""
+        self._scratch.cleanup()
+
+    def _fit(self, trainer: DataParallelTrainer) -> None:
+        try:
+            trainer.fit()
+        except Exception as error:
+            causes = getattr(error, "worker_failures", {}).values()
+            own = (each.outcome for each in causes if isinstance(each, Ended))
+            self._outcome = next(own, None) or failure(error, "death")
+
+
+def _train(shape: Shape, file: str, url: str, trial_id: str, attempt: int) -> None:
+    number = ray.train.get_context().get_world_rank()
+    rank = Rank(number, shape.workers, shape.cpus, shape.gpus > 0)
+    rank.join(broadcast_from_rank_zero(None if number else rank.meeting(file)))
+    rank.begin(url, trial_id, attempt)
+    while not (step := rank.step()).last:
+        ray.train.report(step.logged)
