@@ -4,12 +4,12 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 TORCH := $(shell grep '^torch==' constraints.txt)
 OUT ?= runs/demo
 
-.PHONY: demo test unit lint bench install
+.PHONY: demo test unit lint bench chaos install servers
 
 demo: install
 	$(BIN)/sweep run quickstart --out $(OUT)
 
-test: lint
+test: lint servers
 	$(BIN)/pytest
 
 unit: install
@@ -24,7 +24,16 @@ lint: install
 bench: install
 	$(BIN)/python -m tests.speed $(ONLY)
 
+chaos: install servers
+	$(BIN)/python -m tests.chaos $(SEED)
+
 install: .venv/installed
+
+# Real S3 and PostgreSQL servers and Compose, for the tests. Those that lack one are skipped.
+servers: .venv/installed
+	@test -x .venv/servers/bin/weed || micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/servers" \
+		--override-channels --channel conda-forge seaweedfs postgresql docker-compose >/dev/null || \
+		echo "Without micromamba, the tests need weed, postgres and docker-compose on the PATH"
 
 # PyPI's Linux torch brings gigabytes of CUDA. Without a GPU, take the CPU build: from wherever pip
 # already looks, or else from PyTorch's own index.

@@ -53,6 +53,7 @@ class Sweep:
 
 def expand(document: Document) -> Sweep:
     """Validate every cell. A cell takes the file's settings, then `per_cell`, then its axes."""
+    _refuse_secrets(document)
     outline = validated(Outline, {k: v for k, v in document.items() if k in Outline.model_fields})
     axes = {key: as_list(values) for key, values in leaves(outline.cells)}
     _check_axes(axes)
@@ -75,6 +76,19 @@ def expand(document: Document) -> Sweep:
         raise BadInput("search.max_concurrent bounds the whole sweep; give it one value")
     check_keys(outline.per_cell, (cell.settings for cell in cells), axes)
     return Sweep(outline, tuple(cells), document)
+
+
+def _refuse_secrets(value: Any) -> None:
+    """First of all, since other complaints quote what they find."""
+    for key in value if isinstance(value, dict) else ():
+        if re.search(r"(?i)((api|access)_?key|password|secret|(hf|auth|api)_token)$", str(key)):
+            raise BadInput(
+                f"{key} would be stored in the run folder and MLflow; "
+                "remove it, and have the plug-in read it from an environment variable"
+            )
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _refuse_secrets(inner)
 
 
 def _check_axes(axes: dict[str, list[Any]]) -> None:

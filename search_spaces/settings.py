@@ -1,6 +1,5 @@
 """The base of every section of a sweep file."""
 
-import re
 from typing import Annotated, Any, ClassVar, Self, TypeVar, Union
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Tag, model_validator
@@ -76,16 +75,6 @@ class PlugIn(Component):
         module, _, attribute = self.name.partition(":")
         if not all(part.isidentifier() for part in (*module.split("."), attribute)):
             raise ValueError(f"'{self.name}' is not an import path like my_lab.losses:my_loss")
-        return self
-
-    @model_validator(mode="after")
-    def _holds_no_secret(self) -> Self:
-        for key in self.arguments:
-            if re.search(r"(?i)((api|access)_?key|password|secret|(hf|auth|api)_token)$", key):
-                raise ValueError(
-                    f"{key} would be stored in the run folder and MLflow; "
-                    "have the plug-in read it from an environment variable"
-                )
         return self
 
 

@@ -1,6 +1,5 @@
 """Commands that read a run folder: status and report."""
 
-
 from sweep_service.cli.conventions import (
     folder_argument,
     json_option,

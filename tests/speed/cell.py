@@ -17,9 +17,9 @@ import torch
 
 from search_spaces.loading import load_sweep
 from tests.speed import plain
-from tests.speed.driver import SWEEP
 from tests.speed.setting import cpu_seconds, load
 from tests.speed.training_step import step
+from tests.support.commands import SWEEP
 from tests.support.sweeps import run_inline
 from trainables.data.sampling import epoch_batches, paired_rows
 from trainables.plugins import open_benchmark
@@ -67,7 +67,7 @@ def measure():
         sweep = load_sweep("quickstart", [*CELL, *RATES, "train.engine=torch"])
         folder = run_inline(sweep, Path(scratch, "references"), lambda trial, _: not trial.role)
         original, retrain = (
-            str(folder.files.local(folder.trial(reference.model.built_by).model))
+            str(folder.files.full(folder.trial(reference.model.built_by).model))
             for _, reference in sorted(folder.manifest.cells[0].references.items())
         )
         given = (

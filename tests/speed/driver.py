@@ -1,14 +1,14 @@
 """The driver's cost a trial, MLflow included, over 100 and 1,000 trivial trials in one cell."""
 
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import psutil
 
-SWEEP = Path(sys.executable).with_name("sweep")
+from tests.support.commands import SWEEP
+
 FILE = """
 model: {original: tiny-random}
 benchmark: tests.speed.idle:Constant

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from tests.speed.driver import SWEEP
 from tests.speed.setting import SMOLLM, tofu_folder
+from tests.support.commands import SWEEP
 
 CASES = (("adamw", 4), ("soap", 4), ("adamw", 16))
 

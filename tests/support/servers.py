@@ -175,8 +175,8 @@ class Site(ExitStack):
         wait_for(lambda: self.ray_nodes(jobs), "Ray's head")
         return server, jobs
 
-    def ray_worker(self, name, cpus):
-        return self._ray(name, cpus, "--address", self.ray_address)
+    def ray_worker(self, name, cpus, within=()):
+        return self._ray(name, cpus, "--address", self.ray_address, within=within)
 
     def ray_nodes(self, jobs):
         token = {"Authorization": f"Bearer {self.secrets['RAY_AUTH_TOKEN']}"}
@@ -184,7 +184,7 @@ class Site(ExitStack):
         answer.raise_for_status()
         return sum(node["state"] == "ALIVE" for node in answer.json()["data"]["result"]["result"])
 
-    def _ray(self, name, cpus, *own):
+    def _ray(self, name, cpus, *own, within=()):
         # Port 0 lets the system choose, so that nodes on one machine do not collide.
         ports = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port"]
         resources = [
@@ -195,7 +195,9 @@ class Site(ExitStack):
             "--object-store-memory",
             10**8,
         ]
-        return self.serve(name, "ray", "start", "--block", *resources, *ports, free_port(), *own)
+        return self.serve(
+            name, *within, "ray", "start", "--block", *resources, *ports, free_port(), *own
+        )
 
 
 _WEED = (

@@ -46,7 +46,7 @@ def test_every_metric_can_be_recomputed_from_the_stored_examples(finished):
 
 def test_a_built_reference_is_an_ordinary_model(finished):
     built = finished.trial(finished.manifest.cells[0].references["original"].model.built_by)
-    module = AutoModelForCausalLM.from_pretrained(finished.files.local(built.model))
+    module = AutoModelForCausalLM.from_pretrained(finished.files.full(built.model))
     assert not torch.equal(module.lm_head.weight, tiny_model().lm_head.weight)
 
 
@@ -55,7 +55,7 @@ def test_only_the_winners_keep_their_weights(finished):
         name for name in own_trials(finished) if finished.files.exists(finished.trial(name).weights)
     ]
     assert len(kept) == 2 * 2  # cells × seeds
-    assert "lm_head.weight" in load_file(finished.files.local(finished.trial(kept[0]).weights))
+    assert "lm_head.weight" in load_file(finished.files.full(finished.trial(kept[0]).weights))
 
 
 def test_the_frozen_reference_is_computed_once_for_all_trials(finished):

@@ -43,7 +43,11 @@ class S3Files(Files):
         self.url, self._fs = url.rstrip("/"), _Store()
 
     def create(self, path: str, content: str) -> None:
-        self._fs.pipe_file(self.full(path), content.encode(), mode="create")
+        try:
+            self._fs.pipe_file(self.full(path), content.encode(), mode="create")
+        except OSError as error:
+            # s3fs recognises this refusal only in the words of Amazon's own server.
+            raise FileExistsError(path) if self.exists(path) else error from None
 
     @contextmanager
     def staged(self, path: str) -> Iterator[Path]:

@@ -14,6 +14,12 @@ def test_a_worker_must_fit_on_one_node():
         capacity.shape(Hardware(workers=3, cpus_per_worker=2))
 
 
+def test_a_fraction_is_of_one_card():
+    capacity = Capacity([({"CPU": 64, "GPU": 2}, 1)])
+    for share, trials in ((0.1, 20), (0.6, 2), (1 / 3, 6)):
+        assert capacity.slots(capacity.shape(Hardware(gpus_per_worker=share))) == trials
+
+
 def test_nodes_that_the_autoscaler_may_add_count():
     capacity = Capacity(TWO_NODES, possible=[({"CPU": 8, "GPU": 2}, 4)])
     shape = capacity.shape(Hardware(workers=4))

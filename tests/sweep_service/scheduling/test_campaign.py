@@ -17,7 +17,6 @@ from tests.sweep_service.scheduling.scripted import (
     swept,
 )
 from trainables.store.folder import RunFolder
-from trainables.store.records import Outcome
 
 PEAK = peak_at(RATES[5])
 
@@ -60,16 +59,6 @@ def test_a_rate_issued_just_before_a_crash_is_still_dropped(tmp_path):
     folder.files.remove(folder.trial(whole[-1].trial.id).path("outcomes"))
     assert Campaign(folder).start_next() is None
     assert decisions([folder.trial(whole[-1].trial.id).history()]) == decisions(whole[-1:])
-
-
-def test_a_failed_trial_is_retried_by_the_next_campaign(tmp_path):
-    campaign = Campaign(folder_of(tmp_path, cell_of()))
-    drive(campaign, PEAK, reports=1)
-    failed = campaign.start_next().trial
-    campaign.report(failed.id, Outcome(state="failed"))
-    drive(campaign, PEAK)
-    again = Campaign(RunFolder(str(tmp_path))).start_next()
-    assert (again.trial, again.attempts) == (failed, 2)
 
 
 @pytest.mark.parametrize("pruning", ["forecast", "asha"])

@@ -1,11 +1,13 @@
 import socket
+from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
 from mlflow import MlflowClient
 
+from search_spaces.sweep import Tracking
 from sweep_service.reporting.results import Results
-from sweep_service.tracking.mirror import Mirror
-from sweep_service.tracking.tracker import Tracker
+from sweep_service.tracking import tracker
 from tests.support.sweeps import own_trials
 
 pytestmark = pytest.mark.slow
@@ -13,16 +15,26 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def tracked(finished, tmp_path_factory):
-    """The finished sweep, shown to MLflow twice over, as after a restart."""
-    uri = f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"
-    for _ in range(2):
-        mirror = Mirror(finished, uri, "experiment")
-        for history in finished.histories().values():
-            mirror.show(history)
-        mirror.conclude()
-    client = MlflowClient(uri)
-    runs = client.search_runs([client.get_experiment_by_name("experiment").experiment_id])
+    """The finished sweep, sent through a store that loses a request or an answer now and then."""
+    tracking = Tracking(uri=f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db")
+    log_batch = MlflowClient.log_batch
+    for lost in range(1, 9):
+
+        def flaky(*arguments, calls=[], lost=lost, **keywords):  # noqa: B006
+            calls.append(None)
+            if len(calls) < lost or lost % 2:
+                log_batch(*arguments, **keywords)
+            if len(calls) == lost:
+                raise ConnectionError
+
+        with patch.object(MlflowClient, "log_batch", flaky), suppress(ConnectionError):
+            tracker.sync(finished, tracking)
+    assert 0 < tracker.sync(finished, tracking) < len(finished.histories())
+    assert tracker.sync(finished, tracking) == 0
+    client = MlflowClient(tracking.uri)
+    runs = client.search_runs([client.get_experiment_by_name("smoke").experiment_id])
     assert len(runs) == 1 + 2 + len(finished.histories())
+    assert all(run.data.params for run in runs)
     return client, {run.data.tags["sweep.key"]: run for run in runs}
 
 
@@ -50,11 +62,16 @@ def test_every_run_is_ended_and_labelled_as_reduced(tracked):
         assert run.info.run_name.endswith("[reduced]")
 
 
-def test_an_absent_server_is_a_warning(finished):
+@pytest.mark.parametrize("silent", [False, True])
+def test_an_absent_or_silent_server_is_a_warning(finished, silent, monkeypatch):
+    monkeypatch.setattr(tracker, "FAREWELL_SECONDS", 3)
     warnings = []
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        uri = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        with Tracker(finished, uri, "experiment", warnings.append) as tracker:
-            tracker.notice(next(iter(finished.histories().values())))
-    assert "MLflow is behind" in warnings[-1]
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        if silent:
+            server.listen()
+        tracking = Tracking(uri=f"http://127.0.0.1:{server.getsockname()[1]}")
+        with tracker.Tracker(finished, tracking, warnings.append) as following:
+            following.notice(next(iter(finished.histories().values())))
+        assert "MLflow is behind" in warnings[-1]
+        assert ("does not answer" in warnings[-1]) == silent

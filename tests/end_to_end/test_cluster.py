@@ -1,0 +1,75 @@
+"""A real Ray cluster on loopback, through the Jobs API and by joining it."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import requests
+
+from tests.end_to_end.test_recovery import QUICK, cells
+from tests.support.commands import sweep
+from tests.support.servers import Site, wait_for
+from trainables.store.folder import RunFolder
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def site():
+    with Site() as site:
+        _, site.jobs = site.ray_head(cpus=1)
+        site.environment["RAY_API_SERVER_ADDRESS"] = site.jobs
+        shutil.copy(Path(__file__).with_name("trouble_lab.py"), site.root)
+        site.sweep = lambda *words: sweep(*words, env=site.environment, cwd=site.root)
+        yield site
+
+
+def placement_groups(site):
+    token = {"Authorization": f"Bearer {site.secrets['RAY_AUTH_TOKEN']}"}
+    answer = requests.get(f"{site.jobs}/api/v0/placement_groups", headers=token, timeout=30)
+    states = [group["state"] for group in answer.json()["data"]["result"]["result"]]
+    return sorted(state for state in states if state != "REMOVED")
+
+
+def test_a_job_asks_for_all_that_the_cluster_could_grow_to_and_stops_cleanly(site, tmp_path):
+    words = (*QUICK, cells("sleepy"), "search.trials=5", "autoscaling={nodes: 3, cpus: 1}")
+    submitted = site.sweep("submit", "smoke", *words, "--out", tmp_path, "--json")
+    assert submitted.returncode == 0, submitted.stderr
+    job = json.loads(submitted.stdout)["job"]
+    wait_for(lambda: placement_groups(site) == ["CREATED", "PENDING", "PENDING"], "the demand")
+
+    assert "has stopped" in site.sweep("stop", job).stdout
+    assert "Stopped: received SIGTERM" in site.sweep("logs", job).stdout
+    assert RunFolder(str(tmp_path)).files.names("leases") == []
+    wait_for(lambda: placement_groups(site) == [], "the resources to be given back")
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        (("--out", "relative"), "give an absolute path"),
+        (("tracking.uri=http://me:hunter2@mlflow", "--out", "/runs"), "holds a password"),
+    ],
+)
+def test_what_cannot_travel_is_refused(site, words, advice):
+    result = site.sweep("submit", "smoke", *words)
+    assert result.returncode == 2 and advice in result.stderr and "hunter2" not in result.stderr
+
+
+def test_a_folder_that_one_node_cannot_see_is_refused_and_doctor_says_why(site, tmp_path):
+    if subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace")
+    own_disk = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', tmp_path]
+    site.ray_worker("apart", 1, within=own_disk)
+    wait_for(lambda: site.ray_nodes(site.jobs) == 2, "the second node")
+    words = ("smoke", *QUICK, "--out", tmp_path / "out", "--address")
+
+    refused = site.sweep("run", *words, site.ray_address)
+    assert refused.returncode == 2 and "cannot see" in refused.stderr, refused.stderr
+    doctor = site.sweep("doctor", *words, site.jobs, "--json")
+    checks = {each["check"]: each for each in json.loads(doctor.stdout)["checks"]}
+    assert doctor.returncode == 1 and "cannot see" in checks.pop("resources")["detail"]
+    assert [each["verdict"] for each in checks.values()] == ["ok"] * 5
+    assert list(tmp_path.iterdir()) == []

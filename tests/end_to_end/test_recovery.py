@@ -1,0 +1,108 @@
+"""Failures and interruptions, on a real embedded Ray."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+
+from sweep_service.reporting.results import Results
+from tests.support.commands import OFFLINE, SWEEP, survivors, sweep
+from tests.support.servers import wait_for
+from tests.support.sweeps import SMALL, own_trials, run_inline, small_sweep
+from tests.sweep_service.scheduling.scripted import decisions
+from trainables.store.folder import RunFolder
+
+pytestmark = pytest.mark.slow
+
+QUICK = (*SMALL, "model.original=tiny-random", "model.retrain=tiny-random")
+
+
+@pytest.fixture
+def lab(tmp_path):
+    shutil.copy(Path(__file__).with_name("trouble_lab.py"), tmp_path)
+    return tmp_path
+
+
+def cells(*names):
+    listed = ", ".join(f"{{name: 'trouble_lab:{name}', label: {name}}}" for name in names)
+    return f"cells.method=[{listed}]"
+
+
+def test_errors_lack_of_memory_and_stalls_cost_only_what_they_must(lab):
+    words = (*QUICK, cells("ascent", "broken", "greedy", "sleepy"), "train.retries=1")
+    words += ("per_cell=[{when: {method: sleepy}, set: {train.stall_minutes: 0.75}}]",)
+    secret = OFFLINE | {"LAB_TOKEN": "hunter2hunter2"}
+    result = sweep("run", "smoke", *words, "--out", "out", cwd=lab, env=secret)
+    assert result.returncode == 1, result.stderr
+    folder = RunFolder(str(lab / "out"))
+    found = {name.partition("-")[0]: each for name, each in own_trials(folder).items()}
+    assert {name: (each.state, each.attempts) for name, each in found.items()} == {
+        "ascent": ("completed", 1),
+        "broken": ("failed", 2),
+        "greedy": ("completed", 2),
+        "sleepy": ("completed", 2),
+    }
+    assert found["sleepy"].metrics == found["ascent"].metrics
+    assert found["greedy"].metrics == pytest.approx(found["ascent"].metrics, abs=1e-4)
+    assert "trouble_lab.py" in found["broken"].outcome.traceback
+    assert "KeyError: 'oops [secret]'" in result.stdout and "stall_minutes" in result.stderr
+    assert not any(b"hunter2" in folder.files.read(name) for name in folder.files.sizes())
+
+    (lab / "mended").touch()
+    assert sweep("resume", "out", cwd=lab).returncode == 0
+    assert [each.attempts for each in own_trials(folder).values()] == [
+        each.attempts + (name == "broken") for name, each in found.items()
+    ]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_stops_the_sweep_and_fails_no_trial(lab):
+    result = sweep("run", "smoke", *QUICK, cells("wasteful"), "--out", "out", cwd=lab)
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert "a disk is full (No space left on device)" in result.stderr
+    status = json.loads(sweep("status", lab / "out", "--json").stdout)
+    assert (status["state"], status["trials"][0]["state"]) == ("interrupted", "paused")
+
+
+def test_a_sweep_that_is_stopped_killed_and_moved_gives_the_same_table(tmp_path):
+    words = ("search.pruning=forecast", "search.trials=6", "search.lr={low: 1e-4, high: 0.1}")
+    words += ("seeds=[0,1]", "train.epochs=10", "train.batch_size=1")
+    words += ("search.max_concurrent=1", "train.checkpoint_minutes=0")
+    command, out = ["run", "smoke", *SMALL, *words, "--out"], tmp_path / "0"
+
+    def steps():
+        return len(list(out.glob("trials/npo*/steps/*.json")))
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+        goal = steps() + 2
+        with (tmp_path / "log").open("w+") as log:
+            options = {"env": OFFLINE, "stderr": log, "stdout": subprocess.DEVNULL}
+            driver = psutil.Popen([SWEEP, *command, out], start_new_session=True, **options)
+            try:
+                if number == signal.SIGINT:
+                    wait_for((out / "trials").exists, "a start")
+                    second = sweep(*command, out)
+                    assert second.returncode == 2 and f"process {driver.pid}" in second.stderr
+                wait_for(lambda goal=goal: steps() >= goal, "two more epochs")
+                family = driver.children(recursive=True)
+            finally:
+                # A terminal sends Ctrl-C to the whole group.
+                (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)
+            code = driver.wait(timeout=120)
+        if number != signal.SIGKILL:
+            said = (tmp_path / "log").read_text()
+            assert code == 128 + number and "Traceback" not in said and "sweep resume" in said
+        assert survivors(family) == []
+        assert json.loads(sweep("status", out, "--json").stdout)["state"] == "interrupted"
+        command, out = ["resume"], out.rename(tmp_path / f"moved after {number.name}")
+
+    assert sweep("resume", out).returncode == 0
+    found, expected = RunFolder(str(out)), run_inline(small_sweep(*words), tmp_path / "calm")
+    assert decisions(own_trials(found).values()) == decisions(own_trials(expected).values())
+    assert Results(found).cells[0].metrics == Results(expected).cells[0].metrics
+    assert Results(found).cells[0].states["pruned"] > 0

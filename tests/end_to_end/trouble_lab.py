@@ -1,0 +1,36 @@
+"""Plug-ins that go wrong. Files in the working directory switch them."""
+
+import os
+import time
+from pathlib import Path
+
+import torch
+
+
+def ascent(forget, retain):
+    return -forget.nll()
+
+
+def broken(forget, retain):
+    if not Path("mended").exists():
+        raise KeyError(f"oops {os.environ['LAB_TOKEN']}")
+    return ascent(forget, retain)
+
+
+def greedy(forget, retain):
+    if len(forget.lengths) > 2:
+        torch.empty(2**60, dtype=torch.uint8)
+    return ascent(forget, retain)
+
+
+def sleepy(forget, retain):
+    if not Path("slept").exists():
+        Path("slept").touch()
+        time.sleep(10**5)
+    return ascent(forget, retain)
+
+
+def wasteful(forget, retain):
+    if not Path("freed").exists():
+        Path("/dev/full").write_text("more")
+    return ascent(forget, retain)

@@ -1,0 +1,41 @@
+"""Folders as released formats wrote them. They are never regenerated."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from search_spaces.errors import BadInput
+from sweep_service.reporting.report import write_report
+from sweep_service.reporting.results import Results
+from sweep_service.request import resumed_request
+from tests.support.sweeps import run_inline
+from trainables.store.folder import RunFolder
+
+
+@pytest.fixture
+def first(tmp_path):
+    """Stopped in its last trial, after the checkpoint of epoch 2 of 3."""
+    return shutil.copytree(Path(__file__).with_name("version-1"), tmp_path / "run")
+
+
+def test_version_1_gives_the_report_that_it_gave(first):
+    stored, folder = json.loads((first / "report/report.json").read_text()), RunFolder(str(first))
+    now = json.loads(json.dumps(write_report(folder, Results(folder))))
+    assert (now["cells"], now["references"]) == (stored["cells"], stored["references"])
+
+
+def test_version_1_resumes_from_its_checkpoint(first, tmp_path):
+    sweep, trained = resumed_request(str(first), (), None).sweep, []
+    resumed = Results(run_inline(sweep, first, lambda _, step: trained.append(step.done)))
+    assert (trained, resumed.outcome) == ([3], "completed")
+    for name, history in run_inline(sweep, tmp_path / "fresh").histories().items():
+        assert resumed.histories[name].metrics == pytest.approx(history.metrics, abs=1e-4)
+
+
+def test_a_newer_format_is_refused(first):
+    manifest = first / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
+    with pytest.raises(BadInput, match=r"format 2.*upgrade"):
+        resumed_request(str(first), (), None)

@@ -1,0 +1,44 @@
+import json
+import shutil
+
+from click.testing import CliRunner
+
+from sweep_service.cli import main
+from sweep_service.reporting.results import Results
+from tests.support.sweeps import own_trials, run_inline, small_sweep
+from trainables.store.folder import RunFolder
+from trainables.store.lease import leased
+
+
+def gc(path, *words):
+    result = CliRunner().invoke(main, ["gc", str(path), "--json", *words])
+    return json.loads(result.stdout)["files"] if result.exit_code == 0 else result.exit_code
+
+
+def test_gc_frees_the_cache_and_what_kills_left_and_nothing_else(finished, tmp_path):
+    folder = RunFolder(str(shutil.copytree(finished.files.url, tmp_path / "copy")))
+    before = folder.files.sizes()
+    loser = next(n for n in own_trials(folder) if folder.trial(n).weights not in before)
+    left = [f"trials/{loser}/{name}" for name in ("weights.safetensors", "checkpoints/1-1/a", ".a")]
+    for name in left:
+        folder.files.write(name, "x")
+    spare = {*left, *(name for name in before if name.startswith("cache/"))}
+    assert len(spare) > len(left)
+
+    assert set(gc(tmp_path / "copy", "--dry-run")) == spare
+    with leased(folder.files):
+        assert gc(tmp_path / "copy") == 2
+    assert set(gc(tmp_path / "copy")) == spare
+    assert folder.files.sizes().keys() == before.keys() - spare
+    assert [r.metrics for r in Results(folder).cells] == [
+        r.metrics for r in Results(finished).cells
+    ]
+
+
+def test_a_paused_trial_keeps_its_checkpoint(tmp_path):
+    given = ("model.original=tiny-random", "model.retrain=tiny-random")
+    sweep = small_sweep(*given, "train.checkpoint_minutes=0", "train.epochs=3")
+    folder = run_inline(sweep, tmp_path, lambda _, step: step.done == 2)
+    kept = folder.files.sizes("trials")
+    assert any("checkpoints/" in name for name in kept)
+    assert gc(tmp_path) and folder.files.sizes("trials") == kept

@@ -1,0 +1,65 @@
+import os
+import socket
+import time
+from unittest.mock import patch
+
+import pytest
+
+from search_spaces.errors import BadInput
+from trainables.store import lease
+from trainables.store.files import open_files
+from trainables.store.lease import Lease, LeaseLost, Tenure, leased, live_lease
+
+
+@pytest.fixture
+def files(tmp_path):
+    return open_files(str(tmp_path))
+
+
+def test_a_second_driver_is_refused_until_the_first_has_left(files):
+    with leased(files), pytest.raises(BadInput, match=f"process {os.getpid()}"), leased(files):
+        pass
+    assert live_lease(files) is None
+
+
+@pytest.mark.parametrize(
+    ("host", "pid", "age"),
+    [
+        (socket.gethostname(), 2**22 + 1, 0),
+        (socket.gethostname(), os.getpid(), 10**6),  # Its number was given to a newer process.
+        ("elsewhere", 1, 0),
+        ("elsewhere", 1, -(10**6)),  # Its clock is far ahead.
+    ],
+)
+def test_a_dead_drivers_lease_does_not_block(files, monkeypatch, host, pid, age):
+    monkeypatch.setattr(lease, "LIFE_SECONDS", 0.1 if host == "elsewhere" else 10**7)
+    monkeypatch.setattr(lease, "RENEW_SECONDS", 0.1)
+    dead = Lease(holder="dead", host=host, pid=pid, renewed=time.time() - age)
+    files.write("leases/000007.json", dead.model_dump_json())
+    with leased(files):
+        assert files.names("leases") == ["000007.json", "000008.json"]
+    assert files.names("leases") == []
+
+
+def test_a_driver_elsewhere_that_renews_is_respected(files, monkeypatch):
+    with patch("socket.gethostname", return_value="elsewhere"):
+        other = Tenure(files, 1)
+
+    def meanwhile(_):
+        with patch("socket.gethostname", return_value="elsewhere"):
+            other.renew()
+
+    monkeypatch.setattr(time, "sleep", meanwhile)
+    with pytest.raises(BadInput, match="on elsewhere"), leased(files):
+        pass
+
+
+def test_a_driver_that_wakes_to_find_another_stops_and_leaves_its_lease(files, monkeypatch):
+    sleeper = Tenure(files, 1)
+    later = time.time() + 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    with leased(files) as successor:
+        for action in (sleeper.check, sleeper.release):
+            with pytest.raises(LeaseLost):
+                action()
+        successor.renew()
