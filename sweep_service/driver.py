@@ -12,7 +12,7 @@ from sweep_service.reporting.progress import Progress
 from sweep_service.request import Request
 from sweep_service.retention import leftovers
 from sweep_service.scheduling.campaign import Campaign
-from sweep_service.stopping import stop_on_signals
+from sweep_service.stopping import deferring_signals, stop_on_signals
 from sweep_service.tracking.tracker import Tracker
 from trainables.plugins import open_benchmark
 from trainables.store.folder import RunFolder
@@ -57,8 +57,8 @@ def run_sweep(request: Request, progress: Progress) -> None:
             campaign = Campaign(folder, [tracker.notice])
             for path in leftovers(folder, campaign.histories):
                 folder.files.remove(path)
-            with progress.watching(campaign):
-                tune_campaign(campaign, placement, tenure.check, progress.say)
+            with progress.watching(campaign), deferring_signals() as check_signals:
+                tune_campaign(campaign, placement, [check_signals, tenure.check], progress.say)
 
 
 def check_rows(sweep: Sweep) -> None:

@@ -2,13 +2,11 @@
 
 import errno
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from trainables.store.secrets import redacted
-
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Stopped(BaseException):
@@ -21,14 +19,37 @@ class Stopped(BaseException):
 
 def stop_on_signals() -> None:
     """Call it again after `ray.init`, which sets a handler of its own."""
+    _handle(_stop)
 
-    def stop(number: int, _frame: Any) -> None:
-        for each in _SIGNALS:  # A second signal must not cut the clean-up short.
-            signal.signal(each, signal.SIG_IGN)
-        raise Stopped(f"received {signal.Signals(number).name}", 128 + number)
 
-    for each in _SIGNALS:
-        signal.signal(each, stop)
+@contextmanager
+def deferring_signals() -> Iterator[Callable[[], None]]:
+    """Gives a function that stops if a signal has come. A second signal stops at once.
+
+    An exception raised at any moment could come out of Ray's own code as a trial's failure.
+    """
+    received: list[int] = []
+
+    def note(number: int, _frame: Any) -> None:
+        received.append(number)
+        stop_on_signals()
+
+    _handle(note)
+    try:
+        yield lambda: _stop(received[0]) if received else None
+    finally:
+        if not received:
+            stop_on_signals()
+
+
+def _stop(number: int, _frame: Any = None) -> None:
+    _handle(signal.SIG_IGN)  # Another signal must not cut the clean-up short.
+    raise Stopped(f"received {signal.Signals(number).name}", 128 + number)
+
+
+def _handle(handler: Any) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handler)
 
 
 def out_of_space(detail: str) -> Stopped:
@@ -39,9 +60,12 @@ def out_of_space(detail: str) -> Stopped:
 
 
 @contextmanager
-def stopping_on_storage_errors() -> Iterator[None]:
+def stopping_cleanly() -> Iterator[None]:
+    """Turn a failure of the store into `Stopped`."""
     try:
         yield
+    except SystemError as error:  # How a signal's exception leaves Ray's compiled code.
+        raise error.__cause__ if isinstance(error.__cause__, Stopped) else error from None
     except BrokenPipeError:
         raise  # Only a reader such as `head` has left, which click passes over.
     except OSError as error:

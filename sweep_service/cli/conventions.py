@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from search_spaces.errors import BadInput
-from sweep_service.stopping import Stopped, stopping_on_storage_errors
+from sweep_service.stopping import Stopped, stopping_cleanly
 
 
 class _Refusal(click.ClickException):
@@ -17,7 +17,7 @@ class _Refusal(click.ClickException):
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with stopping_on_storage_errors():
+            with stopping_cleanly():
                 return super().invoke(ctx)
         except Stopped as stop:
             click.echo(f"Stopped: {stop}.", err=True)

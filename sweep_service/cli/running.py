@@ -22,7 +22,7 @@ from sweep_service.cli.conventions import (
     print_json,
     print_tables,
 )
-from sweep_service.stopping import Stopped, stopping_on_storage_errors
+from sweep_service.stopping import Stopped, stopping_cleanly
 
 if TYPE_CHECKING:
     from sweep_service.request import Request
@@ -67,7 +67,7 @@ def run_to_report(request: "Request", out: str, as_json: bool) -> NoReturn:
     from sweep_service.reporting.tables import winners_table
 
     try:
-        with redirect_stdout(sys.stderr), stopping_on_storage_errors():
+        with redirect_stdout(sys.stderr), stopping_cleanly():
             run_sweep(request, Progress())
             from sweep_service.reporting.report import write_report
 

@@ -4,7 +4,7 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,7 +16,7 @@ from ray.tune.search import Searcher
 
 from sweep_service.scheduling.campaign import Campaign
 from sweep_service.scheduling.stalls import StallWatch
-from sweep_service.stopping import out_of_space, stopping_on_storage_errors
+from sweep_service.stopping import out_of_space, stopping_cleanly
 from trainables.failures import failure
 from trainables.store.records import Outcome, Trial
 from trainables.store.secrets import redacted
@@ -34,6 +34,9 @@ _TUNE_SETTINGS = {
     "TUNE_MAX_PENDING_TRIALS_PG": "10000",
 }
 _PATIENCE_SECONDS = 120
+
+# Called several times a second; one raises if the driver must stop.
+Checks = Sequence[Callable[[], None]]
 
 
 class Placement(Protocol):
@@ -64,7 +67,7 @@ class _Issuer(_Relay, Searcher):
         super().__init__(campaign)
         self._placement = placement
 
-    @stopping_on_storage_errors()
+    @stopping_cleanly()
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
         campaign = self._campaign
         if len(campaign.running) >= self._placement.slots():
@@ -83,7 +86,7 @@ class _Issuer(_Relay, Searcher):
 
 
 class _Judge(_Relay, FIFOScheduler):
-    @stopping_on_storage_errors()
+    @stopping_cleanly()
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         report = result["report"]
         failed = isinstance(report, Outcome) and report.state == "failed"
@@ -94,7 +97,7 @@ class _Judge(_Relay, FIFOScheduler):
         goes_on = killed or self._campaign.report(trial.config["trial"], report)
         return self.CONTINUE if goes_on or failed else self.STOP
 
-    @stopping_on_storage_errors()
+    @stopping_cleanly()
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         if self._is_current(trial):
             trace = redacted(Path(trial.error_file).read_text())
@@ -107,11 +110,9 @@ class _Judge(_Relay, FIFOScheduler):
 class _Watchman(_Relay, tune.Callback):
     """Kills attempts that have stalled, and speaks up when none can be placed."""
 
-    def __init__(
-        self, campaign: Campaign, check: Callable[[], None], say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, campaign: Campaign, checks: Checks, say: Callable[[str], None]) -> None:
         super().__init__(campaign)
-        self._check, self._say = check, say
+        self._checks, self._say = checks, say
         self._watches: dict[Any, StallWatch] = {}
         self._last_busy: float | None = time.monotonic()
 
@@ -125,9 +126,10 @@ class _Watchman(_Relay, tune.Callback):
         if watch := self._watches.get(trial):
             watch.changed = time.monotonic()
 
-    @stopping_on_storage_errors()
+    @stopping_cleanly()
     def on_step_begin(self, **_: Any) -> None:
-        self._check()
+        for check in self._checks:
+            check()
         now = time.monotonic()
         self._watches = {t: watch for t, watch in self._watches.items() if self._is_current(t)}
         for trial, watch in self._watches.items():
@@ -146,16 +148,16 @@ class _Watchman(_Relay, tune.Callback):
 def tune_campaign(
     campaign: Campaign,
     placement: Placement,
-    check: Callable[[], None],
+    checks: Checks,
     say: Callable[[str], None],
     trainable: type = SweepTrainable,
 ) -> None:
-    """Run until the campaign has nothing left. `check` raises if the driver must stop."""
+    """Run until the campaign has nothing left."""
     os.environ.update(_TUNE_SETTINGS)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     while True:
         try:
-            return _fit(campaign, placement, _Watchman(campaign, check, say), trainable)
+            return _fit(campaign, placement, _Watchman(campaign, checks, say), trainable)
         # Tune gives up on faults that it does not know, such as Ray's memory monitor killing a
         # trainable. That counts against every running attempt, which bounds this loop.
         except RuntimeError as error:
