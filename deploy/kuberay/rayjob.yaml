@@ -5,9 +5,10 @@ kind: RayJob
 metadata:
   name: sweep-tofu-1b
 spec:
-  # The device is named because the cluster has no GPU until a trial asks for one.
+  # `autoscaling` repeats the worker group below, which has no pod until a trial asks for one.
   entrypoint: >-
-    sweep run tofu-1b train.device=cuda tracking.uri=http://mlflow:5000
+    sweep run tofu-1b tracking.uri=http://mlflow:5000
+    autoscaling.nodes=8 autoscaling.cpus=6 autoscaling.gpus=1
     --out s3://sweeps/tofu-1b --address auto
   # Each retry gets a new cluster and the same command, which resumes from the run folder.
   backoffLimit: 3

@@ -97,6 +97,9 @@ def test_a_sweep_that_is_stopped_killed_and_moved_gives_the_same_table(tmp_path)
         if number != signal.SIGKILL:
             said = (tmp_path / "log").read_text()
             assert code == 128 + number and "Traceback" not in said and "sweep resume" in said
+        else:  # Ray's two agents take up to two minutes to notice.
+            for agent in (each for each in survivors(family, 5) if "Agent" in each.name()):
+                agent.kill()
         assert survivors(family) == []
         assert json.loads(sweep("status", out, "--json").stdout)["state"] == "interrupted"
         command, out = ["resume"], out.rename(tmp_path / f"moved after {number.name}")

@@ -63,6 +63,6 @@ def watched(tmp_path, *words):
     return (tmp_path / "stdout").read_text()
 
 
-def survivors(processes):
-    _, alive = psutil.wait_procs(processes, timeout=20)
+def survivors(processes, seconds=20):
+    _, alive = psutil.wait_procs(processes, timeout=seconds)
     return [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]

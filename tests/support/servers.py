@@ -196,13 +196,33 @@ class Site(ExitStack):
             10**8,
         ]
         return self.serve(
-            name, *within, "ray", "start", "--block", *resources, *ports, free_port(), *own
+            name,
+            *within,
+            "python",
+            "-c",
+            _RAY,
+            "start",
+            "--block",
+            *resources,
+            *ports,
+            free_port(),
+            *own,
         )
 
 
+# The `ray` command refuses to start a worker under the setting that keeps Ray on loopback.
+_RAY = """
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER = True
+services.get_node_ip_address = lambda address=None: "127.0.0.1"
+main()
+"""
 _WEED = (
     "-ip=127.0.0.1",
     "-ip.bind=127.0.0.1",
+    "-s3.ip.bind=127.0.0.1",
+    "-s3.iam=false",
     "-master.telemetry=false",
     "-master.volumeSizeLimitMB=200",
     "-volume.max=100",
