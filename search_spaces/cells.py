@@ -81,7 +81,9 @@ def expand(document: Document) -> Sweep:
 def _refuse_secrets(value: Any) -> None:
     """First of all, since other complaints quote what they find."""
     for key in value if isinstance(value, dict) else ():
-        if re.search(r"(?i)((api|access)_?key|password|secret|(hf|auth|api)_token)$", str(key)):
+        if re.search(
+            r"(?i)((api|access|secret)_?key|password|secret|(hf|auth|api|access)_token)$", str(key)
+        ):
             raise BadInput(
                 f"{key} would be stored in the run folder and MLflow; "
                 "remove it, and have the plug-in read it from an environment variable"

@@ -1,5 +1,6 @@
 """The sweep file as a whole."""
 
+import re
 from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
@@ -75,6 +76,13 @@ class Tracking(Settings):
     """An MLflow tracking URI; `mlflow.db` in the run folder if unset."""
     experiment: str | None = None
     """The sweep's name if unset."""
+
+    @field_validator("uri")
+    @classmethod
+    def _is_the_same_from_anywhere(cls, uri: str | None) -> str | None:
+        if uri and re.match(r"sqlite:///[^/]", uri):
+            raise ValueError("give the database's absolute path, as in sqlite:////data/mlflow.db")
+        return uri
 
 
 class Autoscaling(Settings):

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Sequence
 
-import yaml
+from omegaconf import OmegaConf
 
 from search_spaces.cells import Sweep
 from search_spaces.errors import BadInput
@@ -44,13 +44,15 @@ def admit(
     if folder.holds_a_sweep:
         check_contents(folder, cells)
         origin = folder.manifest.model_dump(include={*origin, "created"})
-    if carried:
-        folder.files.write(CARRIED, carried)
     now = {"tracking": tracking, "cells": cells, "plugin_folders": plugin_folders}
-    document = sweep.document | {"tracking": tracking.model_dump()}
-    folder.describe(
-        Manifest.model_validate(origin | now),
-        yaml.safe_dump(document, sort_keys=False, allow_unicode=True),
-    )
+    # By the library that reads it, which takes an unquoted 1e-4 for a number.
+    sweep_file = OmegaConf.to_yaml(sweep.document | {"tracking": tracking.model_dump()})
+    try:
+        if carried:
+            folder.files.write(CARRIED, carried)
+        folder.describe(Manifest.model_validate(origin | now), sweep_file)
+    finally:
+        for name in () if folder.holds_a_sweep else (CARRIED, SWEEP_FILE):
+            folder.files.remove(name)
     if not carried:
         folder.files.remove(CARRIED)

@@ -55,7 +55,9 @@ def check_contents(folder: RunFolder, cells: list[CellRecord]) -> None:
     """Refuse models, rows and plug-ins that are not the ones which the sweep began with."""
     histories = folder.histories().values()
     # A plug-in that has only ever crashed may be mended.
-    trained = {each.trial.cell for each in histories if each.steps and not each.trial.role}
+    trained = {
+        e.trial.cell for e in histories if (e.steps or e.state == "diverged") and not e.trial.role
+    }
     for cell in cells:
         if stored := folder.cells.get(cell.id):
             _refuse_changes(folder, *(_contents(c, cell.id in trained) for c in (stored, cell)))
@@ -76,12 +78,13 @@ def _distance(one: dict[str, Any], other: dict[str, Any]) -> tuple[int, int]:
 
 def _contents(cell: CellRecord, with_code: bool) -> dict[str, Any]:
     return {
+        "train.precision (by which `auto` follows the device)": "bf16" if cell.bf16 else "fp32",
         **{f"the hash of {name}'s code": value for name, value in cell.code.items() if with_code},
         **{f"the hash of benchmark.data ({name})": value for name, value in cell.data.items()},
         **{
             f"the hash of model.{role}": each.model.digest for role, each in cell.references.items()
         },
-        "the hash of model and precision": cell.references["original"].scored_by,
+        "the hash of what decides the scores": cell.references["original"].scored_by,
     }
 
 

@@ -33,8 +33,8 @@ class Finding:
 
 def examine(request: Request) -> Iterator[Finding]:
     request = request.packed() if request.address else request
-    with request.unpacked() as carried, ExitStack() as stack:
-        doctor = _Doctor(request, lambda: stack.enter_context(connected(request.address, carried)))
+    with request.unpacked(), ExitStack() as stack:
+        doctor = _Doctor(request, lambda: stack.enter_context(connected(request.address)))
         for name in ("versions", "storage", "tracking", "data", "resources", "models"):
             try:
                 detail, *warnings = getattr(doctor, name)()

@@ -29,10 +29,10 @@ def run_sweep(request: Request, progress: Progress) -> None:
     sweep = checked_against(folder, request.sweep)
     check_free(folder.files)
     # `held` outlasts Ray, so that no rank still writes when the folder is given up.
-    with request.unpacked() as carried, ExitStack() as held:
+    with request.unpacked(), ExitStack() as held:
         check_rows(sweep)
         progress.say(f"{'Joining' if address else 'Starting'} Ray and checking the models…")
-        with connected(address, carried):
+        with connected(address):
             # These import Ray, which `connected` had to configure first, and torch, which is slow.
             from sweep_service.cluster.placement import Placement
             from sweep_service.scheduling.tuning import tune_campaign

@@ -34,16 +34,16 @@ class Request:
         return replace(self, sweep=sweep, plugin_folders=(), carried=carried)
 
     @contextmanager
-    def unpacked(self) -> Iterator[str | None]:
-        """Let this process and an embedded Ray find its files. Gives the folder of carried ones."""
+    def unpacked(self) -> Iterator[None]:
+        """Let this process and an embedded Ray find its files."""
         if not self.carried:
             find_plugins_in(self.plugin_folders)
-            yield None
+            yield
             return
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
             carrying.unzip(self.carried, Path(scratch))
             find_plugins_in([scratch])
-            yield scratch
+            yield
 
 
 def new_request(spec: str, overrides: Sequence[str], out: str, address: str | None) -> Request:

@@ -52,6 +52,10 @@ def _handle(handler: Any) -> None:
         signal.signal(number, handler)
 
 
+def is_out_of_space(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 def out_of_space(detail: str) -> Stopped:
     return Stopped(
         f"a disk is full ({detail}). Free space under the run folder, where `sweep gc` may help, "
@@ -69,6 +73,6 @@ def stopping_cleanly() -> Iterator[None]:
     except BrokenPipeError:
         raise  # Only a reader such as `head` has left, which click passes over.
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_out_of_space(error):
             raise out_of_space(str(error.strerror)) from error
         raise Stopped(redacted(str(error))) from error

@@ -2,13 +2,16 @@
 
 import inspect
 import pkgutil
+import site
+import sys
 from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import BadInput
 from search_spaces.settings import Component, PlugIn
 from trainables.interfaces import Benchmark
-from trainables.store.hashing import files_digest
+from trainables.plugin_sources import source_files
+from trainables.store.hashing import digest, files_digest
 
 
 def implementation(settings: Component) -> Any:
@@ -22,13 +25,17 @@ def implementation(settings: Component) -> Any:
 
 
 def code_hashes(*components: Component) -> dict[str, str]:
-    """For each plug-in, a hash of the module that defines it, so that an edit is noticed."""
+    """For each plug-in, a hash of its module and of what that imports from the user's folders."""
+    installed = (*site.getsitepackages(), site.getusersitepackages(), sys.base_prefix + "/lib")
+    folders = [folder for folder in sys.path if not folder.startswith(installed)]
     hashes = {}
     for settings in components:
         if isinstance(settings, PlugIn):
+            files = source_files(settings.name.partition(":")[0], folders)
             module = inspect.getmodule(implementation(settings))
-            files = filter(None, [getattr(module, "__file__", None)])
-            hashes[settings.name] = files_digest(map(Path, files))
+            if module and (file := getattr(module, "__file__", None)):
+                files[module.__name__] = Path(file)
+            hashes[settings.name] = digest({k: files_digest([v]) for k, v in files.items()})
     return hashes
 
 

@@ -77,6 +77,7 @@ class Preflight:
             base=self._locate(settings.model.base) if built and settings.model.base else None,
             references=references,
             data=data,
+            bf16=self._bf16(settings),
             code=code_hashes(settings.method, settings.optimizer, settings.benchmark),
             reduced=benchmark.reductions() + benchmark.training_reductions(),
             metric=benchmark.objective.metric,
@@ -87,10 +88,13 @@ class Preflight:
             prunable=not method.stops_itself,
         )
 
+    def _bf16(self, settings: TrialSettings) -> bool:
+        train = settings.train
+        return uses_bf16(train.precision, chosen_device(train.device, self._has_gpu))
+
     def _references(self, settings: TrialSettings, benchmark: Benchmark) -> dict[Role, Reference]:
         """Original and Retrain, each under a hash of all that decides its weights and scores."""
-        model, train = settings.model, settings.train
-        bf16 = uses_bf16(train.precision, chosen_device(train.device, self._has_gpu))
+        model, bf16 = settings.model, self._bf16(settings)
         scoring = scoring_key(settings.benchmark, self._data(benchmark), model.template, bf16)
         references: dict[Role, Reference] = {}
         role: Role

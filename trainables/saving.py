@@ -60,6 +60,9 @@ class Checkpoints:
         if checkpoint is None or checkpoint.sharding != self._sharding:
             return None
         root = self._trial.path(checkpoint.files)
+        names = ["weights.safetensors", *(f"rank{rank}.pt" for rank in range(self._world.size))]
+        if not all(self._files.exists(f"{root}/{name}") for name in names):
+            return None  # Somebody has deleted them, and starting over gives the same result.
         with self._files.fetched(f"{root}/rank{self._world.rank}.pt") as path:
             own = torch.load(path, "cpu", weights_only=True)
         return State(load_tensors(self._files, f"{root}/weights.safetensors"), own)

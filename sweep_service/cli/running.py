@@ -57,7 +57,14 @@ def resume(path: str, overrides: tuple[str, ...], address: str | None, as_json: 
     """Continue a sweep and retry its failed trials. Overrides may add cells or seeds."""
     from sweep_service.request import resumed_request
 
-    run_to_report(resumed_request(path, overrides, address), path, as_json)
+    request = resumed_request(path, overrides, address)
+    if request.carried:
+        click.echo(
+            "Using the plug-ins and data in the folder's carried.zip. "
+            "To change those, run or submit the sweep file again.",
+            err=True,
+        )
+    run_to_report(request, path, as_json)
 
 
 def run_to_report(request: "Request", out: str, as_json: bool) -> NoReturn:

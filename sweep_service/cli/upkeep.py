@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ from sweep_service.cli.conventions import (
     overrides_argument,
     print_json,
 )
+from sweep_service.stopping import is_out_of_space, stop_on_signals
 
 if TYPE_CHECKING:
     from search_spaces.sweep import Tracking
@@ -57,7 +58,6 @@ def sync(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
 @click.option("--port", default=5000, show_default=True, type=click.IntRange(1, 65535))
 def ui(path: str, port: int) -> None:
     """Open a sweep's runs in MLflow, on this machine only."""
-    from sweep_service.stopping import stop_on_signals
     from sweep_service.tracking.address import QUIET_MLFLOW, database_in, tracking_uri
     from trainables.store.folder import RunFolder
 
@@ -104,13 +104,17 @@ def gc(path: str, dry_run: bool, as_json: bool) -> None:
     from sweep_service.cluster.fit import gigabytes
     from sweep_service.retention import leftovers
     from trainables.store.folder import RunFolder
-    from trainables.store.lease import check_free, leased
+    from trainables.store.lease import leased
 
     folder = RunFolder(path)
     files, _ = folder.files, folder.manifest
-    check_free(files)
-    # A lease needs room, which a full disk has only once something is gone.
-    with nullcontext() if dry_run or files.free_bytes() == 0 else leased(files):
+    with ExitStack() as held:
+        try:
+            held.enter_context(nullcontext() if dry_run else leased(files))
+        except OSError as error:
+            # A lease needs room, which a full disk has only once something is gone.
+            if not is_out_of_space(error):
+                raise
         spare = leftovers(folder, folder.histories(), thorough=True)
         for name in () if dry_run else spare:
             files.remove(name)

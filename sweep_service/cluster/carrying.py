@@ -1,27 +1,24 @@
 """Plug-ins and small local data, packed to travel to a cluster.
 
-They are unpacked into every process's working directory, so the sweep names them by relative
-paths, which are the same in every job. The run folder keeps a copy, for resuming.
+The driver stores them in the run folder. It and every rank unpack them into their working
+directory, so the sweep names them by relative paths, which are the same in every job.
 """
 
-import ast
 import io
 import shutil
-import sys
 import zipfile
 from collections.abc import Iterator, Sequence
-from importlib.machinery import PathFinder
 from pathlib import Path
 
 from search_spaces.cells import Sweep, expand
 from search_spaces.errors import BadInput
 from search_spaces.loading import with_paths
 from search_spaces.settings import PlugIn
+from trainables.plugin_sources import source_files
 from trainables.store.hashing import digest, files_digest
 
 MAX_CARRIED_BYTES = 50_000_000
 _DATA = "carried-data"
-_OWN_PACKAGES = ("search_spaces", "trainables", "sweep_service")
 
 
 def plugin_modules(sweep: Sweep) -> set[str]:
@@ -77,32 +74,13 @@ def unzip(content: bytes, into: Path) -> None:
     zipfile.ZipFile(io.BytesIO(content)).extractall(into)
 
 
-def _plugin_sources(sweep: Sweep, folders: Sequence[str]) -> Iterator[Path]:
-    """The top-level modules and packages in `folders` that the plug-ins are in, or import."""
-    seen = {*_OWN_PACKAGES, *sys.stdlib_module_names}
-    waiting = {name.partition(".")[0] for name in plugin_modules(sweep)}
-    while waiting := waiting - seen:
-        seen.add(name := min(waiting))
-        if not (spec := PathFinder.find_spec(name, list(folders))):
-            continue
-        source = Path(spec.origin or "")
-        if spec.submodule_search_locations:
-            source = Path(next(iter(spec.submodule_search_locations)))
-        # A folder without code, such as `datasets/`, only shares its name with a library.
-        if code := [file for file in _files(source) if file.suffix == ".py"]:
-            yield source
-        for file in code:
-            waiting |= _imports(file)
-
-
-def _imports(file: Path) -> set[str]:
-    try:
-        nodes = list(ast.walk(ast.parse(file.read_bytes())))
-    except SyntaxError as error:
-        raise BadInput(f"{file} is not valid Python: {error}") from None
-    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [n.module or "" for n in nodes if isinstance(n, ast.ImportFrom) and not n.level]
-    return {name.partition(".")[0] for name in names}
+def _plugin_sources(sweep: Sweep, folders: Sequence[str]) -> set[Path]:
+    """Whole top-level packages, since their code may read the files beside it."""
+    return {
+        (file, *file.parents)[name.count(".") + (file.stem == "__init__")]
+        for module in plugin_modules(sweep)
+        for name, file in source_files(module, folders).items()
+    }
 
 
 def _files(source: Path) -> Iterator[Path]:

@@ -14,11 +14,8 @@ from trainables.store.secrets import redacted
 
 
 @contextmanager
-def connected(address: str | None, carried: str | None = None) -> Iterator[None]:
-    """Call this before anything imports Ray, which reads its settings on import.
-
-    `carried` is a folder to make every worker's working directory.
-    """
+def connected(address: str | None) -> Iterator[None]:
+    """Call this before anything imports Ray, which reads its settings on import."""
     if "://" in (address or ""):
         raise BadInput(
             "--address takes HOST:6379 or auto, on a node of the cluster; "
@@ -40,19 +37,16 @@ def connected(address: str | None, carried: str | None = None) -> Iterator[None]
             with patch("ray._private.node.Node.start_api_server"):
                 ray.init("local", include_dashboard=False, resources={"TPU": 0}, **options)
         else:
-            _join(address, carried, options)
+            _join(address, options)
         stop_on_signals()
         yield
     finally:
         ray.shutdown()
 
 
-def _join(address: str, carried: str | None, options: dict[str, Any]) -> None:
+def _join(address: str, options: dict[str, Any]) -> None:
     import ray
 
-    # A submitted job may have brought its working directory already.
-    if carried and "working_dir" not in os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", ""):
-        options = options | {"runtime_env": {"working_dir": carried}}
     try:
         ray.init(address, **options)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:

@@ -1,6 +1,7 @@
 """Running this program's commands on a cluster, through the Ray Jobs API."""
 
 import json
+import logging
 import os
 import re
 import secrets
@@ -21,6 +22,7 @@ from trainables.store.secrets import redacted, without_password
 
 # Hidden, so that it is not taken for a carried file.
 _ORDER = ".sweep-job.json"
+_JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _POLL_SECONDS = 2
 # Ray would kill the driver 3 seconds after `sweep stop`, before it has tidied up.
 _JOB_SETTINGS = {"RAY_JOB_STOP_WAIT_TIME_S": "40"}
@@ -28,6 +30,10 @@ _JOB_SETTINGS = {"RAY_JOB_STOP_WAIT_TIME_S": "40"}
 
 def received_request() -> Request:
     """Inside a job: what `Jobs.submit` sent."""
+    # Ranks get their files from the run folder. Ray's way is unsafe where nodes share a disk:
+    # each one that unpacks the job deletes the working directory of the others.
+    config = json.loads(os.environ[_JOB_CONFIG])
+    os.environ[_JOB_CONFIG] = json.dumps(config | {"runtime_env": {}})
     order = json.loads(Path(_ORDER).read_text())
     folder = RunFolder(order["out"])
     return Request(expand(order["document"]), folder, "auto", carried=zipped(Path.cwd()))
@@ -48,6 +54,8 @@ class Jobs:
             from ray.job_submission import JobSubmissionClient
         except ImportError as error:
             raise missing_extra("the Ray Jobs API", "cluster") from error
+        logging.getLogger("ray").setLevel(logging.WARNING)
+        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
         self._address = address
         with self._talking():
             self._client = JobSubmissionClient(address)
@@ -128,7 +136,7 @@ def _check_travels(out: str, text: str) -> None:
     if not out.startswith(("/", "s3://")):
         raise BadInput(
             f"{out} would be lost with the job's own folder; "
-            "give an absolute path that every node mounts, or an s3:// folder"
+            "give --out an absolute path that every node mounts, or an s3:// folder"
         )
     if without_password(text) != text:
         raise BadInput(

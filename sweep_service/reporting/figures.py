@@ -67,7 +67,7 @@ def _draw(panel: Axes, result: CellResult, group: Group) -> None:
         ("diverged", "x", "tab:red", [e.trial.lr for e in trials if e.state == "diverged"]),
         (
             "pruned before scoring",
-            "|",
+            "^",
             "grey",
             [e.trial.lr for e in trials if e.state == "pruned" and not e.metrics],
         ),

@@ -164,7 +164,7 @@ def tune_campaign(
             if not (isinstance(error.__cause__, RayError) and campaign.running):
                 raise
             for name in sorted(campaign.running):
-                campaign.report(name, failure(error, "death"))
+                campaign.report(name, failure(error).model_copy(update={"cause": "death"}))
 
 
 def _fit(campaign: Campaign, placement: Placement, watchman: _Watchman, trainable: type) -> None:

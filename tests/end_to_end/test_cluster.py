@@ -49,7 +49,7 @@ def test_a_job_asks_for_all_that_the_cluster_could_grow_to_and_stops_cleanly(sit
 @pytest.mark.parametrize(
     ("words", "advice"),
     [
-        (("--out", "relative"), "give an absolute path"),
+        (("--out", "relative"), "give --out an absolute path"),
         (("tracking.uri=http://me:hunter2@mlflow", "--out", "/runs"), "holds a password"),
     ],
 )

@@ -122,7 +122,9 @@ class Site(ExitStack):
             for part in ("master", "volume", "filer", "s3")
             for kind in ("", ".grpc")
         ]
-        self.serve("s3", "weed", "server", "-s3", "-dir=s3", "-s3.config=s3.json", *ports, *_WEED)
+        self.s3_server = self.serve(
+            "s3", "weed", "server", "-s3", "-dir=s3", "-s3.config=s3.json", *ports, *_WEED
+        )
         self.environment["AWS_ENDPOINT_URL"] = endpoint = f"http://127.0.0.1:{port}"
         wait_for(lambda: requests.get(endpoint, timeout=5).status_code == 403, "S3")
         store = S3FileSystem(key=key, secret=secret, endpoint_url=endpoint)

@@ -5,8 +5,12 @@ import pytest
 
 from search_spaces.errors import BadInput
 from search_spaces.loading import load_sweep
+from sweep_service.admission import admit
 from sweep_service.reporting.results import Results
+from sweep_service.request import resumed_request
 from tests.support.sweeps import own_trials, prepared, run_inline, small_sweep
+from trainables.preflight import Preflight
+from trainables.store.folder import RunFolder
 
 FINISHED = ("cells.method=[grad_diff,npo]", "seeds=[0,1]", "search.trials=3")
 
@@ -81,15 +85,43 @@ def test_a_first_driver_that_died_before_its_manifest_does_not_block_the_folder(
     assert prepared(small_sweep(), tmp_path).manifest.name == "smoke"
 
 
-def test_an_edited_plug_in_does_not_get_its_old_results(tmp_path, monkeypatch):
-    module = tmp_path / "edited_lab.py"
-    module.write_text("def loss(forget, retain):\n    return -forget.nll()\n")
+@pytest.mark.parametrize(
+    ("name", "weight", "edited"),
+    [
+        ("lab_a", "1", "lab_a/loss.py"),
+        ("lab_b", "1", "lab_b/weight.py"),
+        ("lab_c", "1e99", "lab_c/loss.py"),
+    ],
+    ids=["its module", "a module that it imports", "after it has only diverged"],
+)
+def test_an_edited_plug_in_does_not_get_its_old_results(
+    tmp_path, monkeypatch, name, weight, edited
+):
+    (tmp_path / name).mkdir()
+    code = "from .weight import W\ndef loss(forget, retain):\n    return -W * forget.nll()\n"
+    for file, text in (("loss", code), ("weight", f"W = {weight}\n"), ("unrelated", "")):
+        (tmp_path / name / f"{file}.py").write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
-    sweep = small_sweep("cells.method=edited_lab:loss", "train.epochs=1")
+    given = ("model.original=tiny-random", "model.retrain=tiny-random")
+    sweep = small_sweep(f"cells.method={name}.loss:loss", "train.epochs=1", *given)
     run_inline(sweep, tmp_path / "out")
-    module.write_text(module.read_text().replace("-", "-2 * "))
-    with pytest.raises(BadInput, match="edited_lab:loss's code"):
+    (tmp_path / name / "unrelated.py").write_text("edited = True")
+    prepared(sweep, tmp_path / "out")
+    (tmp_path / edited).write_text((tmp_path / edited).read_text() + "W = 2\n")
+    with pytest.raises(BadInput, match="loss:loss's code"):
         prepared(sweep, tmp_path / "out")
+
+
+def test_another_precision_is_named(copy):
+    folder, sweep = RunFolder(str(copy)), small_sweep(*FINISHED)
+    with pytest.raises(BadInput, match=r"train\.precision .* is fp32, here it is bf16"):
+        admit(folder, sweep, list(map(Preflight(has_gpu=True).examine, sweep.cells)))
+
+
+def test_text_that_looks_like_a_number_survives_a_resume(tmp_path):
+    sweep = small_sweep("cells.method=[{name: npo, label: '1e-4'}]")
+    prepared(sweep, tmp_path)
+    assert resumed_request(str(tmp_path), (), None).sweep.cells == sweep.cells
 
 
 def test_a_folder_below_a_file_is_refused(tmp_path):
@@ -106,7 +138,7 @@ def test_a_users_own_files_are_not_overwritten(tmp_path):
 
 
 def test_a_tracking_password_is_not_stored(tmp_path):
-    prepared(small_sweep("tracking.uri=postgresql://me:s3cret@db/mlflow"), tmp_path)
+    prepared(small_sweep("tracking.uri=postgresql://me:s3cret/+x@db/mlflow"), tmp_path)
     stored = b"".join(contents(tmp_path).values())
     assert b"postgresql://me@db/mlflow" in stored and b"s3cret" not in stored
 

@@ -35,10 +35,12 @@ def test_gc_frees_the_cache_and_what_kills_left_and_nothing_else(finished, tmp_p
     ]
 
 
-def test_a_paused_trial_keeps_its_checkpoint(tmp_path):
+def test_a_paused_trial_keeps_its_checkpoint_and_can_do_without_it(tmp_path):
     given = ("model.original=tiny-random", "model.retrain=tiny-random")
     sweep = small_sweep(*given, "train.checkpoint_minutes=0", "train.epochs=3")
     folder = run_inline(sweep, tmp_path, lambda _, step: step.done == 2)
     kept = folder.files.sizes("trials")
     assert any("checkpoints/" in name for name in kept)
     assert gc(tmp_path) and folder.files.sizes("trials") == kept
+    shutil.rmtree(next(tmp_path.glob("trials/*/checkpoints")))
+    assert Results(run_inline(sweep, tmp_path)).outcome == "completed"

@@ -71,7 +71,7 @@ class Files(ABC):
     def marker(self) -> Iterator[tuple[str, str]]:
         """A root and the name of a passing file in it, by which to tell who shares this store."""
         name = f".{uuid.uuid4().hex}"
-        self.write(name, "")
+        self.create(name, "")
         try:
             yield self.url, name
         finally:

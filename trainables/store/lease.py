@@ -4,6 +4,7 @@ Leases are numbered, and the highest counts. A driver takes the next number with
 one can win, and stops if it ever finds a lease other than its own on top.
 """
 
+import logging
 import os
 import socket
 import threading
@@ -30,6 +31,11 @@ class Lease(Record):
     renewed: float
 
 
+_log = logging.getLogger(__name__)
+# Leases that need no second wait. Each renewal makes a different one.
+_lapsed: set[Lease] = set()
+
+
 class LeaseLost(OSError):
     """Another driver has taken the folder over."""
 
@@ -44,11 +50,15 @@ def check_free(files: Files) -> int:
     Only waiting tells whether a driver on another machine lives. That compares no two clocks.
     """
     number, lease = _top(files)
+    if lease in _lapsed:
+        return number
     if lease and lease.host != socket.gethostname():
+        _log.warning("Waiting %g s for a sign of the driver on %s…", LIFE_SECONDS, lease.host)
         deadline = time.monotonic() + LIFE_SECONDS
         while _top(files) == (number, lease) and time.monotonic() < deadline:
             time.sleep(RENEW_SECONDS / 5)
         _, latest = _top(files)
+        _lapsed.add(lease)
         lease = None if latest == lease else latest
     else:
         lease = _if_live(lease)

@@ -48,6 +48,7 @@ class CellRecord(Cell):
     """Hashes of the rows trained and scored on."""
     code: dict[str, str] = Field(default_factory=dict)
     """Hashes of the modules that define its plug-ins."""
+    bf16: bool = False
     reduced: tuple[str, ...]
     """How its scores fall short of the benchmark's definition; empty if they do not."""
     metric: str

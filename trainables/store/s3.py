@@ -1,8 +1,10 @@
 """A run folder on S3. Credentials and the endpoint come from the environment, as for `aws`."""
 
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +12,42 @@ from search_spaces.errors import BadInput, missing_extra
 from trainables.store.files import Files
 
 try:
-    from botocore.exceptions import BotoCoreError, ClientError
+    from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError
+    from botocore.exceptions import ConnectionError as Unreachable
     from s3fs import S3FileSystem
 except ImportError as error:
     raise missing_extra("an s3:// folder", "cluster") from error
 
 
+OUTAGE_SECONDS = 300
+
+
 class _Store:
-    """s3fs, with all its failures as `OSError`s."""
+    """s3fs, with all its failures as `OSError`s. A server that has answered once is waited for."""
 
     def __init__(self) -> None:
         # Other processes write here too, so no listing may be remembered.
         self._fs = S3FileSystem(use_listings_cache=False, skip_instance_cache=True)
+        self._has_answered = False
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            try:
-                return getattr(self._fs, name)(*arguments, **keywords)
-            except (BotoCoreError, ClientError) as error:
-                raise OSError(f"S3: {error}") from error
+        return partial(self._call, getattr(self._fs, name))
 
-        return call
+    def _call(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        deadline = time.monotonic() + OUTAGE_SECONDS * self._has_answered
+        while True:
+            try:
+                result = method(*arguments, **keywords)
+            except (BotoCoreError, ClientError) as error:
+                if (
+                    not isinstance(error, Unreachable | HTTPClientError)
+                    or time.monotonic() > deadline
+                ):
+                    raise OSError(f"S3: {error}") from error
+                time.sleep(2)
+            else:
+                self._has_answered = True
+                return result
 
 
 class S3Files(Files):

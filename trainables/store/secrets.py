@@ -12,7 +12,7 @@ _SHORTEST = 6
 
 def without_password(text: str) -> str:
     """Drop the password of every URI in `text`."""
-    text = re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1@", text)
+    text = re.sub(r"(://[^/:@\s]*):(?!\d{2,5}/)\S*@", r"\1@", text)
     return re.sub(r"(?i)(?<=[?&])(password|token)=[^&\s]*&?", "", text)
 
 

@@ -2,6 +2,9 @@
 
 import os
 import socket
+import sys
+import tempfile
+import zipfile
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +15,7 @@ import ray
 
 from trainables.failures import Ended, failure
 from trainables.modeling.devices import keep_freed_memory
-from trainables.store.folder import RunFolder
+from trainables.store.folder import CARRIED, RunFolder
 from trainables.store.records import Outcome, Step
 
 if TYPE_CHECKING:
@@ -33,6 +36,17 @@ def _reporting_failure() -> Iterator[None]:
         raise
     except Exception as error:
         raise Ended(failure(error)) from None
+
+
+def _enter_carried_files(folder: RunFolder) -> None:
+    """Unpack the plug-ins and data that came with the sweep, beside Ray's own passing files."""
+    if not folder.files.exists(CARRIED):
+        return
+    place = tempfile.mkdtemp(prefix="carried-", dir=ray.get_runtime_context().get_temp_dir())
+    with folder.files.fetched(CARRIED) as path, zipfile.ZipFile(path) as archive:
+        archive.extractall(place)
+    os.chdir(place)
+    sys.path.append(place)
 
 
 class Rank:
@@ -99,6 +113,7 @@ class Rank:
             self._steps.close()
         if self._folder is None or self._folder.files.url != url:
             self._folder = RunFolder(url)
+            _enter_carried_files(self._folder)
         self._steps = TrialRun(self._folder, trial_id, attempt, self._shelf).steps()
 
     @_reporting_failure()

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import threading
+from pathlib import Path
 
 import ray.train
 from ray.train.collective import broadcast_from_rank_zero
@@ -13,6 +14,16 @@ from trainables.store.folder import RunFolder
 from trainables.store.records import Outcome, Step
 from trainables.tune.rank import Rank
 from trainables.tune.worker_group import Shape
+
+
+class _Placed(ray.train.UserCallback):
+    """Runs in Ray Train's controller, which shares the trainable's node."""
+
+    def __init__(self, flag: Path) -> None:
+        self.flag = flag
+
+    def after_report(self, *_: object, **__: object) -> None:
+        self.flag.touch()
 
 
 class TrainGroup:
@@ -26,7 +37,8 @@ class TrainGroup:
         self._own = RunFolder(url).trial(trial_id)
         self._done = self._own.history().done
         self._outcome: Outcome | None = None
-        # A job's own files are found from the working directory.
+        self._placed = _Placed(Path(scratch, f"{trial_id}.placed"))
+        # Plug-ins get the same working directory as under Tune.
         os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
         # Not TorchTrainer: its rendezvous listens on every interface, and a rank's does not.
         trainer = DataParallelTrainer(
@@ -34,7 +46,9 @@ class TrainGroup:
             scaling_config=ray.train.ScalingConfig(
                 num_workers=shape.workers, use_gpu=shape.gpus > 0, resources_per_worker=shape.bundle
             ),
-            run_config=ray.train.RunConfig(name=trial_id, storage_path=scratch),
+            run_config=ray.train.RunConfig(
+                name=trial_id, storage_path=scratch, callbacks=[self._placed]
+            ),
         )
         self._fitting = threading.Thread(target=self._fit, args=(trainer,), daemon=True)
         self._fitting.start()
@@ -49,7 +63,9 @@ class TrainGroup:
                 return step
             if ended:
                 raise Ended(self._outcome or failure(RuntimeError("Ray Train ended early")))
-            self._fitting.join(timeout=1)
+            if not self._placed.flag.exists():
+                self._own.beat()  # Waiting for the cluster to have room is no stall.
+            self._fitting.join(timeout=2)
 
     def close(self) -> None:
         """The ranks end with the trainable's process, which owns them."""
@@ -65,6 +81,7 @@ class TrainGroup:
 
 
 def _train(shape: Shape, file: str, url: str, trial_id: str, attempt: int) -> None:
+    ray.train.report({})
     number = ray.train.get_context().get_world_rank()
     rank = Rank(number, shape.workers, shape.cpus, shape.gpus > 0)
     rank.join(broadcast_from_rank_zero(None if number else rank.meeting(file)))

@@ -1,6 +1,7 @@
 """One contract, for a local folder and for a real S3 server."""
 
 import os
+import time
 import uuid
 from unittest.mock import patch
 
@@ -16,7 +17,7 @@ def s3():
     if missing("weed"):
         pytest.skip("needs `make servers`")
     with Site() as site, patch.dict(os.environ, site.s3()):
-        yield
+        yield site.s3_server
 
 
 @pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.slow)])
@@ -64,6 +65,22 @@ def test_a_marker_is_seen_by_others_and_leaves_nothing(files):
     with files.marker() as (root, name):
         assert open_files(root).exists(name)
     assert not open_files(root).exists(name) and files.sizes() == {}
+
+
+@pytest.mark.slow
+def test_a_server_that_comes_back_is_waited_for(s3, monkeypatch):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    files, pause = open_files("s3://sweeps/outage"), time.sleep
+    files.write("a", "1")
+    s3.stop()
+
+    def restart(seconds):
+        if s3.process.returncode is not None:
+            s3.start()
+        pause(seconds)
+
+    monkeypatch.setattr(time, "sleep", restart)
+    assert files.names("") == ["a"]
 
 
 @pytest.mark.slow

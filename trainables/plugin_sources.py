@@ -1,0 +1,42 @@
+"""The user's own Python files behind a plug-in, found by reading its imports. Nothing is run."""
+
+import ast
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.util import resolve_name
+from pathlib import Path
+
+from search_spaces.errors import BadInput
+
+_NOT_THE_USERS = {"search_spaces", "trainables", "sweep_service", *sys.stdlib_module_names}
+
+
+def source_files(module: str, folders: Sequence[str]) -> dict[str, Path]:
+    """Dotted name → file, of `module` and all that it imports from `folders`, however indirectly."""
+    found: dict[str, Path] = {}
+    waiting, seen = [module], set(_NOT_THE_USERS)
+    while waiting:
+        name = waiting.pop()
+        if name in seen or name.partition(".")[0] in _NOT_THE_USERS:
+            continue
+        seen.add(name)
+        waiting += filter(None, [name.rpartition(".")[0]])
+        stem = name.replace(".", "/")
+        files = (Path(f, each) for f in folders for each in (f"{stem}/__init__.py", f"{stem}.py"))
+        if file := next((file for file in files if file.is_file()), None):
+            found[name] = file
+            waiting += _imports(file, name if file.stem == "__init__" else name.rpartition(".")[0])
+    return found
+
+
+def _imports(file: Path, package: str) -> Iterator[str]:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except SyntaxError as error:
+        raise BadInput(f"{file} is not valid Python: {error}") from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level <= bool(package) + package.count("."):
+            parent = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{parent}.{alias.name}" for alias in node.names)
