@@ -1,6 +1,7 @@
 """`sweep run`: check everything, then run whatever the folder does not hold yet."""
 
 from contextlib import ExitStack
+from functools import partial
 
 from search_spaces.cells import Sweep
 from sweep_service.admission import admit, checked_against
@@ -58,7 +59,9 @@ def run_sweep(request: Request, progress: Progress) -> None:
             for path in leftovers(folder, campaign.histories):
                 folder.files.remove(path)
             with progress.watching(campaign), deferring_signals() as check_signals:
-                tune_campaign(campaign, placement, [check_signals, tenure.check], progress.say)
+                tidy = partial(placement.free_abandoned, campaign.running)
+                checks = [check_signals, tenure.check, tidy]
+                tune_campaign(campaign, placement, checks, progress.say)
 
 
 def check_rows(sweep: Sweep) -> None:

@@ -12,7 +12,7 @@ _NOT_THE_USERS = {"search_spaces", "trainables", "sweep_service", *sys.stdlib_mo
 
 
 def source_files(module: str, folders: Sequence[str]) -> dict[str, Path]:
-    """Dotted name → file, of `module` and all that it imports from `folders`, however indirectly."""
+    """Dotted name → file, of `module` and what it imports from `folders`, however indirectly."""
     found: dict[str, Path] = {}
     waiting, seen = [module], set(_NOT_THE_USERS)
     while waiting:

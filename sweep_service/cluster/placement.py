@@ -1,9 +1,12 @@
 """What a sweep asks of its cluster."""
 
+import secrets
 import time
+from collections.abc import Collection
 from dataclasses import replace
 
 import ray
+from ray.util.placement_group import PlacementGroup
 
 from search_spaces.cells import Sweep
 from sweep_service.cluster.capacity import Capacity
@@ -23,6 +26,9 @@ class Placement:
         capacity = Capacity.of_cluster(sweep.outline.autoscaling)
         self.has_gpu = capacity.has_gpu
         self._shapes = {cell.id: capacity.shape(cell.settings.train) for cell in sweep.cells}
+        self._marks: dict[str, int] = {}
+        self._issued: set[int] = set()
+        self._swept = 0.0
         self._slots, self._counted = 1, -float("inf")
 
     def shape(self, trial: Trial) -> Shape:
@@ -32,8 +38,20 @@ class Placement:
         choice = cell.settings.train.finetune_on
         is_long = cell.references[trial.role].finetune_steps >= LONG_FINETUNE_STEPS
         if choice == "train" or (choice == "auto" and is_long):
-            return replace(shape, train_from=ray.util.get_node_ip_address())
+            mark = self._marks[trial.id] = 1 + secrets.randbelow(10**7)
+            self._issued.add(mark)
+            return replace(shape, train_from=ray.util.get_node_ip_address(), mark=mark)
         return shape
+
+    def free_abandoned(self, running: Collection[str]) -> None:
+        """A Ray Train run that is killed can leave its resources reserved until the job ends."""
+        ended = self._issued - {mark for name, mark in self._marks.items() if name in running}
+        if not ended or time.monotonic() < self._swept + _RECOUNT_SECONDS:
+            return
+        self._swept = time.monotonic()
+        for key, group in ray.util.placement_group_table().items():
+            if group["state"] != "REMOVED" and group["bundles"][0].get("memory") in ended:
+                ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(key)))
 
     def slots(self) -> int:
         """On a cluster, `max_concurrent` is asked for in full: the excess is what makes it grow."""

@@ -35,7 +35,7 @@ _TUNE_SETTINGS = {
 }
 _PATIENCE_SECONDS = 120
 
-# Called several times a second; one raises if the driver must stop.
+# Called several times a second. One raises if the driver must stop.
 Checks = Sequence[Callable[[], None]]
 
 

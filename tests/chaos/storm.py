@@ -58,7 +58,10 @@ class Storm:
         self.database = site.postgres()
         self.mlflow, self.tracking = site.mlflow(self.database)
         self.head, self.jobs = site.ray_head(cpus=1)
-        self.workers = [site.ray_worker(f"worker{number}", cpus=1) for number in (1, 2)]
+        self.workers = []
+        for nodes in (2, 3):  # In turn, or they would choose the same names for their sockets.
+            self.workers.append(site.ray_worker(f"node{nodes}", cpus=1))
+            wait_for(lambda nodes=nodes: site.ray_nodes(self.jobs) == nodes, "a node", 60)
         self.laptop = site.root / "laptop"
         (self.laptop / "my data").mkdir(parents=True)
         for name in ("forget10", "forget10_perturbed", "holdout10", "retain90", "retain_perturbed"):
@@ -68,7 +71,6 @@ class Storm:
         shutil.copy(Path(__file__).with_name("chaos_lab.py"), self.laptop)
         self.words = ["chaos.yaml", *overrides, f"tracking.uri={self.tracking}"]
         self.submitted = []
-        wait_for(lambda: site.ray_nodes(self.jobs) == 3, "three nodes")
         self.wait_for_mlflow()
 
     def say(self, text):

@@ -100,6 +100,12 @@ class Site(ExitStack):
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         }
 
+    def __exit__(self, kind, *details):
+        logs = [*self.root.glob("logs/*"), *self.root.glob("r/session_latest/logs/job-driver-*")]
+        for log in logs if kind else ():
+            print(f"--- {log.name}", log.read_text(errors="replace")[-1500:], sep="\n")
+        return super().__exit__(kind, *details)
+
     def serve(self, name, *command, **options):
         options = {"cwd": self.root} | options
         server = Server(command, self.root / f"logs/{name}.log", self.environment, **options)

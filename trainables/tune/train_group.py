@@ -44,7 +44,9 @@ class TrainGroup:
         trainer = DataParallelTrainer(
             lambda: _train(shape, f"{scratch}/{trial_id}.store", url, trial_id, attempt),
             scaling_config=ray.train.ScalingConfig(
-                num_workers=shape.workers, use_gpu=shape.gpus > 0, resources_per_worker=shape.bundle
+                num_workers=shape.workers,
+                use_gpu=shape.gpus > 0,
+                resources_per_worker=shape.bundle | {"memory": shape.mark},
             ),
             run_config=ray.train.RunConfig(
                 name=trial_id, storage_path=scratch, callbacks=[self._placed]

@@ -21,6 +21,8 @@ class Shape:
     """`cpus` and `gpus` are per worker."""
     train_from: str | None = None
     """The address of a node from which Ray Train is to start the ranks."""
+    mark: int = 0
+    """Bytes of memory that each such rank also asks for, to tell its placement group by."""
 
     @property
     def bundles(self) -> list[dict[str, float]]:
