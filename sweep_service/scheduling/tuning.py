@@ -95,7 +95,14 @@ class _Judge(_Relay, FIFOScheduler):
         # An attempt that was killed for stalling may have had a result on the way.
         killed = not self._is_current(trial)
         goes_on = killed or self._campaign.report(trial.config["trial"], report)
-        return self.CONTINUE if goes_on or failed else self.STOP
+        if goes_on or failed:
+            return self.CONTINUE
+        others = filter(self._is_current, tune_controller.get_live_trials())
+        if any(other.config["shape"].train_from for other in others):
+            # Tune would keep this actor for a later trial, while Ray Train waits for its room.
+            ray.kill(trial.temporary_state.ray_actor)
+            return self.CONTINUE
+        return self.STOP
 
     @stopping_cleanly()
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:

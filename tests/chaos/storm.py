@@ -24,7 +24,8 @@ from trainables.store.folder import RunFolder
 @dataclass(frozen=True)
 class Weather:
     kills: dict[str, int]
-    overrides: tuple[str, ...]
+    overrides: tuple[str, ...] = ()
+    stormy_overrides: tuple[str, ...] = ()
 
 
 SHORT = Weather(
@@ -33,7 +34,7 @@ SHORT = Weather(
 )
 FULL = Weather(
     {"rank": 4, "trainable": 4, "node": 3, "driver": 3, "mlflow": 3, "checkpoint": 3},
-    ("train.finetune_on=train",),
+    stormy_overrides=("train.finetune_on=train",),
 )
 
 # Without pruning, since which trials are pruned may depend on the order in which they report.
@@ -148,6 +149,7 @@ def weather(plan, seed):
         rng.shuffle(kinds)
         # Work goes on during a kill, so the last third is left to be sure that each finds some.
         moments = sorted(rng.sample(range(1, 2 * total // 3), len(kinds)))
+        storm.words += plan.stormy_overrides
         storm.submit(*storm.words, "--out", stormy.files.url)
         for kind, moment in zip(kinds, moments, strict=True):
             wait_for(lambda moment=moment: steps_in(stormy) >= moment, f"epoch {moment}", 600)
