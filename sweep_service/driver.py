@@ -36,7 +36,7 @@ def run_sweep(request: Request, progress: Progress) -> None:
         with connected(address):
             # These import Ray, which `connected` had to configure first, and torch, which is slow.
             from sweep_service.cluster.placement import Placement
-            from sweep_service.scheduling.tuning import tune_campaign
+            from sweep_service.scheduling.tuning import Checks, tune_campaign
             from trainables.preflight import Preflight
 
             placement = Placement(sweep, folder, embedded=not address)
@@ -60,7 +60,7 @@ def run_sweep(request: Request, progress: Progress) -> None:
                 folder.files.remove(path)
             with progress.watching(campaign), deferring_signals() as check_signals:
                 tidy = partial(placement.free_abandoned, campaign.running)
-                checks = [check_signals, tenure.check, tidy]
+                checks: Checks = [check_signals, tenure.check, tidy]
                 tune_campaign(campaign, placement, checks, progress.say)
 
 
