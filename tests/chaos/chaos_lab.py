@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections import OrderedDict
 from pathlib import Path
 
@@ -24,6 +25,10 @@ class Tripwire:
 class Fragile(Descent):
     def __init__(self, context):
         super().__init__(context, lambda forget, retain: grad_diff(forget, retain, alpha=1.0))
+
+    def advance(self):
+        time.sleep(2 * (Path.home() / "paced").exists())
+        return super().advance()
 
     def state(self):
         state = super().state()

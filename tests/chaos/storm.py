@@ -26,11 +26,18 @@ class Weather:
     kills: dict[str, int]
     overrides: tuple[str, ...] = ()
     stormy_overrides: tuple[str, ...] = ()
+    paced: bool = False
+    """Whether epochs are slowed, so that a sweep this small outlasts its kills on any machine."""
 
 
 SHORT = Weather(
     dict.fromkeys(("rank", "trainable", "node", "driver", "mlflow", "checkpoint"), 1),
-    ("cells.method=[chaos_lab:Fragile]", "search.trials=2", "train.epochs=12"),
+    # Trials of one shape and no fine-tunes, since starting ranks is what takes the time.
+    (
+        *("cells.method=[chaos_lab:Fragile]", "search.trials=2", "per_cell=[]"),
+        *("model.original=tiny-random", "model.retrain=tiny-random"),
+    ),
+    paced=True,
 )
 FULL = Weather(
     {"rank": 4, "trainable": 4, "node": 3, "driver": 3, "mlflow": 3, "checkpoint": 3},
@@ -149,6 +156,8 @@ def weather(plan, seed):
         rng.shuffle(kinds)
         # Work goes on during a kill, so the last third is left to be sure that each finds some.
         moments = sorted(rng.sample(range(1, 2 * total // 3), len(kinds)))
+        if plan.paced:
+            (site.root / "paced").touch()
         storm.words += plan.stormy_overrides
         storm.submit(*storm.words, "--out", stormy.files.url)
         for kind, moment in zip(kinds, moments, strict=True):
