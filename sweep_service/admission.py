@@ -13,7 +13,7 @@ from sweep_service.continuation import check_contents, continued
 from trainables.interfaces import Benchmark
 from trainables.store.folder import CARRIED, SWEEP_FILE, RunFolder
 from trainables.store.lease import LEASES
-from trainables.store.records import CellRecord, Manifest
+from trainables.store.records import SCORING_VERSION, CellRecord, Manifest
 from trainables.store.secrets import without_password
 
 _OURS = (SWEEP_FILE, CARRIED, "trials", "cells", "cache", "report", "mlflow.db", "scores.json")
@@ -38,6 +38,8 @@ def admit(
     cells: list[CellRecord],
     plugin_folders: Sequence[str] = (),
     carried: bytes | None = None,
+    *,
+    key_version: int = SCORING_VERSION,
 ) -> None:
     """Start the folder, or bring its description up to date if the stored results still hold."""
     uri = sweep.outline.tracking.uri
@@ -47,6 +49,7 @@ def admit(
         check_contents(folder, cells)
         origin = folder.manifest.model_dump(include={*origin, "created"})
     now = {"tracking": tracking, "cells": cells, "plugin_folders": plugin_folders}
+    now |= {"scoring_version": SCORING_VERSION, "key_version": key_version}
     # By the library that reads it, which takes an unquoted 1e-4 for a number.
     sweep_file = OmegaConf.to_yaml(sweep.document | {"tracking": tracking.model_dump()})
     try:

@@ -101,6 +101,10 @@ class Files(ABC):
         """A local path to read a file or a folder from. What is mapped from it stays valid."""
 
     @abstractmethod
+    def move(self, source: str, target: str) -> None:
+        """Move a file or a folder, if it is there. Repeating an interrupted move finishes it."""
+
+    @abstractmethod
     def remove(self, path: str) -> None:
         """Remove a file or a folder, if it is there."""
 
@@ -126,6 +130,11 @@ class LocalFiles(Files):
 
     def fetched(self, path: str) -> AbstractContextManager[Path]:
         return nullcontext(self._root / path)
+
+    def move(self, source: str, target: str) -> None:
+        if os.path.lexists(self._root / source):
+            (self._root / target).parent.mkdir(parents=True, exist_ok=True)
+            (self._root / source).replace(self._root / target)
 
     def remove(self, path: str) -> None:
         # Not `fs.rm`, which reads brackets in the root's name as a pattern.

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from search_spaces.cells import Cell
 from search_spaces.sweep import Tracking
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+SCORING_VERSION = 2
 
 Stage = Literal["finetune", "reference", "search", "confirm", "downstream"]
 Ending = Literal["completed", "pruned", "diverged", "failed"]
@@ -94,6 +95,11 @@ class CellRecord(Cell):
 
 class Manifest(Record):
     format_version: int = FORMAT_VERSION
+    scoring_version: int = 1
+    """The version of the scoring under which its scores hold."""
+    key_version: int = 1
+    """The version that its keys carry; older than `scoring_version` if no fix since has changed
+    its scores."""
     id: str
     name: str
     created: float = Field(default_factory=time.time)

@@ -84,6 +84,11 @@ class S3Files(Files):
                 self._fs.get_file(self.full(name), str(Path(scratch, name)))
             yield Path(scratch, path)
 
+    def move(self, source: str, target: str) -> None:
+        for name in self.sizes(source):
+            self._fs.cp_file(self.full(name), self.full(target + name.removeprefix(source)))
+        self.remove(source)
+
     def remove(self, path: str) -> None:
         if names := self.sizes(path):
             self._fs.rm([self.full(name) for name in names])
