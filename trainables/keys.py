@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from search_spaces.identity import identity
 from search_spaces.loading import without_locations
 from search_spaces.model import Template
 from search_spaces.settings import Component, PlugIn
@@ -10,10 +11,15 @@ from search_spaces.sweep import TrialSettings
 from trainables.interfaces import Benchmark
 from trainables.plugins import code_hashes
 from trainables.store.hashing import digest
-from trainables.store.records import Reference, Role, Source
+from trainables.store.records import SCORING_VERSION, Reference, Role, Source
 
 # Settings that say where rows are, which the rows' own hashes make irrelevant.
-_LOCATIONS = {"data", "fluency"}
+_LOCATIONS = frozenset({"data", "fluency"})
+
+
+def versioned(key: str, version: int = SCORING_VERSION) -> str:
+    """`key` under a version of the scoring, so that no two versions' results share a name."""
+    return key if version == 1 else digest(key, version)
 
 
 def data_hashes(benchmark: Benchmark) -> dict[str, str]:
@@ -27,13 +33,14 @@ def scoring_key(
     template: Template,
     bf16: bool,
     unscored: frozenset[str] = frozenset(),
+    version: int = SCORING_VERSION,
 ) -> str:
-    settings = benchmark.model_dump(exclude=_LOCATIONS | unscored)
+    settings = identity(benchmark, _LOCATIONS | unscored)
     if not isinstance(benchmark, PlugIn):
         settings = without_locations(settings, "benchmark")
     if unscored:
         data = {name: each for name, each in data.items() if name != "episodes"}
-    return digest(settings, code_hashes(benchmark), data, template, bf16)
+    return versioned(digest(settings, code_hashes(benchmark), data, template, bf16), version)
 
 
 def keyed_references(
@@ -43,6 +50,7 @@ def keyed_references(
     scoring: str,
     bf16: bool,
     locate: Callable[[str], Source],
+    version: int = SCORING_VERSION,
 ) -> dict[Role, Reference]:
     """Original and Retrain, each under a hash of all that decides its weights and scores."""
     model = settings.model
@@ -55,6 +63,7 @@ def keyed_references(
         elif model.base and (role == "original" or benchmark.needs_retrain):
             base, rows = locate(model.base), benchmark.reference_rows(role)
             key = digest(base.digest, rows, model.finetune, model.template, bf16)
+            key = versioned(key, version)
             steps = math.ceil(len(rows) / model.finetune.batch_size) * model.finetune.epochs
             source = base.model_copy(update={"digest": key, "built_by": f"finetune-{role}-{key}"})
         else:

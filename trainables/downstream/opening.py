@@ -4,6 +4,7 @@ import pkgutil
 from typing import Any
 
 from search_spaces.errors import BadInput
+from search_spaces.identity import identity
 from search_spaces.loading import without_locations
 from search_spaces.sweep import TrialSettings
 from search_spaces.tasks import TaskSettings
@@ -37,7 +38,7 @@ def task_records(
         try:
             task = open_task(settings, trial, benchmark)
             task.check(model)
-            own = settings.model_dump(exclude=set(TaskSettings.model_fields))
+            own = identity(settings, frozenset(TaskSettings.model_fields))
             key = digest(name, without_locations(own, "downstream"), task.data(), scoring)
         except BadInput as error:
             raise BadInput(f"{name}: {error}") from error

@@ -1,0 +1,1 @@
+"""Which stored results the fixes since their version of the scoring change. A module a fix."""
