@@ -18,6 +18,7 @@ from sweep_service.cluster.machine import package_versions
 from sweep_service.request import Request
 from sweep_service.tracking.address import QUIET_MLFLOW, tracking_uri
 from sweep_service.tracking.tracker import cause_of
+from sweep_service.upgrade import check_cells, upgrade_notice
 from trainables.store.secrets import redacted
 
 Verdict = Literal["ok", "warning", "failed"]
@@ -60,7 +61,7 @@ class _Doctor:
         return [", ".join(f"{name} {number}" for name, number in package_versions().items())]
 
     def storage(self) -> list[str]:
-        checked_against(self._request.folder, self._sweep)
+        self._sweep = checked_against(self._request.folder, self._sweep)
         free = self._files.free_bytes()
         return [f"{self._files.url} can be written" + (f"; {gigabytes(free)} free" if free else "")]
 
@@ -95,8 +96,8 @@ class _Doctor:
         ]
 
     def models(self) -> list[str]:
-        from trainables.preflight import Preflight
-
-        cells = list(map(Preflight(self._has_gpu).examine, self._sweep.cells))
-        names = {each.model.name for cell in cells for each in cell.references.values()}
-        return [f"{', '.join(sorted(names))} can be read, and every cell can train"]
+        folder = self._request.folder
+        checked = check_cells(folder, self._sweep, self._has_gpu)
+        names = {each.model.name for cell in checked.cells for each in cell.references.values()}
+        notices = [upgrade_notice(folder, checked.changes)] if checked.changes else []
+        return [f"{', '.join(sorted(names))} can be read, and every cell can train", *notices]

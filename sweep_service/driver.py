@@ -17,6 +17,7 @@ from sweep_service.retention import leftovers
 from sweep_service.scheduling.campaign import Campaign
 from sweep_service.stopping import deferring_signals, stop_on_signals
 from sweep_service.tracking.tracker import Tracker
+from sweep_service.upgrade import check_cells, set_aside, upgrade_notice
 from trainables.store.folder import RunFolder
 from trainables.store.lease import check_free, leased
 
@@ -38,17 +39,19 @@ def run_sweep(request: Request, progress: Progress) -> tuple[Results, dict[str, 
             # These import Ray, which `connected` had to configure first, and torch, which is slow.
             from sweep_service.cluster.placement import Placement
             from sweep_service.scheduling.tuning import Checks, tune_campaign
-            from trainables.preflight import Preflight
 
             placement = Placement(sweep, folder, embedded=not address)
             warnings = _machine_warnings(sweep, folder, embedded=not address)
-            earlier = folder.manifest.cells if folder.holds_a_sweep else ()
-            preflight = Preflight(placement.has_gpu, earlier)
-            cells = list(map(preflight.examine, sweep.cells))
+            checked = check_cells(folder, sweep, placement.has_gpu)
+            cells, preflight = checked.cells, checked.preflight
             tenure = held.enter_context(leased(folder.files))
             folder.refresh()  # Another driver may have come and gone during the checks.
             checked_against(folder, request.sweep)
-            admit(folder, sweep, cells, request.plugin_folders, request.carried)
+            if checked.changes:
+                warnings.append(upgrade_notice(folder, checked.changes))
+                set_aside(folder)
+            found = request.plugin_folders, request.carried
+            admit(folder, sweep, cells, *found, key_version=preflight.key_version)
             store_manifests(folder, preflight.benchmark)
             warnings += dict.fromkeys(note for cell in cells for note in cell.cautions)
             if changed := version_changes(folder.manifest.versions, package_versions()):

@@ -22,14 +22,16 @@ from trainables.modeling.trainable_weights import prepared_for_training
 from trainables.optim.routing import recipe
 from trainables.plugins import code_hashes, implementation, open_benchmark
 from trainables.store.hashing import digest
-from trainables.store.records import CellRecord, Source
+from trainables.store.records import SCORING_VERSION, CellRecord, Source
 from trainables.unlearning.descent import Descent
 
 
 class Preflight:
     """Cells share most of their models and data, so each is opened and checked once."""
 
-    def __init__(self, has_gpu: bool, earlier: Iterable[CellRecord] = ()) -> None:
+    def __init__(
+        self, has_gpu: bool, earlier: Iterable[CellRecord] = (), key_version: int = SCORING_VERSION
+    ) -> None:
         """Hub models stay at the commits that `earlier` cells have, whatever was pushed since."""
         sources = (
             source
@@ -37,7 +39,7 @@ class Preflight:
             for source in (cell.base, *(each.model for each in cell.references.values()))
         )
         pinned = {s.name: s for s in sources if s and s.revision and not s.built_by}
-        self._has_gpu = has_gpu
+        self._has_gpu, self.key_version = has_gpu, key_version
         self._benchmarks: dict[str, Benchmark] = {}
         self._locate = cache(lambda name: pinned.get(name) or locate(name))
         self._check_models = cache(check_models)
@@ -74,11 +76,14 @@ class Preflight:
         if issubclass(method, Descent):
             _check_descent(method, benchmark, cell)
         template, bf16 = settings.model.template, self._bf16(settings)
-        scoring = scoring_key(settings.benchmark, hashes, template, bf16, benchmark.unscored)
-        references = keyed_references(settings, benchmark, hashes, scoring, bf16, self._locate)
-        sources = dict.fromkeys(_weights_of(each.model) for each in references.values())
+        version, unscored = self.key_version, benchmark.unscored
+        scoring = scoring_key(settings.benchmark, hashes, template, bf16, unscored, version)
+        references = keyed_references(
+            settings, benchmark, hashes, scoring, bf16, self._locate, version
+        )
+        sources = dict.fromkeys(existing_weights(each.model) for each in references.values())
         self._check_models(tuple(sources), template, benchmark, True)
-        start = _weights_of(references["original"].model)
+        start = existing_weights(references["original"].model)
         for draw in settings.search.extremes() or [{}]:
             _check_trainable(start, cell.trial_settings(draw))
         cut = self._truncations(start, template, benchmark, True)
@@ -122,7 +127,7 @@ def _ends_in_a_model(method: type[Method], benchmark: Benchmark) -> bool:
     return method.ends_in_a_model and method.predictor is Method.predictor and not restarts
 
 
-def _weights_of(source: Source) -> Source:
+def existing_weights(source: Source) -> Source:
     """The model that exists now: the base, for one that is yet to be fine-tuned."""
     return Source(name=source.name, revision=source.revision, digest=source.name)
 

@@ -10,7 +10,7 @@ from search_spaces.errors import BadInput
 from sweep_service.reporting.report import write_report
 from sweep_service.reporting.results import Results
 from sweep_service.request import resumed_request
-from tests.support.sweeps import run_inline
+from tests.support.sweeps import own_trials, run_inline
 from trainables.store.folder import RunFolder
 from trainables.store.records import FORMAT_VERSION
 
@@ -31,7 +31,7 @@ def test_version_1_resumes_from_its_checkpoint(first, tmp_path):
     sweep, trained = resumed_request(str(first), (), None).sweep, []
     resumed = Results(run_inline(sweep, first, lambda _, step: trained.append(step.done)))
     assert (trained, resumed.outcome) == ([3], "completed")
-    for name, history in run_inline(sweep, tmp_path / "fresh").histories().items():
+    for name, history in own_trials(run_inline(sweep, tmp_path / "fresh")).items():
         assert resumed.histories[name].metrics == pytest.approx(history.metrics, abs=1e-4)
 
 

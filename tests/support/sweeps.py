@@ -5,10 +5,10 @@ import torch
 from search_spaces.loading import load_sweep
 from sweep_service.admission import admit, checked_against, store_manifests
 from sweep_service.scheduling.campaign import Campaign
+from sweep_service.upgrade import check_cells, set_aside
 from trainables.engines.plain import Diverged
 from trainables.failures import Ended
 from trainables.modeling.shelf import Shelf
-from trainables.preflight import Preflight
 from trainables.store.folder import RunFolder
 from trainables.store.records import Outcome
 from trainables.task_run import TaskRun
@@ -39,9 +39,11 @@ def small_sweep(*overrides):
 def prepared(sweep, path):
     folder = RunFolder(str(path))
     sweep = checked_against(folder, sweep)
-    preflight = Preflight(has_gpu=False)
-    admit(folder, sweep, list(map(preflight.examine, sweep.cells)))
-    store_manifests(folder, preflight.benchmark)
+    checked = check_cells(folder, sweep, has_gpu=False)
+    if checked.changes:
+        set_aside(folder)
+    admit(folder, sweep, checked.cells, key_version=checked.preflight.key_version)
+    store_manifests(folder, checked.preflight.benchmark)
     return folder
 
 
