@@ -1,5 +1,6 @@
 """A sweep file before validation: nested mappings, addressed by dotted keys."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
@@ -79,6 +80,21 @@ def by_name(tasks: Any) -> dict[str, Any]:
 
 def within(key: str, section: str) -> bool:
     return key == section or key.startswith(f"{section}.")
+
+
+def check_values(value: Any, key: str = "") -> None:
+    """Refuse what no setting can hold, even an axis's label or a plug-in's argument."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            check_values(inner, f"{key}.{name}".lstrip("."))
+    elif isinstance(value, list):
+        for inner in value:
+            check_values(inner, key)
+    elif isinstance(value, str) and "\0" in value:
+        raise BadInput(f"{key}: the text holds a NUL character; remove it")
+    # JSON, in which trials get their settings, would turn it into null.
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise BadInput(f"{key}: give a finite number, such as 1e30 for no bound, not {value}")
 
 
 def validated(schema: type[Schema], document: Document, where: str = "") -> Schema:

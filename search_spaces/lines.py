@@ -63,6 +63,11 @@ def check_repeats(text: str, source: str) -> None:
             )
 
 
+def ends_in_a_comment(text: str) -> bool:
+    node = yaml.compose(text, _LOADER)
+    return "#" in text[node.end_mark.index if node else 0 :]
+
+
 def located(message: str, text: str, source: str, overridden: Collection[str]) -> str:
     """Put the file's line before each complaint that names a key which the file gave."""
     places = list(_places(yaml.compose(text, _LOADER)))

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from search_spaces.cells import Sweep, expand
 from search_spaces.documents import (
@@ -17,15 +15,17 @@ from search_spaces.documents import (
     Document,
     as_list,
     assigned,
+    check_values,
     leaves,
     validated,
     within,
 )
 from search_spaces.errors import BadInput, unknown
-from search_spaces.lines import check_nesting, check_repeats, located
+from search_spaces.lines import check_nesting, check_repeats, ends_in_a_comment, located
 from search_spaces.model import TINY_RANDOM
 from search_spaces.settings import GENERATED
 from search_spaces.sweep import Outline
+from search_spaces.yaml_text import from_yaml
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 MAX_FILE_BYTES = 1_000_000
@@ -44,7 +44,7 @@ _DATA_KEY = re.compile(
 def load_sweep(spec: str, overrides: Iterable[str] = ()) -> Sweep:
     """Load and validate `spec`, a preset's name or a file's path."""
     path = Path(spec)
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113  (Path's raises on a name that is too long)
         if spec not in PRESETS:
             raise BadInput(
                 f"there is no file '{spec}', and it is an {unknown('preset', spec, PRESETS)}"
@@ -72,7 +72,7 @@ def parse_document(path: Path) -> Document:
     try:
         text = path.read_text("utf-8")
         check_nesting(text, str(path))
-        document = OmegaConf.to_container(OmegaConf.load(path))
+        document = from_yaml(text)
         if not (document and isinstance(document, dict)):
             raise BadInput(f"{path} must be a mapping of settings; `sweep init` writes an example")
         check_repeats(text, str(path))
@@ -83,7 +83,7 @@ def parse_document(path: Path) -> Document:
         raise BadInput(f"{path}: its aliases nest over {MAX_NESTING} levels deep") from None
     except BadInput:
         raise
-    except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
+    except (OSError, ValueError, yaml.YAMLError) as error:
         cause = str(error).replace('in "<unicode string>", ', "at ")
         raise BadInput(f"{path} cannot be read as UTF-8 YAML: {cause}") from None
 
@@ -121,11 +121,13 @@ def _parse(word: str) -> tuple[str, Any]:
         raise BadInput(f"'{word}' is not an override; write key=value, such as train.epochs=5")
     try:
         check_nesting(text, key)
-        value = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
-    except (ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
+        value = from_yaml(text)
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise BadInput(f"{key}: the value is not YAML; put text in quotes. {error}") from None
-    assert isinstance(value, dict)
-    return key, _anchored(value["value"], Path.cwd(), key)
+    if ends_in_a_comment(text):
+        raise BadInput(f"{key}: YAML would drop all from the # on; put the value in quotes")
+    check_values(value, key)
+    return key, _anchored(value, Path.cwd(), key)
 
 
 def is_data(key: str) -> bool:
@@ -155,10 +157,12 @@ def _anchored(value: Any, folder: Path, key: str = "") -> Any:
     """Make local paths absolute, since ranks run in other working directories."""
 
     def absolute(key: str, text: str) -> str:
+        if "\0" in text:
+            return text  # `expand` refuses it, and the complaint then names its line.
         path = folder / os.path.expanduser(text)  # noqa: PTH111  (Path's raises on an unknown user)
         # These are never hub ids, so a missing one is named in full.
         is_local = key.endswith((".data", ".filler", "_manifest"))
         found = os.path.exists(path) if is_data(key) else os.path.isdir(path)  # noqa: PTH110, PTH112
-        return str(path.resolve()) if is_local or found else text
+        return os.path.realpath(path) if is_local or found else text
 
     return with_paths(value, absolute, key)

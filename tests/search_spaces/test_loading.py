@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from search_spaces.errors import BadInput
 from search_spaces.loading import PRESETS, load_sweep
+from search_spaces.yaml_text import from_yaml, to_yaml
 
 MODEL = "model: {base: tiny-random}\n"
 
@@ -92,6 +95,26 @@ def test_files_as_people_type_them(tmp_path):
     sweep = load_sweep(str(tmp_path / "a b.yaml"))
     assert sweep.cells[0].settings.search.grid() == (1e-5, 1e-4, 1e-3)
     assert (sweep.cells[0].settings.seeds, sweep.outline.name) == ((4,), "${HOME}")
+
+
+@pytest.mark.parametrize(
+    "text", ["Pay ${", "${a b} ${}", r"\${x}", "1e-4", "???", r"\???", "Ü\x85"]
+)
+def test_text_stays_text_in_a_file_an_override_and_the_stored_copy(load, tmp_path, text):
+    # OmegaConf's one escape, which sweep files may use.
+    quoted = json.dumps(text.replace(r"\???", r"\\???"))
+    rate = "search: {lr: 1e-4}\n"
+    sweep = load(f"{rate}model.template.system_prompt: {quoted}")
+    assert sweep.cells[0].settings.model.template.system_prompt == text
+    assert load(rate, f"model.template.system_prompt={quoted}").cells == sweep.cells
+    assert from_yaml(to_yaml(sweep.document)) == sweep.document
+    assert sweep.document["search"]["lr"] == 0.0001
+
+
+def test_an_override_of_an_alias_leaves_its_anchor_alone(load):
+    text = "method: {name: 'a:b', one: &same {x: 1}, two: *same}"
+    arguments = load(text, "method.two.x=2").cells[0].settings.method.arguments
+    assert arguments == {"one": {"x": 1}, "two": {"x": 2}}
 
 
 CLEAN = """
@@ -233,6 +256,15 @@ def test_paths_count_from_where_they_were_written(load, tmp_path, monkeypatch):
         ("search: {lr: {low: 1e-3, high: 1e-5}}", [], r"search\.lr: low .* must be below high"),
         ("search: {lr: -1}", [], r"search\.lr.*greater than 0"),
         ("search: {lr: .nan}", [], r"search\.lr.*finite"),
+        ("cells: {method.beta: .nan}", [], r"line 2: cells\.method\.beta: give a finite"),
+        ("method: {name: 'a:b', clip: [.inf]}", [], r"method\.clip: give a finite"),
+        ("", ["cells.method.beta=[1, -.inf]"], r"cells\.method\.beta: give a finite"),
+        ('benchmark: {data: "~a\\0"}', [], r"line 2: benchmark\.data: .*NUL"),
+        ("", ['model.original="a\\0"'], r"model\.original: .*NUL"),
+        ("", ["model.template.system_prompt=Be #1"], "from the # on"),
+        ("seeds: !!set {1, 2}", [], "cannot be a set"),
+        ("search: {lr: {low: 1e-300, high: 1e300}}", [], "narrow the range"),
+        (f"search.trials: 10000\ncells.seeds: {list(range(1000))}", [], "over 100,000 trials"),
         ("seeds: [1, 1]", [], "a seed is repeated"),
         ("seeds: []", [], "seeds"),
         ("name: 0x_", [], "cannot be read"),
