@@ -5,16 +5,21 @@ import itertools
 import json
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from search_spaces.documents import Document, as_list, assigned, leaves, validated
+from search_spaces.documents import Document, as_list, assigned, check_values, leaves, validated
 from search_spaces.errors import BadInput, unknown
 from search_spaces.rules import check_keys, matches
+from search_spaces.search import MAX_TRIALS, Range
 from search_spaces.settings import Settings, respelled
 from search_spaces.sweep import CellSettings, Outline, SweepFile, TrialSettings
 
 MAX_CELLS = 1_000
+MAX_SWEEP_TRIALS = 100_000
+# Each cell is validated anew for every rule of `per_cell`, and every choice in `search.space`.
+MAX_VALIDATIONS = 100_000
 
 Label = str | bool | int | float | None
 
@@ -30,8 +35,43 @@ class Cell(Settings):
 
     @property
     def planned_trials(self) -> int:
+        size, others = self.search_trials, len(self.settings.seeds) - 1
+        return size + min(self.settings.search.confirm_top, size) * others
+
+    @property
+    def search_trials(self) -> int:
+        """Before any extension or second chance. Optuna tries no point twice."""
         search = self.settings.search
-        return search.size + min(search.confirm_top, search.size) * (len(self.settings.seeds) - 1)
+        if search.space and (choices := self.search_choices()):
+            return min(search.trials, math.prod(map(len, choices.values())))
+        return search.size
+
+    def search_choices(self) -> dict[str, Sequence[Any]] | None:
+        """What Optuna can draw for `lr` and each key of `space`; None if it cannot run out."""
+        search = self.settings.search
+        if not (rates := search.drawable_rates()):
+            return None
+        choices: dict[str, Sequence[Any]] = {"lr": rates}
+        for key, values in search.space.items():
+            if not isinstance(values, Range):
+                choices[key] = tuple(dict.fromkeys(values))
+            elif values.high - values.low < MAX_TRIALS and self.is_whole(key, values):
+                choices[key] = range(math.ceil(values.low), math.floor(values.high) + 1)
+            else:
+                return None
+        return choices
+
+    def is_whole(self, key: str, values: Range) -> bool:
+        """Whether a setting is an integer: by its value or, as that may be unset, by its schema."""
+        if type(dict(leaves(self.trial_settings({}).model_dump())).get(key)) is int:
+            return True
+        if not (values.low.is_integer() and values.high.is_integer()):
+            return False
+        try:
+            self.trial_settings({key: values.low + 0.5})
+        except BadInput:
+            return True
+        return False
 
     def trial_settings(self, sampled: dict[str, Any]) -> TrialSettings:
         """The cell's settings, with one draw from `search.space` applied."""
@@ -54,11 +94,15 @@ class Sweep:
 def expand(document: Document) -> Sweep:
     """Validate every cell. A cell takes the file's settings, then `per_cell`, then its axes."""
     _refuse_secrets(document)
+    check_values(document)
     outline = validated(Outline, {k: v for k, v in document.items() if k in Outline.model_fields})
     axes = {key: as_list(values) for key, values in leaves(outline.cells)}
     _check_axes(axes)
     combinations = [dict(zip(axes, v, strict=True)) for v in itertools.product(*axes.values())]
-    cells = [_cell(document, outline, axes, chosen) for chosen in combinations]
+    cells, trials = [], 0
+    for chosen in combinations:
+        cells.append(_cell(document, outline, axes, chosen))
+        _check_trials(trials := trials + cells[-1].planned_trials)
     if (spelled := _as_spelled_here(axes, combinations, cells)) != axes:
         return expand(document | {"cells": spelled})
     for chosen in _at_other_exponents(combinations, cells):
@@ -66,6 +110,7 @@ def expand(document: Document) -> Sweep:
         cell = _cell(document | {"optimizer": {}}, outline, axes, chosen)
         if all(cell.settings != other.settings for other in cells):
             cells.append(cell)
+            _check_trials(trials := trials + cell.planned_trials)
         if len(cells) > MAX_CELLS:
             raise BadInput(
                 f"diagnostics.spectral_exponent takes the sweep over {MAX_CELLS} cells; split it"
@@ -79,17 +124,22 @@ def expand(document: Document) -> Sweep:
 def _cell(
     document: Document, outline: Outline, axes: dict[str, list[Any]], chosen: dict[str, Any]
 ) -> Cell:
+    count = math.prod(map(len, axes.values()))
+    _check_validations("per_cell", count, len(outline.per_cell))
+    # These are validated already, and are the bulk of a large file.
+    document = {k: v for k, v in document.items() if k not in ("cells", "per_cell")}
     named = {key: [_label(value) for value in values] for key, values in axes.items()}
     labels = {key: _label(value) for key, value in chosen.items()}
     where = f"\n(in the cell {_title(labels)})" if labels else ""
     own = {key: _without_label(value) for key, value in chosen.items()}
-    ruled = document
+    ruled, unruled = document, assigned(document, own)
     for rule in outline.per_cell:
-        if matches(rule, assigned(document, own), dict.fromkeys(axes) | labels, named):
+        if matches(rule, unruled, dict.fromkeys(axes) | labels, named):
             ruled = assigned(ruled, rule.set)
     whole = validated(SweepFile, assigned(ruled, own), where)
     settings = CellSettings(**{key: getattr(whole, key) for key in CellSettings.model_fields})
     cell = Cell(id=_identifier(labels), axes=labels, settings=settings)
+    _check_validations("search.space", count, len(settings.search.extremes()))
     _check_space(cell)
     return cell
 
@@ -158,6 +208,22 @@ def _check_axes(axes: dict[str, list[Any]]) -> None:
             raise BadInput(f"cells.{key}: the list is empty; give a value or remove the axis")
         if len({_label(value) for value in values}) < len(values):
             raise BadInput(f"cells.{key}: a value is repeated; remove it or give it a `label`")
+
+
+def _check_trials(count: int) -> None:
+    if count > MAX_SWEEP_TRIALS:
+        raise BadInput(
+            f"the cells have over {MAX_SWEEP_TRIALS:,} trials in all; "
+            "lower search.trials, or split the sweep"
+        )
+
+
+def _check_validations(key: str, cells: int, entries: int) -> None:
+    if cells * entries > MAX_VALIDATIONS:
+        raise BadInput(
+            f"{key}: {entries:,} entries for each of {cells:,} cells are over the limit of "
+            f"{MAX_VALIDATIONS:,} in all; split the sweep"
+        )
 
 
 def _check_space(cell: Cell) -> None:

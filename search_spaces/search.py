@@ -1,5 +1,8 @@
 """The `search` section: the rates to try, and when to stop trying one."""
 
+import math
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -59,11 +62,28 @@ def rounded(rate: float) -> float:
     return float(f"{rate:.4g}")
 
 
+@lru_cache(maxsize=64)
+def _spaced(low: float, high: float, count: int) -> tuple[float, ...]:
+    shares = [i / (count - 1) for i in range(count)] if count > 1 else [0.5]
+    return tuple(sorted({rounded(low * (high / low) ** share) for share in shares}))
+
+
+@lru_cache(maxsize=64)
+def _rates_within(low: float, high: float) -> tuple[float, ...] | None:
+    """Every rate that a draw can be rounded to; None if no study could try them all."""
+    if high > 100 * low:  # Each power of ten has 9,000.
+        return None
+    powers = range(math.floor(math.log10(low)) - 3, math.floor(math.log10(high)) - 2)
+    rates = (float(f"{digits}e{power}") for power in powers for digits in range(1000, 10_000))
+    ends = {min(max(rounded(end), low), high) for end in (low, high)}
+    return tuple(sorted({rate for rate in rates if low <= rate <= high} | ends))
+
+
 class Search(Settings):
     lr: Rates | None = Range(low=2e-6, high=2e-4)
     """A range, a list or one rate. Null for a method that has no learning rate."""
     trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)] = 8
-    """Rates taken from a range, or an Optuna study's trials, in each cell."""
+    """Rates taken from a range, or the most trials of an Optuna study, in each cell."""
     sampler: Literal["grid", "optuna"] = "grid"
     """`optuna` is one seeded TPE study for each cell."""
     space: dict[str, Dimension] = Field(default_factory=dict)
@@ -85,6 +105,8 @@ class Search(Settings):
     def _is_searchable(self) -> Self:
         if isinstance(self.lr, Range) and not self.lr.log:
             raise ValueError("lr is searched on a log scale; list the rates for another spacing")
+        if isinstance(self.lr, Range) and math.isinf(self.lr.high / self.lr.low):
+            raise ValueError("lr spans too many powers of ten; narrow the range")
         if self.space and self.sampler != "optuna":
             raise ValueError("`space` needs `sampler: optuna`; for a grid, use an axis of `cells`")
         for key in self.space:
@@ -101,9 +123,13 @@ class Search(Settings):
             return (None,)
         if not isinstance(self.lr, Range):
             return tuple(sorted(set(self.lr)))
-        shares = [i / (self.trials - 1) for i in range(self.trials)] if self.trials > 1 else [0.5]
-        low, ratio = self.lr.low, self.lr.high / self.lr.low
-        return tuple(sorted({rounded(low * ratio**share) for share in shares}))
+        return _spaced(self.lr.low, self.lr.high, self.trials)
+
+    def drawable_rates(self) -> Sequence[float | None] | None:
+        """The rates that Optuna can draw; None if there are more than any study has trials."""
+        if isinstance(self.lr, Range):
+            return _rates_within(self.lr.low, self.lr.high)
+        return self.grid()
 
     def extremes(self) -> list[dict[str, Any]]:
         """Draws that take one dimension of `space` to each of its ends, or each of its choices."""
@@ -115,5 +141,8 @@ class Search(Settings):
 
     @property
     def size(self) -> int:
-        """Search trials in a cell, before any extension."""
-        return self.trials if self.sampler == "optuna" else len(self.grid())
+        """Search trials in a cell, before any extension; `Cell.search_trials` bounds a `space`."""
+        if self.sampler == "grid":
+            return len(self.grid())
+        rates = None if self.space else self.drawable_rates()
+        return min(self.trials, len(rates)) if rates else self.trials

@@ -17,7 +17,7 @@ class CellSearch:
         self._pruner = pruner_for(cell)
         self._grid = [lr or 0.0 for lr in self._search.grid() if self._search.sampler == "grid"]
         self._unbegun = [Curve(lr) for lr in order or reversed(self._grid)]
-        self._size = self._search.size
+        self._size = cell.search_trials
         every = cell.settings.train.score_every
         regular = range(every, cell.total, every) if every else ()
         # Nothing can stop a lone trial, or a method that stops itself, so rungs would be wasted.
@@ -36,7 +36,7 @@ class CellSearch:
         """
         standings = Standings(self.cell, histories)
         searches, number = standings.searches, len(standings.searches)
-        if self._search.sampler == "optuna" and number < self._size:
+        if self._has_draws(searches):
             from sweep_service.scheduling.optuna_draws import draw  # Optuna takes a second.
 
             return self._search_trial(number, *draw(self.cell, searches, self._curves(searches)[0]))
@@ -54,8 +54,9 @@ class CellSearch:
 
     def is_finished(self, histories: Sequence[History]) -> bool:
         """Whether a cell with no trial running has none left to run."""
-        searches = sum(each.trial.stage == "search" for each in histories)
-        return searches >= self._size and self.propose(histories) is None
+        searches = [each for each in histories if each.trial.stage == "search"]
+        is_searched = len(searches) >= self._size and not self._has_draws(searches)
+        return is_searched and self.propose(histories) is None
 
     def stop_reason(self, history: History, histories: Sequence[History]) -> str | None:
         """Why a trial should stop after its latest step, or before its first, if it should."""
@@ -73,6 +74,15 @@ class CellSearch:
             return None
         begun, waiting = self._curves([*others, history])
         return self._pruner.stop_reason(begun[-1], begun + waiting)
+
+    def _has_draws(self, searches: Sequence[History]) -> bool:
+        """Whether Optuna has a trial to spend, and a new point for it.
+
+        Trials can outnumber points: a stored study may have drawn some twice.
+        """
+        if self._search.sampler != "optuna" or len(searches) >= self._search.trials:
+            return False
+        return len({setting_of(each.trial) for each in searches}) < self._size
 
     def _curves(self, searches: Sequence[History]) -> tuple[list[Curve], list[Curve]]:
         """A curve for each search trial, and one for each rate of the grid that has none."""

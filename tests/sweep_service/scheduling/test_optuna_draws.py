@@ -1,6 +1,10 @@
+import itertools
 import math
 
+import pytest
+
 from sweep_service.scheduling.campaign import Campaign
+from sweep_service.scheduling.cell_search import CellSearch
 from sweep_service.scheduling.standings import Standings
 from tests.sweep_service.scheduling.scripted import (
     cell_of,
@@ -10,6 +14,7 @@ from tests.sweep_service.scheduling.scripted import (
     peak_at,
     swept,
 )
+from trainables.store.records import Trial
 
 STUDY = {"sampler": "optuna", "lr": {"low": 1e-5, "high": 1e-2}}
 
@@ -66,7 +71,37 @@ def test_draws_from_a_space_are_not_judged_by_each_others_curves(tmp_path):
     assert any(each.state == "pruned" for each in standings.searches)
 
 
-def test_a_rate_drawn_twice_is_one_finalist(tmp_path):
-    cell = cell_of(2, sampler="optuna", lr=[1e-4, 1e-3], trials=10, confirm_top=2, pruning="none")
+@pytest.mark.parametrize("slots", [1, 4])
+@pytest.mark.parametrize(
+    ("search", "rates", "others"),
+    [
+        ({"lr": [1e-4, 3e-4, 1e-3, 1e-3]}, [1e-4, 3e-4, 1e-3], [()]),
+        ({"lr": {"low": 9.998e-5, "high": 1.001e-4}}, [9.998e-5, 9.999e-5, 1e-4, 1.001e-4], [()]),
+        ({"lr": None, "space": {"method.beta": [0.1, 0.2]}}, [None], [(0.1,), (0.2,)]),
+        (
+            {"lr": [1e-4, 1e-3], "space": {"train.batch_size": {"low": 2, "high": 4}}},
+            [1e-4, 1e-3],
+            [(2,), (3,), (4,)],
+        ),
+    ],
+)
+def test_a_finite_space_is_run_once_and_planned_so(tmp_path, search, rates, others, slots):
+    cell = cell_of(1, sampler="optuna", trials=10, **search)
+    standings = swept(tmp_path, cell, lambda lr, done, trial: lr or 0, slots)
+    found = [(lr, tuple(sampled.values())) for lr, sampled in draws(standings)]
+    assert sorted(found) == list(itertools.product(rates, others))
+    assert cell.planned_trials == len(found)
+    assert CellSearch(cell).is_finished(standings.histories)
+
+
+@pytest.mark.parametrize(("trials", "added"), [(3, 0), (4, 1), (10, 2)])
+def test_a_stored_study_with_repeats_goes_on_with_new_points(tmp_path, trials, added):
+    cell = cell_of(1, sampler="optuna", lr=[1e-5, 1e-4, 1e-3], trials=trials, confirm_top=2)
+    folder = folder_of(tmp_path, cell)
+    for number in range(3):
+        trial = Trial(id=f"cell-00{number}", cell="cell", stage="search", total=1, lr=1e-3, seed=0)
+        folder.trial(trial.id).issue(trial)
     standings = swept(tmp_path, cell, lambda lr, done, trial: lr)
-    assert [each.search.trial.lr for each in standings.finalists] == [1e-3, 1e-4]
+    rates = [lr for lr, _ in draws(standings)]
+    assert (len(rates), len(set(rates))) == (3 + added, 1 + added)
+    assert [each.search.trial.lr for each in standings.finalists] == sorted(set(rates))[:-3:-1]
