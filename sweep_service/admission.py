@@ -4,10 +4,9 @@ import json
 import uuid
 from collections.abc import Callable, Sequence
 
-from omegaconf import OmegaConf
-
 from search_spaces.cells import Sweep
 from search_spaces.errors import BadInput
+from search_spaces.yaml_text import to_yaml
 from sweep_service.cluster.machine import package_versions
 from sweep_service.continuation import check_contents, continued
 from trainables.interfaces import Benchmark
@@ -41,17 +40,21 @@ def admit(
     *,
     key_version: int = SCORING_VERSION,
 ) -> None:
-    """Start the folder, or bring its description up to date if the stored results still hold."""
+    """Start the folder, or bring its description up to date if the stored results still hold.
+
+    A folder whose results were set aside, for another `key_version`, starts as a new one.
+    """
     uri = sweep.outline.tracking.uri
     tracking = sweep.outline.tracking.model_copy(update={"uri": uri and without_password(uri)})
     origin = {"id": uuid.uuid4().hex, "name": sweep.outline.name, "versions": package_versions()}
-    if folder.holds_a_sweep:
+    if folder.holds_a_sweep and folder.manifest.key_version == key_version:
         check_contents(folder, cells)
         origin = folder.manifest.model_dump(include={*origin, "created"})
+    elif folder.holds_a_sweep and folder.files.names("trials"):
+        raise BadInput(f"another driver changed {folder.files.url} just now; run this again")
     now = {"tracking": tracking, "cells": cells, "plugin_folders": plugin_folders}
     now |= {"scoring_version": SCORING_VERSION, "key_version": key_version}
-    # By the library that reads it, which takes an unquoted 1e-4 for a number.
-    sweep_file = OmegaConf.to_yaml(sweep.document | {"tracking": tracking.model_dump()})
+    sweep_file = to_yaml(sweep.document | {"tracking": tracking.model_dump()})
     try:
         if carried:
             folder.files.write(CARRIED, carried)

@@ -1,5 +1,6 @@
 """Files under one root, which is a local or shared path or an S3 prefix."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -15,6 +16,8 @@ from search_spaces.errors import BadInput
 
 
 def open_files(url: str) -> "Files":
+    if "\0" in url:
+        raise BadInput(f"{url!r} holds a NUL character, which no path can; remove it")
     if url.startswith("s3://"):
         from trainables.store.s3 import S3Files
 
@@ -114,6 +117,11 @@ class LocalFiles(Files):
         self._fs = fsspec.filesystem("file")
         self._root = Path(os.path.expanduser(path)).resolve()  # noqa: PTH111
         self.url = str(self._root)
+        try:
+            self._root.stat()
+        except OSError as error:
+            if error.errno == errno.ENAMETOOLONG:
+                raise BadInput(f"{self.url} is too long for a path; shorten it") from None
 
     def create(self, path: str, content: str) -> None:
         with self._draft(path) as draft:

@@ -63,6 +63,8 @@ class TaskRecord(Record):
     total: int
     unit: str
     reduced: tuple[str, ...] = ()
+    data: str | None = None
+    """A hash of the rows that it reads."""
 
 
 class CellRecord(Cell):
