@@ -109,6 +109,13 @@ class Tracking(Settings):
         return uri
 
 
+class Report(Settings):
+    """What may leave the run folder."""
+
+    quote_rows: bool = False
+    """Let the report, MLflow and the log show your own rows, and answers generated from them."""
+
+
 class Autoscaling(Settings):
     """The worker nodes that the cluster's autoscaler can reach."""
 
@@ -131,6 +138,7 @@ class Outline(Settings):
     per_cell: Many[Rule] = ()
     """Rules that give some cells other settings, applied in order."""
     tracking: Tracking = Tracking()
+    report: Report = Report()
     autoscaling: Autoscaling | None = None
 
 
