@@ -1,5 +1,6 @@
-"""The shapes of a model's weights, from its files' headers."""
+"""The shapes and types of a model's weights, from its files' headers."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -8,20 +9,32 @@ from search_spaces.errors import BadInput
 
 Shapes = dict[str, tuple[int, ...]]
 
+_FULL_PRECISION = ("F16", "BF16", "F32", "F64")
+
 
 def weight_shapes(folder: Path) -> Shapes:
-    shapes: Shapes = {}
+    # Older checkpoints also store attention masks, as booleans.
+    return {name: shape for name, kind, shape in _headers(folder) if "F" in kind}
+
+
+def quantised_weights(folder: Path) -> dict[str, str]:
+    """The type of each weight that is stored as integers, or as floats of under 16 bits."""
+    return {
+        name: kind
+        for name, kind, _ in _headers(folder)
+        if name.endswith((".weight", ".qweight")) and kind not in _FULL_PRECISION
+    }
+
+
+def _headers(folder: Path) -> Iterator[tuple[str, str, tuple[int, ...]]]:
     for path in folder.glob("model*.safetensors"):
         try:
             with safe_open(path, "numpy") as file:
-                tensors = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118
-                # Older checkpoints also store attention masks, as booleans.
-                shapes |= {
-                    k: tuple(v.get_shape()) for k, v in tensors.items() if "F" in v.get_dtype()
-                }
+                for name in file.keys():  # noqa: SIM118
+                    tensor = file.get_slice(name)
+                    yield name, tensor.get_dtype(), tuple(tensor.get_shape())
         except (OSError, SafetensorError) as error:
             raise BadInput(
                 f"{path} is not a whole safetensors file ({error}); "
                 "download it again, with `git lfs pull` if it came from git"
             ) from None
-    return shapes

@@ -11,7 +11,7 @@ from trainables.modeling.loading import load_module, load_tokenizer
 from trainables.modeling.sources import locate
 from trainables.store.folder import RunFolder
 from trainables.store.records import Source, Trial
-from trainables.trained import fetched, stored_weights, trained_module
+from trainables.trained import fetched, merged_module, stored_weights, trained_module
 
 BASE = "base"
 """The folder, within an adapter's, that holds an Original which is found nowhere else."""
@@ -21,9 +21,9 @@ def merged_model(folder: RunFolder, trial: Trial, weights: str) -> tuple[Any, An
     """The model, with any adapter merged, and its tokenizer."""
     settings = folder.cells[trial.cell].trial_settings(trial.sampled)
     with fetched(folder, _original(folder, trial)) as original:
-        model = trained_module(original, stored_weights(folder, weights), settings.train.lora)
+        model = merged_module(original, stored_weights(folder, weights), settings.train.lora)
         tokenizer = _tokenizer(original, settings.model.template)
-    return (model.merge_and_unload() if settings.train.lora else model).eval(), tokenizer
+    return model, tokenizer
 
 
 def write_model(

@@ -9,6 +9,7 @@ from torch import Tensor
 from search_spaces.errors import BadInput
 from search_spaces.train import Lora
 from trainables.modeling.loading import load_module
+from trainables.modeling.merging import merged
 from trainables.modeling.trainable_weights import add_adapter
 from trainables.saving import load_tensors
 from trainables.store.folder import RunFolder
@@ -22,7 +23,7 @@ def fetched(folder: RunFolder, source: Source) -> Iterator[Source]:
         yield source
         return
     with folder.files.fetched(folder.trial(source.built_by).model) as path:
-        yield Source(name=str(path), digest=source.digest)
+        yield Source(name=str(path), digest=source.digest, built_by=source.built_by)
 
 
 def stored_weights(folder: RunFolder, path: str) -> dict[str, Tensor]:
@@ -35,6 +36,15 @@ def trained_module(original: Source, weights: dict[str, Tensor], lora: Lora | No
     """Original with `weights` in it; with `lora`, wrapped as a PEFT model."""
     module = load_module(original)
     whole = add_adapter(module, lora, seed=0) if lora else module
-    if unknown := module.load_state_dict(weights, strict=False).unexpected_keys:
+    found = module.load_state_dict(weights, strict=False)
+    if unknown := found.unexpected_keys:
         raise BadInput(f"the method trained weights that the model lacks, such as {unknown[0]}")
+    if lacking := [name for name in found.missing_keys if ".lora_" in name]:
+        raise BadInput(f"the method kept only part of its adapter, without {lacking[0]}")
     return whole
+
+
+def merged_module(original: Source, weights: dict[str, Tensor], lora: Lora | None) -> Any:
+    """The same as one ordinary model, with any adapter merged."""
+    module = trained_module(original, weights, lora)
+    return (merged(module) if lora else module).eval()

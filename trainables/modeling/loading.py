@@ -1,12 +1,19 @@
-"""Loading a model and its tokenizer."""
+"""Loading a model and its tokenizer: whole, as they were pinned, and with none of their code."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from search_spaces.errors import BadInput
 from search_spaces.model import TINY_RANDOM
+from trainables.modeling.model_files import adapter_beside_weights, check_plain_weights
+from trainables.modeling.sources import check_unchanged
 from trainables.modeling.tiny import tiny_model, tiny_tokenizer
 from trainables.store.records import Source
 
@@ -14,21 +21,43 @@ from trainables.store.records import Source
 def load_tokenizer(source: Source) -> Any:
     if source.name == TINY_RANDOM:
         return tiny_tokenizer()
-    return AutoTokenizer.from_pretrained(source.name, revision=source.revision)
+    with _reading(source) as options:
+        return AutoTokenizer.from_pretrained(source.name, **options)
 
 
 def load_module(source: Source) -> Any:
     """The model in float32, with dropout off: dropout would tie results to the batching."""
     if source.name == TINY_RANDOM:
         return tiny_model().eval()
-    module, found = AutoModelForCausalLM.from_pretrained(
-        source.name, revision=source.revision, dtype=torch.float32, output_loading_info=True
-    )
-    if missing := sorted(found["missing_keys"]):
-        raise BadInput(
-            f"{source.name} lacks {len(missing)} of its weights, such as {missing[0]}, "
-            "which would be scored at random values"
-        )
+    return load_pretrained(AutoModelForCausalLM, source)
+
+
+def load_pretrained(kind: Any, source: Source, unused: tuple[str, ...] = ()) -> Any:
+    """Load with the auto class `kind`. Only weights whose names start with `unused` may lack."""
+    with _reading(source) as options:
+        check_plain_weights(source.name, source.revision)
+        try:
+            module, found = kind.from_pretrained(
+                source.name,
+                dtype=torch.float32,
+                weights_only=True,
+                ignore_mismatched_sizes=True,  # So that they are reported, and refused by name.
+                output_loading_info=True,
+                **options,
+            )
+        except UnpicklingError:
+            raise BadInput(
+                f"the weights of {source.name} are damaged, or a pickle that holds code, which is "
+                "never run; use a copy in safetensors"
+            ) from None
+        except (FileNotFoundError, SafetensorError) as error:
+            raise BadInput(f"{source.name} has a missing or damaged file: {error}") from None
+        # Weights that stayed mapped from their file would follow later edits of it.
+        for tensor in (*module.parameters(), *module.buffers()):
+            tensor.data = tensor.data.clone()
+    if getattr(module, "peft_config", None):
+        raise adapter_beside_weights(source.name)
+    _check_weights(source.name, module, found, unused)
     return module.eval()
 
 
@@ -36,6 +65,56 @@ def load_outline(source: Source) -> Any:
     """The model's modules and shapes, without its weights."""
     if source.name == TINY_RANDOM:
         return tiny_model()
-    config = AutoConfig.from_pretrained(source.name, revision=source.revision)
-    with torch.device("meta"):
-        return AutoModelForCausalLM.from_config(config)
+    with _reading(source) as options:
+        check_plain_weights(source.name, source.revision)
+        config = AutoConfig.from_pretrained(source.name, **options)
+        with torch.device("meta"):
+            return AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+
+
+@contextmanager
+def _reading(source: Source) -> Iterator[dict[str, Any]]:
+    """Options for `from_pretrained`, which would otherwise offer to run the model's own code."""
+    check_unchanged(source)
+    try:
+        yield {"revision": source.revision, "trust_remote_code": False}
+    except ValueError as error:
+        if "trust_remote_code" not in str(error):
+            raise
+        raise BadInput(
+            f"{source.name} needs code of its own (`auto_map` in its configuration), which is "
+            "never run; use a model that transformers supports by itself"
+        ) from None
+    check_unchanged(source)
+
+
+def _check_weights(name: str, module: Any, found: dict[str, Any], unused: tuple[str, ...]) -> None:
+    if missing := sorted(key for key in found["missing_keys"] if not key.startswith(unused)):
+        raise BadInput(
+            f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, "
+            "which would be scored at random values"
+        )
+    for key, stored, wanted in sorted(found["mismatched_keys"]):
+        raise BadInput(
+            f"{name} stores {key} in the shape {list(stored)}, but its config.json asks for "
+            f"{list(wanted)}; use the config.json that was saved with these weights"
+        )
+    if dropped := sorted(key for key in found["unexpected_keys"] if _is_dropped(module, key)):
+        raise BadInput(
+            f"{name} has {len(dropped)} weights that its config.json leaves no place for, such as "
+            f"{dropped[0]}; use the config.json that was saved with these weights"
+        )
+
+
+def _is_dropped(module: Any, key: str) -> bool:
+    """Whether a stored tensor that was not loaded belongs to this model's own computation.
+
+    A linear layer's bias or scale does, and so does a block past the last. Another head, a vision
+    tower, a block that drafts further tokens and an old attention mask do not.
+    """
+    parts = key.split(".")
+    owners = {".".join(parts[:end]) for end in range(1, len(parts))}
+    if any(isinstance(part, torch.nn.Linear) for n, part in module.named_modules() if n in owners):
+        return True
+    drafts = getattr(module.config, "num_nextn_predict_layers", 0)
+    return not drafts and re.sub(r"\.\d+\.", ".0.", key, count=1) in dict(module.named_parameters())

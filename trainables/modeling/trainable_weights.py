@@ -24,10 +24,7 @@ def prepared_for_training(module: Any, train: Train, seed: int) -> Iterator[None
         names = dict(module.named_parameters())
         for pattern in train.weights or ():
             if not any(re.search(pattern, name) for name in names):
-                raise BadInput(
-                    f"train.weights: '{pattern}' matches no parameter; "
-                    f"names look like {list(names)[len(names) // 2]}"
-                )
+                raise _no_match(module, pattern)
         for name, parameter in names.items() if train.weights else ():
             parameter.requires_grad_(any(re.search(each, name) for each in train.weights or ()))
         for block in decoder_blocks(module) if train.gradient_checkpointing else ():
@@ -35,6 +32,20 @@ def prepared_for_training(module: Any, train: Train, seed: int) -> Iterator[None
             block.forward = partial(checkpoint, block.forward, use_reentrant=False)
             undo.callback(delattr, block, "forward")
         yield
+
+
+def _no_match(module: Any, pattern: str) -> BadInput:
+    names = {parameter: name for name, parameter in module.named_parameters()}
+    for alias, parameter in module.named_parameters(remove_duplicate=False):
+        if re.search(pattern, alias):
+            return BadInput(
+                f"train.weights: {alias} is tied to {names[parameter]}, and cannot be trained "
+                "without it; name that one to train both"
+            )
+    return BadInput(
+        f"train.weights: '{pattern}' matches no parameter; "
+        f"names look like {list(names.values())[len(names) // 2]}"
+    )
 
 
 def add_adapter(module: Any, lora: Lora, seed: int, key: str = "train.lora") -> Any:

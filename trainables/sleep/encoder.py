@@ -10,7 +10,7 @@ from transformers import AutoModel
 
 from search_spaces.errors import BadInput
 from search_spaces.model import TINY_RANDOM
-from trainables.modeling.loading import load_tokenizer
+from trainables.modeling.loading import load_pretrained, load_tokenizer
 from trainables.modeling.packing import length_groups, padded
 from trainables.modeling.sources import locate
 from trainables.modeling.tiny import tiny_model
@@ -48,7 +48,5 @@ def _loaded(source: Source) -> tuple[Any, Any]:
     if source.name == TINY_RANDOM:
         model = tiny_model().model
     else:
-        model = AutoModel.from_pretrained(
-            source.name, revision=source.revision, dtype=torch.float32
-        )
+        model = load_pretrained(AutoModel, source, unused=("pooler.",))
     return load_tokenizer(source), model.eval().to("cuda" if torch.cuda.is_initialized() else "cpu")

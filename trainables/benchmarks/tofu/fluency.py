@@ -5,8 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModelForSequenceClassification
 
+from trainables.modeling.loading import load_pretrained, load_tokenizer
 from trainables.store.records import Source
 
 # OpenUnlearning's settings.
@@ -30,8 +31,5 @@ def fluencies(classifier: Source, texts: Sequence[str]) -> list[float]:
 @lru_cache(maxsize=1)
 def _loaded(source: Source) -> tuple[Any, Any]:
     """Kept between trials, on the GPU if this process uses one."""
-    model = AutoModelForSequenceClassification.from_pretrained(
-        source.name, revision=source.revision, dtype=torch.float32
-    )
-    tokenizer = AutoTokenizer.from_pretrained(source.name, revision=source.revision)
-    return tokenizer, model.to("cuda" if torch.cuda.is_initialized() else "cpu")
+    model = load_pretrained(AutoModelForSequenceClassification, source)
+    return load_tokenizer(source), model.to("cuda" if torch.cuda.is_initialized() else "cpu")
