@@ -54,6 +54,7 @@ def admit(
         raise BadInput(f"another driver changed {folder.files.url} just now; run this again")
     now = {"tracking": tracking, "cells": cells, "plugin_folders": plugin_folders}
     now |= {"scoring_version": SCORING_VERSION, "key_version": key_version}
+    now |= {"report": sweep.outline.report}
     sweep_file = to_yaml(sweep.document | {"tracking": tracking.model_dump()})
     try:
         if carried:

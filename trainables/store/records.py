@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from search_spaces.cells import Cell
-from search_spaces.sweep import Tracking
+from search_spaces.sweep import Report, Tracking
 
 FORMAT_VERSION = 3
 SCORING_VERSION = 2
@@ -90,6 +90,8 @@ class CellRecord(Cell):
     tradeoff: tuple[str, str] | None = ("mem", "util")
     views: tuple[View, ...] = ()
     cautions: tuple[str, ...] = ()
+    harmless_cautions: tuple[str, ...] = ()
+    """Those of `cautions` in which the text of no row was found."""
     ends_in_a_model: bool = True
     """Whether a trial's weights, put into Original, are all that its scores came from."""
     tasks: dict[str, TaskRecord] = Field(default_factory=dict)
@@ -106,6 +108,7 @@ class Manifest(Record):
     name: str
     created: float = Field(default_factory=time.time)
     versions: dict[str, str]
+    report: Report = Report()
     tracking: Tracking = Tracking()
     """Without the URI's password."""
     plugin_folders: tuple[str, ...] = ()
@@ -164,6 +167,8 @@ class Step(Record):
     peak_bytes: int | None = None
     """The most that any rank has held in this attempt: GPU memory, or else resident memory."""
     exhibits: Exhibits = Field(default_factory=dict)
+    resampled: dict[str, str] = Field(default_factory=dict)
+    """On a plug-in benchmark's last step: a metric → its value on each resampling of the rows."""
     last: bool = False
     stop_reason: str | None = None
     time: float = Field(default_factory=time.time)
