@@ -37,6 +37,7 @@ def submit(
     from sweep_service.cluster.jobs import Jobs
     from sweep_service.driver import ADMITTED
     from sweep_service.request import new_request
+    from trainables.store.addresses import without_credentials
 
     if resume:
         jobs = Jobs(address)
@@ -55,7 +56,8 @@ def submit(
             break
     code = jobs.exit_code(job)
     if code is None:
-        click.echo(f"Follow it: sweep logs {job} -f --address {shlex.quote(address)}", err=True)
+        shown = without_credentials(address)
+        click.echo(f"Follow it: sweep logs {job} -f --address {shlex.quote(shown)}", err=True)
     if as_json:
         print_json({"job": job, "out": out})
     else:

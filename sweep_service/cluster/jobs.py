@@ -17,8 +17,9 @@ from search_spaces.cells import expand
 from search_spaces.errors import BadInput, missing_extra
 from sweep_service.cluster.carrying import unzip, zipped
 from sweep_service.request import Request
+from trainables.store.addresses import scrubbed, with_credentials, without_credentials
 from trainables.store.folder import RunFolder
-from trainables.store.secrets import redacted, without_password
+from trainables.store.secrets import failure_at
 
 # Hidden, so that it is not taken for a carried file.
 _ORDER = ".sweep-job.json"
@@ -43,8 +44,10 @@ class Jobs:
     """Ray finds the token in RAY_AUTH_TOKEN or ~/.ray/auth_token. No secret travels in a job."""
 
     def __init__(self, address: str) -> None:
+        self._address = without_credentials(address)
+        self._has_credentials = self._address != address
         if not address.startswith(("http://", "https://")):
-            raise BadInput(f"--address {address}: give the Jobs API, such as http://HOST:8265")
+            raise BadInput(f"--address {self._address}: give the Jobs API, such as http://HOST:8265")
         # Ray would prefer either of these to the address that it is given.
         for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
             os.environ.pop(name, None)
@@ -56,7 +59,6 @@ class Jobs:
             raise missing_extra("the Ray Jobs API", "cluster") from error
         logging.getLogger("ray").setLevel(logging.WARNING)
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
-        self._address = address
         with self._talking():
             self._client = JobSubmissionClient(address)
 
@@ -64,7 +66,7 @@ class Jobs:
         """Send a sweep with its plug-ins and data, for `sweep job`."""
         request = request.packed()
         order = json.dumps({"document": request.sweep.document, "out": out})
-        _check_travels(out, order)
+        _check_travels(out, request.sweep.document)
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, _ORDER).write_text(order)
             if request.carried:
@@ -72,7 +74,7 @@ class Jobs:
             return self._start(request.sweep.outline.name, ["job", *command], working_dir=scratch)
 
     def resume(self, out: str, overrides: Sequence[str]) -> str:
-        _check_travels(out, " ".join(overrides))
+        _check_travels(out, [word.partition("=")[2] for word in overrides])
         name = out.rstrip("/").rpartition("/")[2]
         return self._start(name, ["resume", "--address", "auto", "--", out, *overrides])
 
@@ -127,19 +129,20 @@ class Jobs:
                 f"{self._address} refuses this request; put the cluster's token in "
                 "RAY_AUTH_TOKEN or ~/.ray/auth_token"
             ) from None
-        except (OSError, RuntimeError) as error:
-            cause = redacted(str(error)).partition("\n")[0]
-            raise BadInput(f"the Jobs API at {redacted(self._address)}: {cause}") from None
+        except (OSError, RuntimeError, ValueError) as error:
+            cause = failure_at(error, self._has_credentials)
+            raise BadInput(f"the Jobs API at {self._address}: {cause}") from None
 
 
-def _check_travels(out: str, text: str) -> None:
+def _check_travels(out: str, settings: Any) -> None:
     if not out.startswith(("/", "s3://")):
         raise BadInput(
-            f"{out} would be lost with the job's own folder; "
+            f"{scrubbed(out)} would be lost with the job's own folder; "
             "give --out an absolute path that every node mounts, or an s3:// folder"
         )
-    if without_password(text) != text:
+    for given in with_credentials([out, settings]):
         raise BadInput(
-            "a URI holds a password, which Ray would keep with the job. Leave it out, and set "
-            "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or PGPASSWORD, on the head node"
+            f"the address of {scrubbed(given)} may hold a password, which Ray would keep with the job. "
+            "Give only that much of it, and set MLFLOW_TRACKING_USERNAME and "
+            "MLFLOW_TRACKING_PASSWORD, or PGPASSWORD, on the head node"
         )

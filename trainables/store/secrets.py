@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from trainables.store.addresses import WITHHELD, scrubbed_text
+
 _SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY|_KEY_ID)$", re.IGNORECASE)
 # Shorter values, such as `1` or `true`, are switches.
 _SHORTEST = 6
@@ -17,7 +19,7 @@ def without_password(text: str) -> str:
 
 
 def redacted(text: str) -> str:
-    """`text` without the secrets that this process was given."""
+    """`text` without the secrets that this process was given, or any address's credentials."""
     secrets = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
     hub = os.environ.get("HF_HOME", "~/.cache/huggingface")
     for path in (os.environ.get("RAY_AUTH_TOKEN_PATH", "~/.ray/auth_token"), f"{hub}/token"):
@@ -25,5 +27,24 @@ def redacted(text: str) -> str:
             secrets.append(Path(path).expanduser().read_text().strip())
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST:
-            text = text.replace(secret, "[secret]")
-    return without_password(text)
+            text = text.replace(secret, WITHHELD)
+    return scrubbed_text(text)
+
+
+def failure_at(error: BaseException, has_credentials: bool) -> str:
+    """One line on why an address could not be used.
+
+    Libraries echo an address in pieces, escaped or not, and take parts of a password for a host or
+    a port. So where it has credentials, only the kinds of error are told, and the system's own.
+    """
+    if not has_credentials:
+        return redacted(str(error)).partition("\n")[0]
+    kinds: dict[str, None] = {}
+    link: BaseException | None = error
+    for _ in range(10):
+        if link:
+            number = link.errno if isinstance(link, OSError) else None
+            known = isinstance(number, int) and number > 0
+            kinds[os.strerror(number) if number and known else type(link).__name__] = None
+            link = link.__cause__ or link.__context__
+    return f"{', '.join(kinds)}; the message is withheld, as it may quote the credentials"
