@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from search_spaces.errors import BadInput
 from sweep_service.admission import checked_against
 from sweep_service.checks import check_nodes, check_rows
-from sweep_service.cluster.connection import connected
+from sweep_service.cluster.connection import configure_ray, connected
 from sweep_service.cluster.fit import gigabytes
 from sweep_service.cluster.machine import package_versions
 from sweep_service.request import Request
@@ -32,6 +32,7 @@ class Finding:
 
 
 def examine(request: Request) -> Iterator[Finding]:
+    configure_ray(request.address)
     request = request.packed() if request.address else request
     with request.unpacked(), ExitStack() as stack:
         doctor = _Doctor(request, lambda: stack.enter_context(connected(request.address)))

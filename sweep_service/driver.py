@@ -7,9 +7,10 @@ from typing import Any
 from search_spaces.cells import Sweep
 from sweep_service.admission import admit, checked_against, store_manifests
 from sweep_service.checks import check_nodes, check_rows
-from sweep_service.cluster.connection import connected
+from sweep_service.cluster.connection import configure_ray, connected
 from sweep_service.cluster.fit import misfits
 from sweep_service.cluster.machine import Machine, package_versions, version_changes
+from sweep_service.frozen_inputs import check_unedited, frozen_inputs, read_plugins
 from sweep_service.reporting.progress import Progress
 from sweep_service.reporting.results import Results
 from sweep_service.request import Request
@@ -27,6 +28,7 @@ ADMITTED = "The checks have passed"
 def run_sweep(request: Request, progress: Progress) -> tuple[Results, dict[str, Any]]:
     """The results and the report's document. Nothing stays written unless all checks pass."""
     stop_on_signals()
+    configure_ray(request.address)
     request = request.packed() if request.address else request
     folder, address = request.folder, request.address
     sweep = checked_against(folder, request.sweep)
@@ -34,9 +36,10 @@ def run_sweep(request: Request, progress: Progress) -> tuple[Results, dict[str, 
     # `held` outlasts Ray, so that no rank still writes when the folder is given up.
     with request.unpacked(), ExitStack() as held:
         check_rows(sweep)
+        modules = read_plugins(sweep)
         progress.say(f"{'Joining' if address else 'Starting'} Ray and checking the models…")
         with connected(address):
-            # These import Ray, which `connected` had to configure first, and torch, which is slow.
+            # These import Ray, and torch, which are slow.
             from sweep_service.cluster.placement import Placement
             from sweep_service.scheduling.tuning import Checks, tune_campaign
 
@@ -44,6 +47,7 @@ def run_sweep(request: Request, progress: Progress) -> tuple[Results, dict[str, 
             warnings = _machine_warnings(sweep, folder, embedded=not address)
             checked = check_cells(folder, sweep, placement.has_gpu)
             cells, preflight = checked.cells, checked.preflight
+            check_unedited(modules)
             tenure = held.enter_context(leased(folder.files))
             folder.refresh()  # Another driver may have come and gone during the checks.
             checked_against(folder, request.sweep)
@@ -63,6 +67,7 @@ def run_sweep(request: Request, progress: Progress) -> tuple[Results, dict[str, 
             campaign = Campaign(folder, [tracker.notice])
             for path in leftovers(folder, campaign.histories):
                 folder.files.remove(path)
+            held.enter_context(frozen_inputs(folder.files, sweep, modules))
             with progress.watching(campaign), deferring_signals() as check_signals:
                 tidy = partial(placement.free_abandoned, campaign.running)
                 checks: Checks = [check_signals, tenure.check, tidy]

@@ -8,6 +8,8 @@ from typing import Any
 
 from trainables.store.secrets import redacted
 
+_UNDER_NOHUP = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+
 
 class Stopped(BaseException):
     """Not an `Exception`, which Tune would wrap or swallow. The folder is left as it was."""
@@ -50,6 +52,21 @@ def _stop(number: int, _frame: Any = None) -> None:
 def _handle(handler: Any) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, handler)
+    if not _UNDER_NOHUP:
+        signal.signal(signal.SIGHUP, handler)
+
+
+@contextmanager
+def sheltering_children() -> Iterator[None]:
+    """Processes started within never get SIGHUP, which a closing terminal sends to them all.
+
+    They inherit the mask. Otherwise their deaths would be recorded as trials' failures.
+    """
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def is_out_of_space(error: OSError) -> bool:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from search_spaces.sweep import TrialSettings
 from search_spaces.train import Hardware, Train
 from trainables.interfaces import Benchmark, Episode
-from trainables.store.folder import RunFolder
-from trainables.store.records import Source, Trial
+from trainables.store.records import CellRecord, Source, Trial
 
 
 @dataclass(frozen=True)
@@ -19,8 +18,7 @@ class Assignment:
     """The trial that holds the scores which its own are measured against."""
 
 
-def assignment(folder: RunFolder, trial: Trial, halvings: int) -> Assignment:
-    cell = folder.cells[trial.cell]
+def assignment(cell: CellRecord, trial: Trial, halvings: int) -> Assignment:
     settings = cell.trial_settings(trial.sampled)
     start = cell.references[trial.role or "original"].model
     against = cell.references.get(cell.against)

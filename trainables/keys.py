@@ -1,20 +1,22 @@
 """The hashes under which scores and reference models are stored. Run folders depend on them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from search_spaces.identity import identity
 from search_spaces.loading import without_locations
-from search_spaces.model import Template
+from search_spaces.model import Model, Template
 from search_spaces.settings import Component, PlugIn
 from search_spaces.sweep import TrialSettings
-from trainables.interfaces import Benchmark
+from trainables.interfaces import Benchmark, Example
 from trainables.plugins import code_hashes
 from trainables.store.hashing import digest
 from trainables.store.records import SCORING_VERSION, Reference, Role, Source
 
 # Settings that say where rows are, which the rows' own hashes make irrelevant.
 _LOCATIONS = frozenset({"data", "fluency"})
+METHOD_DATA = "method."
 
 
 def versioned(key: str, version: int = SCORING_VERSION) -> str:
@@ -25,6 +27,17 @@ def versioned(key: str, version: int = SCORING_VERSION) -> str:
 def data_hashes(benchmark: Benchmark) -> dict[str, str]:
     parts = {**benchmark.test_data(), "episodes": benchmark.episodes()}
     return {name: digest(part) for name, part in parts.items()}
+
+
+def method_hashes(read: dict[str, Any]) -> dict[str, str]:
+    """Of what `Method.check` returns."""
+    return {METHOD_DATA + name: digest(part) for name, part in read.items()}
+
+
+def finetune_key(
+    base: Source, rows: Sequence[Example], model: Model, bf16: bool, version: int
+) -> str:
+    return versioned(digest(base.digest, rows, model.finetune, model.template, bf16), version)
 
 
 def scoring_key(
@@ -62,8 +75,7 @@ def keyed_references(
             source = locate(given)
         elif model.base and (role == "original" or benchmark.needs_retrain):
             base, rows = locate(model.base), benchmark.reference_rows(role)
-            key = digest(base.digest, rows, model.finetune, model.template, bf16)
-            key = versioned(key, version)
+            key = finetune_key(base, rows, model, bf16, version)
             steps = math.ceil(len(rows) / model.finetune.batch_size) * model.finetune.epochs
             source = base.model_copy(update={"digest": key, "built_by": f"finetune-{role}-{key}"})
         else:

@@ -4,6 +4,7 @@ import inspect
 import pkgutil
 import site
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,17 +27,32 @@ def implementation(settings: Component) -> Any:
 
 def code_hashes(*components: Component) -> dict[str, str]:
     """For each plug-in, a hash of its module and of what that imports from the user's folders."""
+    return {
+        settings.name: digest({k: files_digest([v]) for k, v in _hashed_files(settings).items()})
+        for settings in components
+        if isinstance(settings, PlugIn)
+    }
+
+
+def plugin_files(settings: PlugIn) -> dict[str, Path]:
+    """Dotted name → file, also of what a plug-in imports from a package installed for editing."""
+    name, files = settings.name.partition(":")[0], _hashed_files(settings)
+    places = getattr(sys.modules[name.partition(".")[0]], "__path__", ())
+    roots = _users_own(str(Path(place).parent) for place in places)
+    return source_files(name, roots) | files
+
+
+def _hashed_files(settings: PlugIn) -> dict[str, Path]:
+    files = source_files(settings.name.partition(":")[0], _users_own(sys.path))
+    module = inspect.getmodule(implementation(settings))
+    if module and (file := getattr(module, "__file__", None)):
+        files[module.__name__] = Path(file)
+    return files
+
+
+def _users_own(folders: Iterable[str]) -> list[str]:
     installed = (*site.getsitepackages(), site.getusersitepackages(), sys.base_prefix + "/lib")
-    folders = [folder for folder in sys.path if not folder.startswith(installed)]
-    hashes = {}
-    for settings in components:
-        if isinstance(settings, PlugIn):
-            files = source_files(settings.name.partition(":")[0], folders)
-            module = inspect.getmodule(implementation(settings))
-            if module and (file := getattr(module, "__file__", None)):
-                files[module.__name__] = Path(file)
-            hashes[settings.name] = digest({k: files_digest([v]) for k, v in files.items()})
-    return hashes
+    return [folder for folder in folders if not folder.startswith(installed)]
 
 
 def check_arguments(settings: Component, *positional: object, **supplied: object) -> None:

@@ -11,7 +11,7 @@ from search_spaces.errors import BadInput
 from search_spaces.sweep import TrialSettings
 from trainables.downstream.opening import task_records
 from trainables.interfaces import Benchmark
-from trainables.keys import data_hashes, keyed_references, scoring_key
+from trainables.keys import data_hashes, keyed_references, method_hashes, scoring_key
 from trainables.method import Method
 from trainables.method_factory import method_class
 from trainables.modeling.checks import check_models, checked_outline, truncations
@@ -62,7 +62,7 @@ class Preflight:
         method, episodes = method_class(settings.method), benchmark.episodes()
         read = method.check(settings, episodes)
         hashes = self._data(benchmark)
-        data = hashes | {f"method.{k}": digest(v) for k, v in read.items()}
+        data = hashes | method_hashes(read)
         if benchmark.needs_retrain and not (settings.model.retrain or settings.model.base):
             raise BadInput(
                 f"{benchmark.objective.metric} is measured against a Retrain model; "

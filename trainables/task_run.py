@@ -9,11 +9,11 @@ from trainables.assignment import assignment
 from trainables.downstream.opening import open_task
 from trainables.downstream.task import Subject
 from trainables.engines.plain import Diverged
+from trainables.inputs.checked import checked_inputs
 from trainables.interfaces import are_finite
 from trainables.modeling.chat import Chat
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.loading import load_tokenizer
-from trainables.plugins import open_benchmark
 from trainables.store.folder import RunFolder
 from trainables.store.records import Step
 from trainables.trained import fetched, stored_weights, trained_module
@@ -26,17 +26,17 @@ class TaskRun:
     ) -> None:
         self._folder, self._own, self._attempt = folder, folder.trial(trial_id), attempt
         self._trial, self._device = self._own.record(), device
-        self._cell = folder.cells[self._trial.cell]
+        inputs = checked_inputs(folder, self._trial)
+        self._cell, self._benchmark = inputs.cell, inputs.benchmark
         self._halvings = self._own.attempt(attempt).halvings
-        self._given = assignment(folder, self._trial, self._halvings)
+        self._given = assignment(self._cell, self._trial, self._halvings)
         self._vitals = Vitals(self._own, 60 * self._given.settings.train.stall_minutes, device)
 
     def steps(self) -> Generator[Step, None, None]:
         """Record a finding at a time, after those that earlier attempts have stored."""
         trial, settings = self._trial, self._given.settings
         assert trial.task
-        benchmark = open_benchmark(settings.benchmark)
-        task = open_task(self._cell.settings.tasks[trial.task], settings, benchmark)
+        task = open_task(self._cell.settings.tasks[trial.task], settings, self._benchmark)
         against = self._given.reference_scores
         subject = Subject(
             load=lambda: self._load(None if trial.role else trial.subject),

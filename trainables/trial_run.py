@@ -16,13 +16,13 @@ from trainables.engines.factory import build_engine
 from trainables.engines.plain import Diverged
 from trainables.engines.world import World
 from trainables.failures import Ended
-from trainables.interfaces import Benchmark, ExampleScores, are_finite
+from trainables.inputs.checked import checked_inputs
+from trainables.interfaces import ExampleScores, are_finite
 from trainables.method import Context, Method, State
 from trainables.method_factory import Unchanged, build_method
 from trainables.modeling.devices import uses_bf16
 from trainables.modeling.shelf import Shelf
 from trainables.modeling.trainable_weights import prepared_for_training
-from trainables.plugins import open_benchmark
 from trainables.showcase import generations
 from trainables.store.folder import RunFolder
 from trainables.store.records import Outcome, Step
@@ -46,10 +46,11 @@ class TrialRun:
         self._folder, self._own, self._attempt = folder, folder.trial(trial_id), attempt
         self._trial = self._own.record()
         self._halvings = self._own.attempt(attempt).halvings
-        self._given = assignment(folder, self._trial, self._halvings)
+        inputs = checked_inputs(folder, self._trial)
+        self._given = assignment(inputs.cell, self._trial, self._halvings)
         self._patience = 60 * self._given.settings.train.stall_minutes
         self._vitals = Vitals(self._own, self._patience, shelf.device)
-        self._benchmark: Benchmark = open_benchmark(self._given.settings.benchmark)
+        self._benchmark = inputs.benchmark
         self._shelf, self._world = shelf, World.current()
         stage = self._given.settings.train.zero_stage
         self._checkpoints = saving.Checkpoints(folder.files, self._own, self._world, stage)

@@ -15,6 +15,12 @@ class _Refusal(click.ClickException):
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for word in args:
+            if "\0" in word:
+                raise _Refusal(f"{word!r} holds a NUL character; remove it")
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with stopping_cleanly():
@@ -33,7 +39,7 @@ class _Commands(click.Group):
 def main() -> None:
     """Learning-rate sweeps for LLM unlearning. Start with: sweep run smoke --out runs/smoke
 
-    Exit codes: 0 done, 1 something failed, 2 bad input, 130 or 143 stopped by a signal.
+    Exit codes: 0 done, 1 something failed, 2 bad input, 128 + N stopped by signal N.
     """
 
 

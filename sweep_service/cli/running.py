@@ -20,6 +20,7 @@ from sweep_service.cli.conventions import (
     print_tables,
 )
 from sweep_service.stopping import Stopped, stopping_cleanly
+from sweep_service.terminal import drop_unread_output
 
 if TYPE_CHECKING:
     from sweep_service.request import Request
@@ -67,6 +68,7 @@ def run_to_report(request: "Request", out: str, as_json: bool) -> NoReturn:
     from sweep_service.reporting.progress import Progress
     from sweep_service.reporting.tables import winners_table
 
+    drop_unread_output()
     try:
         with redirect_stdout(sys.stderr), stopping_cleanly():
             results, document = run_sweep(request, Progress())

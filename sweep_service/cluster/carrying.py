@@ -21,11 +21,16 @@ MAX_CARRIED_BYTES = 50_000_000
 _DATA = "carried-data"
 
 
-def plugin_modules(sweep: Sweep) -> set[str]:
+def plugins(sweep: Sweep) -> list[PlugIn]:
+    """One of each name."""
     parts = (
         getattr(c.settings, k) for c in sweep.cells for k in ("method", "optimizer", "benchmark")
     )
-    return {part.name.partition(":")[0] for part in parts if isinstance(part, PlugIn)}
+    return list({part.name: part for part in parts if isinstance(part, PlugIn)}.values())
+
+
+def plugin_modules(sweep: Sweep) -> set[str]:
+    return {each.name.partition(":")[0] for each in plugins(sweep)}
 
 
 def pack(sweep: Sweep, plugin_folders: Sequence[str], into: Path) -> Sweep:
@@ -36,20 +41,20 @@ def pack(sweep: Sweep, plugin_folders: Sequence[str], into: Path) -> Sweep:
 
     def carried(key: str, value: str) -> str:
         source = Path(value)
-        if not (is_data(key) and source.exists()) or _is_large(source):
+        if not (is_data(key) and source.exists()) or is_large(source):
             return value
         files = list(_files(source))
         name = f"{_DATA}/{digest([files_digest([file]) for file in files])[:10]}/{source.name}"
-        _copy(source, into / name)
+        copy(source, into / name)
         return name
 
     for source in _plugin_sources(sweep, plugin_folders):
-        if _is_large(source):
+        if is_large(source):
             raise BadInput(
                 f"{source} is over {MAX_CARRIED_BYTES:,} bytes, too large to travel with the "
                 "sweep; install it on every node, and run from another folder"
             )
-        _copy(source, into / source.name)
+        copy(source, into / source.name)
     return expand(with_paths(sweep.document, carried))
 
 
@@ -93,13 +98,13 @@ def _files(source: Path) -> Iterator[Path]:
             yield from _files(child)
 
 
-def _is_large(source: Path) -> bool:
+def is_large(source: Path) -> bool:
     total = 0
     return any((total := total + f.stat().st_size) > MAX_CARRIED_BYTES for f in _files(source))
 
 
-def _copy(source: Path, target: Path) -> None:
+def copy(source: Path, target: Path) -> None:
     for file in _files(source):
-        copy = target / file.relative_to(source)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, copy)
+        place = target / file.relative_to(source)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, place)

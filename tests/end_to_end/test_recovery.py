@@ -78,7 +78,7 @@ def test_a_sweep_that_is_stopped_killed_and_moved_gives_the_same_table(tmp_path)
     def steps():
         return len(list(out.glob("trials/npo*/steps/*.json")))
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGKILL):
         goal = steps() + 2
         with (tmp_path / "log").open("w+") as log:
             options = {"env": OFFLINE, "stderr": log, "stdout": subprocess.DEVNULL}
@@ -91,12 +91,15 @@ def test_a_sweep_that_is_stopped_killed_and_moved_gives_the_same_table(tmp_path)
                 wait_for(lambda goal=goal: steps() >= goal, "two more epochs")
                 family = driver.children(recursive=True)
             finally:
-                # A terminal sends Ctrl-C to the whole group.
-                (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)
+                # A terminal sends Ctrl-C and its own closing to the whole group.
+                from_terminal = number in (signal.SIGINT, signal.SIGHUP)
+                (os.killpg if from_terminal else os.kill)(driver.pid, number)
             code = driver.wait(timeout=120)
         if number != signal.SIGKILL:
             said = (tmp_path / "log").read_text()
             assert code == 128 + number and "Traceback" not in said and "sweep resume" in said
+            assert not any(b'"failed"' in e.read_bytes() for e in out.glob("trials/*/outcomes/*"))
+            assert not (out / "inputs").exists()
         else:  # Ray's two agents take up to two minutes to notice.
             for agent in (each for each in survivors(family, 5) if "Agent" in each.name()):
                 agent.kill()
@@ -104,7 +107,11 @@ def test_a_sweep_that_is_stopped_killed_and_moved_gives_the_same_table(tmp_path)
         assert json.loads(sweep("status", out, "--json").stdout)["state"] == "interrupted"
         command, out = ["resume"], out.rename(tmp_path / f"moved after {number.name}")
 
-    assert sweep("resume", out).returncode == 0
+    # As under `| head`, nobody reads what it prints.
+    reading, writing = os.pipe()
+    os.close(reading)
+    subprocess.run([SWEEP, "resume", out], stdout=writing, stderr=writing, env=OFFLINE, check=True)
+    os.close(writing)
     found, expected = RunFolder(str(out)), run_inline(small_sweep(*words), tmp_path / "calm")
     assert decisions(own_trials(found).values()) == decisions(own_trials(expected).values())
     assert Results(found).cells[0].metrics == Results(expected).cells[0].metrics

@@ -39,9 +39,14 @@ def task_records(
             task = open_task(settings, trial, benchmark)
             task.check(model)
             own = identity(settings, frozenset(TaskSettings.model_fields))
-            key = digest(name, without_locations(own, "downstream"), task.data(), scoring)
+            data = task.data()
         except BadInput as error:
             raise BadInput(f"{name}: {error}") from error
-        reduced = task.reductions()
-        records[name] = TaskRecord(key=key, total=task.units, unit=task.unit, reduced=reduced)
+        records[name] = TaskRecord(
+            key=digest(name, without_locations(own, "downstream"), data, scoring),
+            data=digest(data),
+            total=task.units,
+            unit=task.unit,
+            reduced=task.reductions(),
+        )
     return records

@@ -16,7 +16,9 @@ import psutil
 import ray
 
 from trainables.failures import Ended, failure
+from trainables.inputs.copies import INPUTS, Copies
 from trainables.modeling.devices import keep_freed_memory
+from trainables.store.files import LocalFiles
 from trainables.store.folder import CARRIED, RunFolder
 from trainables.store.records import Outcome, Step
 
@@ -48,10 +50,14 @@ def reporting_failure() -> Iterator[None]:
 
 @cache
 def opened_folder(url: str) -> RunFolder:
-    """Also unpacks the plug-ins and data that came with the sweep, beside Ray's passing files."""
+    """Also lets this process find the plug-ins and data that the sweep began with."""
     folder = RunFolder(url)
+    Copies.of(folder.files).serve_imports()
     if folder.files.exists(CARRIED):
-        place = tempfile.mkdtemp(prefix="carried-", dir=ray.get_runtime_context().get_temp_dir())
+        # The driver removes `inputs` when it ends, so private rows stay nowhere else.
+        is_local, scratch = isinstance(folder.files, LocalFiles), ray.get_runtime_context()
+        parent = folder.files.full(INPUTS) if is_local else scratch.get_temp_dir()
+        place = tempfile.mkdtemp(prefix="carried-", dir=parent)
         with folder.files.fetched(CARRIED) as path:
             shutil.unpack_archive(path, place, "zip")
         sys.path.append(place)

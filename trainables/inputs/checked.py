@@ -1,0 +1,62 @@
+"""A trial's rows, once they are known to be the ones that the sweep hashed."""
+
+from dataclasses import dataclass
+
+from search_spaces.data_paths import data_paths
+from search_spaces.errors import BadInput
+from search_spaces.sweep import CellSettings
+from trainables.downstream.opening import open_task
+from trainables.inputs.copies import Copies
+from trainables.interfaces import Benchmark
+from trainables.keys import METHOD_DATA, data_hashes, finetune_key, method_hashes
+from trainables.method_factory import method_class
+from trainables.plugins import open_benchmark
+from trainables.store.folder import RunFolder
+from trainables.store.hashing import digest
+from trainables.store.records import CellRecord, Trial
+
+
+@dataclass(frozen=True)
+class Inputs:
+    cell: CellRecord
+    """With settings that name where its rows are read from."""
+    benchmark: Benchmark
+
+
+def checked_inputs(folder: RunFolder, trial: Trial) -> Inputs:
+    """Read from the driver's copies. Rows that have none, as large ones, must be unchanged."""
+    cell = folder.cells[trial.cell]
+    copied = Copies.of(folder.files).applied_to(cell.settings)
+    # A plug-in's rows may depend on where its data is, and then the copy does not give them.
+    for settings in [copied, cell.settings] if copied != cell.settings else [copied]:
+        try:
+            benchmark = open_benchmark(settings.benchmark)
+            cause = _difference(folder, cell, trial, settings, benchmark)
+        except (BadInput, OSError) as error:
+            if settings is cell.settings:
+                raise
+            cause = str(error)
+        if not cause:
+            return Inputs(cell.model_copy(update={"settings": settings}), benchmark)
+    places = ", ".join(map(str, data_paths(cell.settings))) or cell.settings.benchmark.name
+    raise BadInput(
+        f"the rows ({cause}) are not those that the sweep began with, so {places} has changed, or "
+        "does not give the same rows each time; put it back as it was, and resume"
+    )
+
+
+def _difference(
+    folder: RunFolder, cell: CellRecord, trial: Trial, settings: CellSettings, benchmark: Benchmark
+) -> str | None:
+    """The name of some rows that this trial reads, and whose hash is not the stored one."""
+    found, stored = data_hashes(benchmark), dict(cell.data)
+    if not trial.role and any(name.startswith(METHOD_DATA) for name in stored):
+        found |= method_hashes(method_class(settings.method).check(settings, benchmark.episodes()))
+    if trial.stage == "finetune" and trial.role and cell.base:
+        rows, version = benchmark.reference_rows(trial.role), folder.manifest.key_version
+        found[trial.role] = finetune_key(cell.base, rows, settings.model, cell.bf16, version)
+        stored[trial.role] = cell.references[trial.role].model.digest
+    if trial.task and (expected := cell.tasks[trial.task].data):
+        task = open_task(settings.tasks[trial.task], settings, benchmark)
+        found[trial.task], stored[trial.task] = digest(task.data()), expected
+    return next((name for name, each in found.items() if stored.get(name) != each), None)

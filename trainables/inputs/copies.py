@@ -1,0 +1,75 @@
+"""The copies that a running driver keeps in the run folder, and reading from them."""
+
+import sys
+from collections.abc import Sequence
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import spec_from_file_location
+from types import CodeType
+from typing import Any, TypeVar
+
+from pydantic import ConfigDict, Field
+
+from search_spaces.loading import with_paths
+from search_spaces.sweep import TrialSettings
+from trainables.store.files import Files
+from trainables.store.records import Record
+
+INPUTS = "inputs"
+INDEX = f"{INPUTS}/index.json"
+AnySettings = TypeVar("AnySettings", bound=TrialSettings)
+
+
+class Module(Record):
+    """One file of a plug-in."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+    file: str
+    source: bytes
+
+
+class Copies(Record):
+    data: dict[str, str] = Field(default_factory=dict)
+    """The path of a file or folder of rows → that of its copy."""
+    modules: dict[str, Module] = Field(default_factory=dict)
+    """By dotted name."""
+
+    @classmethod
+    def of(cls, files: Files) -> "Copies":
+        return cls.model_validate_json(files.read(INDEX)) if files.exists(INDEX) else cls()
+
+    def applied_to(self, settings: AnySettings) -> AnySettings:
+        """The same settings, naming the copies."""
+        if not self.data:
+            return settings
+        document = with_paths(settings.model_dump(), lambda _, path: self.data.get(path, path))
+        return settings.model_validate(document)
+
+    def serve_imports(self) -> None:
+        """From here on, this process imports these modules as they were when they were copied."""
+        sys.meta_path.insert(0, _Finder(self.modules))
+
+
+class _Finder(MetaPathFinder):
+    """A module keeps its `__file__`, so that it finds the files beside it."""
+
+    def __init__(self, modules: dict[str, Module]) -> None:
+        self._modules = modules
+
+    def find_spec(self, name: str, path: Sequence[str] | None, _: Any = None) -> ModuleSpec | None:
+        if not (module := self._modules.get(name)):
+            return None
+        # On a cluster, each node has the file in a place of its own.
+        others = (each for each in sys.meta_path if not isinstance(each, _Finder))
+        usual = next(filter(None, (each.find_spec(name, path) for each in others)), None)
+        file = (usual and usual.origin) or module.file
+        return spec_from_file_location(name, file, loader=_Loader(name, file, module.source))
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, file: str, source: bytes) -> None:
+        super().__init__(name, file)
+        self._source = source
+
+    def get_code(self, name: str) -> CodeType:
+        return self.source_to_code(self._source, self.path)
