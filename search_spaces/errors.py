@@ -8,6 +8,10 @@ class BadInput(ValueError):
     """A setting, file or folder is wrong. The message says what to change; commands exit 2."""
 
 
+class ChangedInput(BadInput):
+    """A file is not what the sweep began with. That is no trial's fault, so the sweep stops."""
+
+
 def missing_extra(purpose: str, extra: str) -> BadInput:
     return BadInput(f"{purpose} needs more packages; pip install 'sweep-service[{extra}]'")
 

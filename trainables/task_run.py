@@ -16,7 +16,7 @@ from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.loading import load_tokenizer
 from trainables.store.folder import RunFolder
 from trainables.store.records import Step
-from trainables.trained import fetched, stored_weights, trained_module
+from trainables.trained import fetched, merged_module, stored_weights
 from trainables.vitals import Vitals
 
 
@@ -73,8 +73,8 @@ class TaskRun:
         lora = settings.train.lora if trained_by else None
         with fetched(folder, start) as local:
             chat = Chat(load_tokenizer(local), settings.model.template)
-            module = trained_module(local, weights, lora)
-        module = (module.merge_and_unload() if lora else module).to(self._device)
+            module = merged_module(local, weights, lora)
+        module = module.to(self._device)
         model = LanguageModel(module, chat, None if trained_by else start.digest, self._cell.bf16)
         model.halvings = self._halvings
         self._vitals.watching(module)

@@ -5,11 +5,12 @@ import sys
 
 import pytest
 
-from search_spaces.errors import BadInput
+from search_spaces.errors import BadInput, ChangedInput
 from search_spaces.loading import load_sweep
 from sweep_service.cluster import carrying
 from sweep_service.frozen_inputs import check_unedited, frozen_inputs, read_plugins
 from tests.support.sweeps import own_trials, prepared, run_inline, small_sweep
+from trainables.downstream import long_context
 from trainables.inputs.copies import Copies
 from trainables.store.files import LocalFiles
 
@@ -44,7 +45,7 @@ def test_trials_read_the_rows_that_were_hashed(sweep, tmp_path):
 def test_rows_too_large_to_copy_stop_the_trials_by_name(sweep, tmp_path, monkeypatch):
     monkeypatch.setattr(carrying, "MAX_CARRIED_BYTES", 10)
     frozen = frozen_inputs(prepared(sweep, tmp_path / "out").files, sweep, {})
-    with frozen, pytest.raises(BadInput, match=r"retain\.csv has changed"):
+    with frozen, pytest.raises(ChangedInput, match=r"retain\.csv has changed"):
         run_inline(sweep, tmp_path / "out", editing(tmp_path / "retain.csv"))
 
 
@@ -54,8 +55,13 @@ def test_a_tasks_own_rows_are_checked_too(tmp_path):
     task = f"{{benchmarks: [mk_niah_1], lengths: [512], rows: 1, filler: '{filler}'}}"
     models = ("model.original=tiny-random", "model.retrain=tiny-random")
     sweep = small_sweep(*models, "train.epochs=1", f"downstream={{long_context: {task}}}")
-    with pytest.raises(BadInput, match=r"long_context.*filler\.txt has changed"):
-        run_inline(sweep, tmp_path / "out", lambda *_: not filler.write_text("It rains. " * 900))
+
+    def edit(trial, step):
+        filler.write_text("It rains. " * 900)
+        long_context._opened.cache_clear()  # As in a rank, which has not read it before.
+
+    with pytest.raises(ChangedInput, match=r"filler\.txt has changed.*long_context"):
+        run_inline(sweep, tmp_path / "out", edit)
 
 
 @pytest.fixture

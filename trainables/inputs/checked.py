@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from search_spaces.data_paths import data_paths
-from search_spaces.errors import BadInput
+from search_spaces.errors import BadInput, ChangedInput
 from search_spaces.sweep import CellSettings
 from trainables.downstream.opening import open_task
 from trainables.inputs.copies import Copies
@@ -32,23 +32,23 @@ def checked_inputs(folder: RunFolder, trial: Trial) -> Inputs:
         try:
             benchmark = open_benchmark(settings.benchmark)
             cause = _difference(folder, cell, trial, settings, benchmark)
-        except (BadInput, OSError) as error:
-            if settings is cell.settings:
-                raise
-            cause = str(error)
+        except (BadInput, OSError):
+            if settings != cell.settings:
+                continue
+            raise
         if not cause:
             return Inputs(cell.model_copy(update={"settings": settings}), benchmark)
     places = ", ".join(map(str, data_paths(cell.settings))) or cell.settings.benchmark.name
-    raise BadInput(
-        f"the rows ({cause}) are not those that the sweep began with, so {places} has changed, or "
-        "does not give the same rows each time; put it back as it was, and resume"
+    raise ChangedInput(
+        f"{places} has changed since the sweep began, or gives other rows each time ({cause}); "
+        "put it back as it was"
     )
 
 
 def _difference(
     folder: RunFolder, cell: CellRecord, trial: Trial, settings: CellSettings, benchmark: Benchmark
 ) -> str | None:
-    """The name of some rows that this trial reads, and whose hash is not the stored one."""
+    """Names some rows that this trial reads, and whose hash is not the stored one."""
     found, stored = data_hashes(benchmark), dict(cell.data)
     if not trial.role and any(name.startswith(METHOD_DATA) for name in stored):
         found |= method_hashes(method_class(settings.method).check(settings, benchmark.episodes()))
@@ -59,4 +59,4 @@ def _difference(
     if trial.task and (expected := cell.tasks[trial.task].data):
         task = open_task(settings.tasks[trial.task], settings, benchmark)
         found[trial.task], stored[trial.task] = digest(task.data()), expected
-    return next((name for name, each in found.items() if stored.get(name) != each), None)
+    return next((f"{k} differs" for k, each in found.items() if stored.get(k) != each), None)
