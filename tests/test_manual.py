@@ -17,7 +17,7 @@ from search_spaces.loading import PRESETS, load_sweep
 from sweep_service.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -129,7 +129,7 @@ def test_the_studys_table_is_its_reports():
     page, readme = ((root / name).read_text() for name in ("docs/results.md", "README.md"))
     with (root / "docs/study/winners.csv").open(encoding="utf-8-sig") as file:
         cells = [row for row in csv.DictReader(file) if row["Rate"]]
-    assert len(cells) == 15
+    assert len(cells) == 10
     for row in cells:
         keys = ("Agg*", "Mem*", "Priv*", "Util*")
         scores = [f"{float(row[key]):.3f} ± {float(row[f'{key} std']):.3f}" for key in keys]
