@@ -1,12 +1,25 @@
 """The `model` section: which weights a sweep starts from, and how text is put to them."""
 
-from typing import Self
+import json
+from typing import Any, Self
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from search_spaces.settings import OptionalText, Settings
 
 TINY_RANDOM = "tiny-random"
+
+# Parameters of transformers' `apply_chat_template`, and what it gives every template.
+_RESERVED = {"messages", "conversation", "conversations", "chat_template", "add_generation_prompt"}
+_RESERVED |= {"continue_final_message", "tokenize", "return_assistant_tokens_mask", "date_string"}
 
 
 class Template(Settings):
@@ -18,6 +31,20 @@ class Template(Settings):
     """Null gives no system message."""
     date: str = "10 Apr 2025"
     """What templates that print today's date print instead."""
+    arguments: dict[str, JsonValue] = Field({})
+    """The template's own variables, such as `{enable_thinking: false}`."""
+
+    def __hash__(self) -> int:
+        return hash(json.dumps(self.model_dump(), sort_keys=True))
+
+    @field_validator("arguments")
+    @classmethod
+    def _are_the_templates_own(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        if taken := sorted(_RESERVED & arguments.keys()):
+            raise ValueError(f"the sweep sets `{taken[0]}` itself; remove it")
+        if not isinstance(arguments.get("enable_thinking", False), bool):
+            raise ValueError("enable_thinking must be true or false, without quotes")
+        return arguments
 
     @field_validator("chat")
     @classmethod

@@ -17,6 +17,8 @@ ExampleScores = dict[str, Any]
 
 @dataclass(frozen=True)
 class Example:
+    """A question in the chat template. The answer and its end-of-turn token are labelled."""
+
     question: str
     answer: str
 
@@ -26,6 +28,13 @@ class Example:
 class Conversation(Example):
     earlier: tuple[tuple[str, str], ...] = ()
     """The turns before the question, as (role, content)."""
+
+
+@dataclass(frozen=True)
+class Transcript(Example):
+    """Labelled as in OpenUnlearning: all that the template prints after its generation prompt,
+    and end-of-text if that is not last. For benchmarks whose published scores count those tokens.
+    """
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,23 @@ class Continuation(Example):
 
     max_tokens: int | None = None
     """Where the text is cut."""
+
+
+@dataclass(frozen=True)
+class Document(Continuation):
+    """Plain text that is never cut: one of over `max_tokens` is trained and scored in pieces.
+
+    A method is given a `Piece` for each. A predictor gives one score, over the tokens of them all.
+    """
+
+
+@dataclass(frozen=True)
+class Piece(Continuation):
+    """A part of a long `Document`, in one model's tokens. `answer` is the text of its labels."""
+
+    ids: tuple[int, ...] = ()
+    context: int = 1
+    """How many of `ids` come before the first label."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +87,11 @@ class Prompt:
     """Without the chat template."""
     earlier: tuple[tuple[str, str], ...] = ()
     """The turns before the question, as (role, content)."""
+
+
+@dataclass(frozen=True)
+class BarePrompt(Prompt):
+    """The template's generation prompt and no more, which is the context of a `Transcript`."""
 
 
 Question = str | Prompt
@@ -165,6 +196,10 @@ class Benchmark(ABC):
 
     def test_examples(self) -> Sequence[Example]:
         """Test examples to check against the model's window before a sweep starts."""
+        return ()
+
+    def test_questions(self) -> Sequence[tuple[Question, int]]:
+        """What `score` has answered, each with its `max_new_tokens`, to be checked likewise."""
         return ()
 
     def reductions(self) -> tuple[str, ...]:

@@ -1,34 +1,28 @@
 """From a question and its answer to tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from search_spaces.errors import BadInput
 from search_spaces.model import Template
 from trainables.interfaces import (
+    BarePrompt,
     Completion,
     Continuation,
     Conversation,
+    Document,
     Example,
+    Piece,
     Prompt,
     Question,
     Rolling,
+    Transcript,
 )
-from trainables.modeling.packing import shared_length
-
-_PLAIN = (
-    "{% for message in messages %}"
-    "{% if message.role == 'system' %}{{ message.content + '\\n' }}"
-    "{% elif message.role == 'user' %}{{ 'Question: ' + message.content + '\\n' }}"
-    "{% else %}{{ 'Answer: ' + message.content + ('' if loop.last else '\\n') }}{% endif %}"
-    "{% endfor %}"
-    "{% if add_generation_prompt %}Answer:{% endif %}"
-)
-# Templates take the date from `date_string`, or from this function, which would give today's.
-_FIXED_DATE = "{% macro strftime_now(form) %}{{ date_string }}{% endmacro %}{{ '' }}"
-
+from trainables.modeling.packing import Ids, shared_length
+from trainables.modeling.template import ChatTemplate, Turns
+from trainables.modeling.tokenizing import Tokenizing
 
 _CACHED_CHARACTERS = 2_000
 
@@ -54,30 +48,58 @@ class Tokens:
 
 
 class Chat:
+    """Turns rows and prompts into a model's tokens.
+
+    A reply's context is the prompt that `prompt` gives for its question. Its labels are the reply
+    and `end_of_turn`, and nothing else that the template prints.
+    """
+
     def __init__(self, tokenizer: Any, template: Template) -> None:
-        self.tokenizer = tokenizer
-        self._template = template
-        self._plain = template.chat == "plain" or (
-            template.chat == "auto" and not tokenizer.chat_template
-        )
-        own = tokenizer.get_chat_template if template.chat == "auto" else lambda: template.chat
-        self._jinja = _PLAIN if self._plain else _FIXED_DATE + own()
         if tokenizer.eos_token_id is None:
             raise BadInput("the tokenizer has no end-of-text token; set its eos_token")
+        self.tokenizer = tokenizer
+        self.tokenizing = Tokenizing(tokenizer)
+        self.template = ChatTemplate(tokenizer, template, self.tokenizing.markers)
+        self._thinks = template.arguments.get("enable_thinking") is True
+        # A model's own template prints the beginning-of-text token, if it wants one.
+        self._ids = self.tokenizing.started if self.template.is_plain else self.tokenizing.ids
         # Every epoch's scoring and every trial of a rank ask for the same rows.
         self._encoded = lru_cache(maxsize=100_000)(self._encode)
         self._prompted = lru_cache(maxsize=100_000)(self._prompt)
 
     @property
-    def template_arguments(self) -> dict[str, str]:
+    def template_arguments(self) -> dict[str, Any]:
         """For the tokenizer's `apply_chat_template`."""
-        return {"chat_template": self._jinja, "date_string": self._template.date}
+        return self.template.arguments
+
+    @cached_property
+    def end_of_turn(self) -> Ids:
+        """The tokens that close a reply."""
+        return self.tokenizing.following(self.template.frame(self._turns((), "")).end.lstrip())
+
+    @cached_property
+    def stop_ids(self) -> frozenset[int]:
+        """The special tokens at which a generated reply is over."""
+        names = filter(self.tokenizing.markers.fullmatch, self.template.stops)
+        ids = map(self.tokenizer.convert_tokens_to_ids, names)
+        return frozenset({self.tokenizer.eos_token_id, *ids})
+
+    @cached_property
+    def stop_texts(self) -> tuple[str, ...]:
+        """The same where the template closes a turn, or begins the next, with ordinary text."""
+        return tuple(s for s in self.template.stops if not self.tokenizing.markers.fullmatch(s))
+
+    def check(self, rows: Iterable[Example]) -> None:
+        """Raise `BadInput` if the template would drop a part of any row. Tokenises nothing."""
+        for row in rows:
+            if isinstance(row, Conversation):
+                self.template.frame(self.template.conversation(row.earlier, row.question))
 
     def encode(self, example: Example) -> Tokens:
         is_short = len(example.question) + len(example.answer) < _CACHED_CHARACTERS
         return (self._encoded if is_short else self._encode)(example)
 
-    def prompt(self, question: Question) -> tuple[int, ...]:
+    def prompt(self, question: Question) -> Ids:
         prompt = Prompt(question) if isinstance(question, str) else question
         is_short = len(prompt.question) < _CACHED_CHARACTERS
         return (self._prompted if is_short else self._prompt)(prompt)
@@ -87,64 +109,77 @@ class Chat:
             list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
 
-    def _prompt(self, prompt: Prompt) -> tuple[int, ...]:
+    def _prompt(self, prompt: Prompt) -> Ids:
         if prompt.plain:
-            return self._ids(prompt.question + prompt.reply, True) or self._opening
-        text = self._rendered(prompt.question, None, prompt.earlier)
-        gap = " " if prompt.reply and self._plain else ""
-        return self._ids(text + gap + prompt.reply, self._plain)
+            return self.tokenizing.started(prompt.question + prompt.reply) or self._opening
+        turns = self._turns(prompt.earlier, prompt.question)
+        if not prompt.reply and (self._thinks or isinstance(prompt, BarePrompt)):
+            return self._ids(self.template.printed(turns, True))
+        return self._begun(turns, prompt.reply)
+
+    def _begun(self, turns: Turns, reply: str) -> Ids:
+        context = self.template.context(turns)
+        if reply:
+            return self._ids(context + self.template.frame(turns).gap + reply)
+        return self._before_a_word(context)[0]
+
+    def _before_a_word(self, context: str) -> tuple[Ids, str]:
+        """The tokens of `context` as they are when a word follows, and any space left to that word.
+
+        Most tokenizers join a last space to the next word, and some split line ends before one.
+        """
+        if context[-1:].isspace():
+            *ids, last = self._ids(context + "A")
+            if self.decode([last]).strip(" ") == "A":
+                taken = context.endswith(" ") and last not in self.tokenizing.following("A")
+                return tuple(ids), " " * taken
+        return self._ids(context), ""
 
     def _encode(self, example: Example) -> Tokens:
-        """The whole conversation, ending in end-of-text. All past the prompt is labelled."""
         if isinstance(example, Continuation):
             return self._continued(example)
-        if isinstance(example, Completion):
-            begun, ids = (
-                self._prompt(Prompt(example.question, example.reply + end))
-                for end in ("", example.answer)
-            )
-            return Tokens(ids, shared_length([begun, ids]))
         earlier = example.earlier if isinstance(example, Conversation) else ()
-        ids, prompt = (
-            self._ids(self._rendered(example.question, answer, earlier), self._plain)
-            for answer in (example.answer, None)
-        )
-        if ids[-1] != self.tokenizer.eos_token_id:
-            ids += (self.tokenizer.eos_token_id,)
+        turns = self._turns(earlier, example.question)
+        if isinstance(example, Completion):
+            begun, ids = (self._begun(turns, example.reply + end) for end in ("", example.answer))
+            return Tokens(ids, shared_length([begun, ids]))
+        answer = self.tokenizing.literal(example.answer)
+        if isinstance(example, Transcript):
+            return self._transcript(turns, answer)
+        context, reply = self.template.exchange(turns, answer)
+        reply += self.template.frame(turns).end
+        (prompt, space), ids = self._before_a_word(context), self._ids(context + reply)
+        if ids[: len(prompt)] != prompt:  # A token would hold the ends of both prompt and reply.
+            ids = prompt + self.tokenizing.following(space + reply)
+        return Tokens(ids, len(prompt))
+
+    def _transcript(self, turns: Turns, answer: str) -> Tokens:
+        context, rest = self.template.transcript(turns, answer)
+        ids, eos = self._ids(context + rest), self.tokenizer.eos_token_id
         # A token that spans the prompt's last space and the answer's first word is the answer's.
-        shared = shared_length([ids, prompt])
-        if not 0 < shared < len(ids):
-            raise BadInput(
-                "model.template.chat: the template must print the question, then the answer"
-            )
-        return Tokens(ids, shared)
+        shared = shared_length([ids, self._ids(context)])
+        return Tokens(ids if ids[-1] == eos else (*ids, eos), shared)
 
     def _continued(self, text: Continuation) -> Tokens:
         """Split as lm-eval does. A document's first token is context, unless it stands alone."""
-        ids = self._ids(text.question + text.answer, True)
+        # A method may have given a piece other words, and then its tokens no longer hold.
+        if isinstance(text, Piece) and self.decode(text.ids[text.context :]) == text.answer:
+            return Tokens(text.ids, text.context)
+        ids = self.tokenizing.started(text.question + text.answer)
+        cut = None if isinstance(text, Document) else text.max_tokens
         if isinstance(text, Rolling) or len(ids) < 2:
-            return Tokens((*self._opening, *ids)[: text.max_tokens], 1)
-        context = self._ids(text.question.rstrip(), True)
+            return Tokens((*self._opening, *ids)[:cut], 1)
+        context = self.tokenizing.started(text.question.rstrip())
         start = max(1, min(len(context), len(ids) - 1))
-        return Tokens((*context[:start], *ids[len(context[:start]) :])[: text.max_tokens], start)
+        return Tokens((*context[:start], *ids[len(context[:start]) :])[:cut], start)
 
     @property
     def _opening(self) -> tuple[int]:
         first = self.tokenizer.bos_token_id
         return (self.tokenizer.eos_token_id if first is None else first,)
 
-    def _rendered(
-        self, question: str, answer: str | None, earlier: Sequence[tuple[str, str]] = ()
-    ) -> str:
-        turns = [*earlier, ("user", question), ("assistant", answer)]
-        if turns[0][0] != "system":
-            turns.insert(0, ("system", self._template.system_prompt or None))
-        return self.tokenizer.apply_chat_template(
-            [{"role": role, "content": said} for role, said in turns if said is not None],
-            add_generation_prompt=answer is None,
-            tokenize=False,
-            **self.template_arguments,
-        )
-
-    def _ids(self, text: str, special: bool) -> tuple[int, ...]:
-        return tuple(self.tokenizer(text, add_special_tokens=special, verbose=False)["input_ids"])
+    def _turns(self, earlier: Turns, question: str) -> Turns:
+        """A row's words stay words, even where they spell a special token."""
+        literal = self.tokenizing.literal
+        said = [(role, literal(content)) for role, content in earlier]
+        return self.template.conversation(said, literal(question))

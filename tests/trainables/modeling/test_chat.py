@@ -26,12 +26,12 @@ def test_a_model_without_a_template_gets_the_plain_one():
 @pytest.mark.parametrize("date", ["{{ date_string }}", "{{ '' + strftime_now('%d %b %Y') }}"])
 def test_no_template_sees_todays_date(date):
     template = Template(chat=date + TURNS, system_prompt=None, date="3 Feb 2001")
-    assert rendered(template) == ("3 Feb 2001[Q]", "[A]<|end|>")
+    assert rendered(template) == ("3 Feb 2001[Q][", "A]<|end|>")
 
 
 def test_the_default_date_is_fixed():
     template = Template(chat="{{ date_string }}" + TURNS, system_prompt=None)
-    assert rendered(template)[0] == "10 Apr 2025[Q]"
+    assert rendered(template)[0] == "10 Apr 2025[Q]["
 
 
 def test_users_text_is_not_a_template():

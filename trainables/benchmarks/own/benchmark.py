@@ -22,6 +22,7 @@ from trainables.interfaces import (
     ExampleScores,
     Objective,
     Predictor,
+    Question,
 )
 
 _SHOWN_CHARACTERS = 240
@@ -70,6 +71,11 @@ class Own(SampledBenchmark):
 
     def test_examples(self) -> Sequence[Example]:
         return [row for rows in self._tests.values() for row in rows.values()]
+
+    def test_questions(self) -> Sequence[tuple[Question, int]]:
+        most = self.settings.max_new_tokens
+        asked = (rows for name, rows in self._tests.items() if most and self._can_be_asked(name))
+        return [(row.question, most) for rows in asked for row in rows.values()]
 
     def showcase(self) -> dict[str, Sequence[Example]]:
         return {side: list(map(_to_ask, rows)) for side, rows in super().showcase().items()}

@@ -1,0 +1,52 @@
+"""Long documents, as rows short enough to train on and to score."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from trainables.interfaces import Document, Episode, Example, Piece
+from trainables.modeling.chat import Chat, Tokens
+
+
+def token_pieces(row: Example, chat: Chat, window: int | None) -> list[Tokens]:
+    """Rows that together label each of `row`'s tokens once. Only a long `Document` gives several.
+
+    A piece has `max_tokens`, or the model's `window` if that is less. A later piece begins as any
+    text does, with the tokenizer's beginning-of-text if it has one, and then repeats the text
+    before its labels for at least a quarter of its length, so that no token lacks context.
+    """
+    whole = chat.encode(row)
+    limits = (row.max_tokens, window) if isinstance(row, Document) else ()
+    size = min(filter(None, limits), default=len(whole.ids))
+    if len(whole.ids) <= size:
+        return [whole]
+    context = max(1, size // 4)
+    start = chat.tokenizing.start[: context - 1]
+    done = max(size, whole.prompt_length)
+    pieces = [Tokens(whole.ids[:size], whole.prompt_length)] if whole.prompt_length < size else []
+    while done < len(whole.ids):
+        end = min(done + size - context, len(whole.ids))
+        pieces.append(Tokens(start + whole.ids[end - size + len(start) : end], size - (end - done)))
+        done = end
+    return pieces
+
+
+def row_pieces(rows: Iterable[Example], chat: Chat, window: int | None) -> tuple[Example, ...]:
+    """The same rows, but for each long `Document`, whose pieces take its place."""
+    found: list[Example] = []
+    for row in rows:
+        pieces = token_pieces(row, chat, window) if isinstance(row, Document) else []
+        if len(pieces) > 1:
+            found += [
+                Piece("", chat.decode(p.labels), None, p.ids, p.prompt_length) for p in pieces
+            ]
+        else:
+            found.append(row)
+    return tuple(found)
+
+
+def in_pieces(episode: Episode, chat: Chat, window: int | None) -> Episode:
+    """The episode as a method gets it. One without a long document is returned as it is."""
+    sides = {side: getattr(episode, side) for side in ("learn", "forget", "retain")}
+    split = {side: row_pieces(rows, chat, window) for side, rows in sides.items()}
+    longer = {side: rows for side, rows in split.items() if len(rows) > len(sides[side])}
+    return replace(episode, **longer) if longer else episode
