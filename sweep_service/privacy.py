@@ -16,11 +16,10 @@ from trainables.store.addresses import scrubbed, scrubbed_text, with_credentials
 from trainables.store.folder import MANIFEST, RunFolder
 from trainables.store.records import CellRecord, History, Manifest
 
-HOW_TO_QUOTE = "`sweep report DIR report.quote_rows=true` shows them"
-
 # The reasons that are all in the product's own words.
 _OWN_WORDS = re.compile(
-    r"(a|the) [a-z' ]{1,30} is (not finite|nan|-?inf)|its process died|no sign of progress.*"
+    r"(a perplexity is not finite: )?(a score|the loss|the gradient's norm) is "
+    r"(not finite|nan|-?inf|[-+.e\d]+)|its process died|no sign of progress for train\..*"
     r"|No space left on device|Disk quota exceeded"
 )
 _KIND_OF_ERROR = re.compile(r"[A-Za-z]*(Error|Exception|BadInput)(?=:)")

@@ -3,7 +3,7 @@
 import re
 import traceback
 
-from search_spaces.errors import BadInput
+from search_spaces.errors import BadInput, ChangedInput
 from trainables.store.records import Cause, Outcome
 from trainables.store.secrets import redacted
 
@@ -22,6 +22,10 @@ class Ended(Exception):
     def outcome(self) -> Outcome:
         return self.args[0]
 
+    def __str__(self) -> str:
+        """Ray logs this, and the outcome's own words may quote a private row."""
+        return f"{self.outcome.state}; the trial's folder says why"
+
 
 def failure(error: BaseException, cause: Cause = "error") -> Outcome:
     """`cause` stands unless the error shows another."""
@@ -33,7 +37,7 @@ def failure(error: BaseException, cause: Cause = "error") -> Outcome:
     if full := _NO_SPACE.search(messages):
         cause, reason = "disk", full[0]
     elif isinstance(error, BadInput):
-        cause = "bad_input"
+        cause = "changed_input" if isinstance(error, ChangedInput) else "bad_input"
     elif _NO_MEMORY.search(messages):
         cause = "memory"
     trace = "".join(traceback.format_exception(error))

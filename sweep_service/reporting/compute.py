@@ -11,12 +11,13 @@ from sweep_service.reporting.tables import (
     ABSENT,
     Table,
     count,
+    means_note,
     metric_title,
     number,
     rate,
-    reduced_note,
     spread,
 )
+from sweep_service.scheduling.standings import setting_of
 from trainables.store.records import History
 
 _BARS_IN_A_PANEL = 50
@@ -28,7 +29,7 @@ _MEMORY = "Memory is the peak of any one rank: GPU memory, or else resident memo
 def compute_parts(results: Results) -> Iterator[Chart | Table]:
     yield _chart(results.cells)
     yield _cells_table(results)
-    yield _winners_table(results.cells)
+    yield _winners_table(results)
     yield _trials_table(results)
 
 
@@ -45,7 +46,7 @@ def cost_chart(group: Group) -> Chart:
     def panel(family: Family) -> Panel:
         lines = []
         for member in family.members:
-            runs = member.result.runs
+            runs = [] if member.result.lost else member.result.runs
             lines += scatter(
                 member, [(seconds(e), e.metrics[key]) for e in runs if key in e.metrics]
             )
@@ -56,7 +57,7 @@ def cost_chart(group: Group) -> Chart:
 
     caption = f"One run of each winner; the faint marks are its seeds. {_TIME}"
     rows = [[panel(each)] for each in families(group)]
-    return chart_of("cost", "Score against compute", rows, caption, reduced_note(group.reduced))
+    return chart_of("cost", "Score against compute", rows, caption, means_note(group))
 
 
 def _seconds(runs: Iterable[History]) -> float:
@@ -74,11 +75,17 @@ def _peak(runs: Iterable[History]) -> str:
 
 def _spared(result: CellResult) -> int:
     """The units left to pruned trials, less a whole run for each that got a second chance."""
-    searches, search = result.standings.searches, result.cell.settings.search
-    # Optuna may draw a point twice, and would have run it twice without pruning too.
-    firsts = search.size if search.sampler == "optuna" else len({e.trial.lr for e in searches})
+    searches = result.standings.searches
+    # Optuna's second chances follow all of its draws.
+    is_study = result.cell.settings.search.sampler == "optuna"
+    draws = result.cell.search_trials if is_study else 0
+    pruned, again = set(), 0
+    for place, each in enumerate(searches):
+        again += place >= draws and setting_of(each.trial) in pruned
+        if each.state == "pruned":
+            pruned.add(setting_of(each.trial))
     left = sum(each.trial.total - each.done for each in searches if each.state == "pruned")
-    return left - result.cell.total * max(0, len(searches) - firsts)
+    return left - result.cell.total * again
 
 
 def _saved(result: CellResult) -> float:
@@ -137,26 +144,21 @@ def _cells_table(results: Results) -> Table:
     return Table(header, rows, note, "compute", "Compute used and saved")
 
 
-def _winners_table(cells: Sequence[CellResult]) -> Table:
+def _winners_table(results: Results) -> Table:
     rows = [
         [
             result.cell.title,
             spread(Spread.of([_training(run) for run in result.runs]), ".1f"),
             number(fmean(sum(step.score_seconds for step in e.steps) for e in result.runs), ".1f"),
             _peak(result.runs),
-            ", ".join(dict.fromkeys(filter(None, map(_ending, result.runs)))) or ABSENT,
+            ", ".join(dict.fromkeys(filter(None, map(results.reason, result.runs)))) or ABSENT,
         ]
-        for result in cells
+        for result in results.cells
         if result.runs
     ]
     header = ["Cell", "Training, s", "Scoring, s", "Peak GiB", "Stopped by"]
     note = f"One run at the winning rate, as a mean over seeds; memory is their largest. {_MEMORY}"
     return Table(header, rows, note, "winner_costs", "What a winner costs")
-
-
-def _ending(run: History) -> str | None:
-    reason = run.outcome.reason if run.outcome else run.pause
-    return reason or (run.steps[-1].stop_reason if run.steps else None)
 
 
 def _trials_table(results: Results) -> Table:
@@ -170,7 +172,7 @@ def _trials_table(results: Results) -> Table:
                 *(count(trial.seed), count(run.done), count(trial.total), number(score)),
                 number(_training(run), ".1f"),
                 number(sum(step.score_seconds for step in run.steps), ".1f"),
-                *(_peak([run]), _ending(run) or ABSENT),
+                *(_peak([run]), results.reason(run) or ABSENT),
             ]
         )
     header = ["Trial", "Stage", "State", "Rate", "Seed", "Done", "Of", "Last objective"]

@@ -9,6 +9,7 @@ from sweep_service.reporting import searches, views, winners
 from sweep_service.reporting.charts import Chart
 from sweep_service.reporting.compute import compute_parts, cost_chart
 from sweep_service.reporting.differences import Contest, chosen_on_validation
+from sweep_service.reporting.outdated import outdated_notes
 from sweep_service.reporting.provenance import Listing, provenance_parts
 from sweep_service.reporting.results import CellResult, Group, Results
 from sweep_service.reporting.tables import Table
@@ -17,6 +18,11 @@ from trainables.store.folder import RunFolder
 
 Part = Table | Chart | Listing
 
+_WITHHELD = (
+    "The rows may be private, so neither they nor any text generated from them are shown. "
+    "To see them, run: sweep report DIR report.quote_rows=true"
+)
+
 
 @dataclass(frozen=True)
 class Section:
@@ -24,6 +30,7 @@ class Section:
     parts: list[Part]
     scope: str = ""
     """What its cells have in common, where the sweep has others."""
+    note: str = ""
 
 
 def sections(
@@ -36,10 +43,13 @@ def sections(
         for title, parts in _of_group(folder, results, group, own).items():
             named = list(_shown(parts, suffix, taken))
             found.append(Section(title + suffix.replace("_", " "), named, suffix and _scope(group)))
+        if results.withholds_rows(group):
+            title = "Generations" + suffix.replace("_", " ")
+            found.append(Section(title, [], suffix and _scope(group), _WITHHELD))
     found.append(Section("Compute", list(_shown(compute_parts(results), "", taken))))
     provenance = provenance_parts(folder, results.manifest)
     found.append(Section("Reproduction", list(_shown(provenance, "", taken))))
-    return [section for section in found if section.parts]
+    return [section for section in found if section.parts or section.note]
 
 
 def caveats(results: Results) -> list[str]:
@@ -47,7 +57,7 @@ def caveats(results: Results) -> list[str]:
     notes = defaultdict(list)
     for result in results.cells:
         cell = result.cell
-        if len(cell.settings.seeds) == 1 or (result.finished and len(result.runs) == 1):
+        if len(cell.settings.seeds) == 1:
             notes["a single seed, so the spread is unknown and no lead can be trusted"].append(
                 result
             )
@@ -87,7 +97,8 @@ def shown_warnings(results: Results) -> list[str]:
     for result in results.cells:
         for note in result.warnings:
             notes[note].append(result)
-    return _merged(notes, results) + results.general_warnings + caveats(results)
+    own = _merged(notes, results) + results.general_warnings + caveats(results)
+    return outdated_notes(results.manifest) + own
 
 
 def _merged(notes: dict[str, list[CellResult]], results: Results) -> list[str]:
@@ -115,9 +126,11 @@ def _of_group(
             winners.differences_table(group, contests),
         ],
         "Search": [searches.rate_chart(group), searches.component_chart(group)],
-        "Training": [*winners.training_charts(group), *views.exhibit_tables(group)],
+        "Training": [*winners.training_charts(group), *views.exhibit_tables(results, group)],
         "Tasks and diagnostics": task_parts(folder, results, group),
-        "Generations": [views.generations_table(results, group)],
+        "Generations": []
+        if results.withholds_rows(group)
+        else [views.generations_table(results, group)],
     }
 
 

@@ -9,15 +9,15 @@ from typing import cast
 
 import numpy as np
 
-from search_spaces.errors import BadInput
+from search_spaces.settings import PlugIn
 from sweep_service.reporting.families import Family, Member, rivals
 from sweep_service.reporting.results import TIE, CellResult, Group
-from trainables.benchmarks.sample import Sample, SampledBenchmark, Values, same_rows
-from trainables.plugins import implementation, open_benchmark
+from trainables.benchmarks.resampling import RESAMPLES, decoded, resamplings
+from trainables.benchmarks.sample import SampledBenchmark, Values
+from trainables.plugins import open_benchmark
 from trainables.store.folder import RunFolder
 from trainables.store.records import CellRecord
 
-RESAMPLES = 2000
 # In a larger family, only the leader is compared with the others.
 _MOST_IN_ALL_PAIRS = 6
 
@@ -63,7 +63,7 @@ class Contest:
     metric: str
     pairs: list[tuple[Member, Member, Difference]]
     winner: CellResult | None
-    """The cell that is told apart from every other, once all have finished."""
+    """The cell that is told apart from every other with a mean, once all have finished."""
     fallback: str
     """Why rows were not resampled; empty if they were."""
     over_rows: dict[str, Interval]
@@ -111,7 +111,7 @@ def fields(group: Group) -> Iterator[Family]:
 
 def contests(folder: RunFolder, group: Group) -> Iterator[Contest]:
     for field in fields(group):
-        if sum(each.result.winner is not None for each in field.members) > 1:
+        if sum(bool(each.result.metrics) for each in field.members) > 1:
             yield _contest(folder, field.title, field.members)
 
 
@@ -119,7 +119,7 @@ def _contest(folder: RunFolder, title: str, members: Sequence[Member]) -> Contes
     cell = members[0].result.cell
     metric, better = compared_metric(cell), 1 if cell.mode == "max" else -1
     ranked = sorted(
-        (each for each in members if each.result.winner),
+        (each for each in members if each.result.metrics),
         key=lambda each: -better * each.result.metrics[metric].mean,
     )
     try:
@@ -135,14 +135,12 @@ def _contest(folder: RunFolder, title: str, members: Sequence[Member]) -> Contes
     settled = all(each.result.finished and not each.result.states["failed"] for each in members)
     pairs = [(ranked[i], ranked[j], each) for (i, j), each in found.items() if each]
     leader = ranked[0].result
-    # A mean that leaves out the seeds which diverged flatters.
-    whole = len(leader.runs) == len(leader.cell.settings.seeds)
     over_rows = {
         member.result.cell.id: _central(*own.resampled.values())
         for member, own in zip(ranked, scores, strict=True)
         if own.resampled and len(own.resampled) == 1
     }
-    winner = leader if clear and settled and whole else None
+    winner = leader if clear and settled else None
     return Contest(title, metric, pairs, winner, fallback, over_rows)
 
 
@@ -160,27 +158,38 @@ def _finals(result: CellResult, metric: str) -> dict[int, float]:
 
 
 def _resampled(folder: RunFolder, result: CellResult, metric: str) -> Scores:
-    cell, finals, resampled = result.cell, _finals(result, metric), {}
-    try:
-        kind = implementation(cell.settings.benchmark)
-        # Before it is built, since any other kind may read its data then.
-        if not (isinstance(kind, type) and issubclass(kind, SampledBenchmark)):
-            raise _RowsUnavailable("the benchmark is not a SampledBenchmark")
-        benchmark = cast(SampledBenchmark, open_benchmark(cell.settings.benchmark))
-    except BadInput as error:
-        raise _RowsUnavailable(f"the benchmark cannot be opened here ({error})") from None
+    is_plug_in = isinstance(result.cell.settings.benchmark, PlugIn)
+    draws = _stored(result, metric) if is_plug_in else _computed(folder, result, metric)
+    finals = _finals(result, metric)
+    return Scores(finals, dict(zip(finals, draws, strict=True)))
+
+
+def _stored(result: CellResult, metric: str) -> list[Values]:
+    """A folder may be anyone's, so the code that it names is never imported."""
+    stored = [run.steps[-1].resampled.get(metric) for run in result.runs]
+    if not all(stored):
+        raise _RowsUnavailable(
+            "the trials stored no resamplings of them (the plug-in is no SampledBenchmark, "
+            f"{metric} is not defined on every resampling, or an earlier release ran it)"
+        )
+    return list(map(decoded, filter(None, stored)))
+
+
+def _computed(folder: RunFolder, result: CellResult, metric: str) -> list[Values]:
+    """With a built-in benchmark's formulas, which read no data."""
+    cell, draws = result.cell, []
+    benchmark = cast(SampledBenchmark, open_benchmark(cell.settings.benchmark))
     against = cell.references.get(cell.against)
     try:
         reference = folder.trial(against.scored_by).examples() if against else None
         examples = [folder.trial(run.trial.id).examples(run.steps[-1]) for run in result.runs]
     except FileNotFoundError:
         raise _RowsUnavailable("per-example scores are missing from the folder") from None
-    for (seed, final), rows in zip(finals.items(), examples, strict=True):
-        if not np.isclose(benchmark.aggregate(rows, reference).get(metric, np.nan), final):
+    for run, rows in zip(result.runs, examples, strict=True):
+        again = benchmark.aggregate(rows, reference).get(metric, np.nan)
+        if not np.isclose(again, run.metrics[metric]):
             raise _RowsUnavailable("the stored rows no longer give the stored scores")
-        other = Sample(same_rows(reference, rows), RESAMPLES) if reference else None
-        values = benchmark.metrics(Sample(rows, RESAMPLES), other).get(metric)
-        if values is None or np.shape(values) != (RESAMPLES,) or not np.isfinite(values).all():
+        if (values := resamplings(benchmark, rows, reference).get(metric)) is None:
             raise _RowsUnavailable(f"{metric} is not defined on every resampling of them")
-        resampled[seed] = values
-    return Scores(finals, resampled)
+        draws.append(values)
+    return draws

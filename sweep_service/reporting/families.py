@@ -42,11 +42,13 @@ class Model:
     runs: Sequence[History]
     role: Role | None = None
     shade: int | None = None
+    lost: Sequence[History] = ()
+    """The seeds whose training gave no model. With any, there is no mean."""
 
     def line(self, points: Points) -> Line | None:
         """The mean over seeds of each point that all of them have."""
         steps = list(zip(*map(points, self.runs), strict=False))
-        if not steps:
+        if not steps or self.lost:
             return None
         xs, ys = ([Spread.of([each[axis] for each in step]) for step in steps] for axis in (0, 1))
         std = [each.std for each in ys if each.std is not None]

@@ -56,6 +56,7 @@ def markdown_page(name: str, warnings: Sequence[str], contents: Sequence[Section
         parts += [
             f"## {section.title}",
             markdown_text(section.scope),
+            markdown_text(section.note),
             *map(_markdown, section.parts),
         ]
     return "\n\n".join(filter(None, parts)) + "\n"

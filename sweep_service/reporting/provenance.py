@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from search_spaces.yaml_text import from_yaml, to_yaml
 from sweep_service.reporting.tables import ABSENT, Table
+from trainables.store.addresses import scrubbed, without_credentials
 from trainables.store.folder import SWEEP_FILE, RunFolder
 from trainables.store.records import Manifest
 
@@ -22,11 +24,11 @@ class Listing:
 def provenance_parts(folder: RunFolder, manifest: Manifest) -> Iterator[Table | Listing]:
     if folder.files.exists(SWEEP_FILE):
         title = "The sweep file, with its overrides applied"
-        yield Listing(SWEEP_FILE, title, folder.files.read(SWEEP_FILE).decode())
+        yield Listing(SWEEP_FILE, title, _without_credentials(folder.files.read(SWEEP_FILE)))
     settings = [
         each.model_dump(mode="json", include={"axes", "settings"}) for each in manifest.cells
     ]
-    text = json.dumps(settings, indent=1, ensure_ascii=False)
+    text = json.dumps(scrubbed(settings), indent=1, ensure_ascii=False)
     yield Listing("settings.json", "Every setting of every cell, defaults included", text, True)
     versions = [list(each) for each in manifest.versions.items()]
     yield Table(["Package", "Version"], versions, "When the sweep began.", "versions", "Versions")
@@ -56,3 +58,13 @@ def provenance_parts(folder: RunFolder, manifest: Manifest) -> Iterator[Table | 
     ]
     header = ["Input", "Name", "Revision", "Hash", "Cells"]
     yield Table(header, rows, f"Sweep {manifest.id}.", "inputs", "Models, data and code", labels=2)
+
+
+def _without_credentials(stored: bytes) -> str:
+    """Earlier releases stored some. By values, since YAML may escape or fold an address."""
+    text = stored.decode()
+    document = from_yaml(text) or {}
+    shown = scrubbed(document)
+    if uri := (document.get("tracking") or {}).get("uri"):
+        shown["tracking"]["uri"] = without_credentials(uri)
+    return text if shown == document else to_yaml(shown)

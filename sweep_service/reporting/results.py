@@ -7,9 +7,14 @@ from functools import cached_property
 from statistics import fmean, stdev
 from typing import Literal, Self
 
+from search_spaces.sweep import Report
+from sweep_service.privacy import has_private_rows, shown_cautions, shown_reason
+from sweep_service.reporting.outdated import outdated_notes
 from sweep_service.scheduling.cell_search import CellSearch
+from sweep_service.scheduling.curves import signed
 from sweep_service.scheduling.downstream import task_trials
 from sweep_service.scheduling.standings import Finalist, Standings, setting_of
+from trainables.store.addresses import scrubbed
 from trainables.store.folder import RunFolder
 from trainables.store.records import CellRecord, History, Role, Trial
 
@@ -41,12 +46,18 @@ def spreads(runs: Sequence[Mapping[str, float]]) -> dict[str, Spread]:
     return {key: Spread.of([run[key] for run in runs]) for key in shared}
 
 
+def losses(runs: Iterable[History]) -> str:
+    """Such as `seed 1 diverged and seed 2 failed`."""
+    return " and ".join(f"seed {run.trial.seed} {run.state}" for run in runs)
+
+
 class CellResult:
     def __init__(self, cell: CellRecord, histories: Sequence[History]) -> None:
         self.cell, self.standings = cell, Standings(cell, histories)
         self.winner: Finalist | None = self.standings.winner
         self.lr = self.winner.search.trial.lr if self.winner else None
         self.runs = self.winner.completed if self.winner else []
+        self.lost = self.winner.lost if self.winner else []
         self.states = Counter(each.state for each in self.standings.histories)
 
     @cached_property
@@ -56,12 +67,32 @@ class CellResult:
 
     @cached_property
     def metrics(self) -> dict[str, Spread]:
-        """The winner's final scores, over the seeds that completed."""
-        return spreads([run.metrics for run in self.runs])
+        """The winner's final scores over seeds; none at all if it lost a seed.
+
+        A mean of the other seeds would flatter it, and no stand-in score is the worst possible for
+        every metric.
+        """
+        return {} if self.lost else spreads([run.metrics for run in self.runs])
+
+    @property
+    def lost_seeds(self) -> dict[str, str]:
+        """Seed → `diverged` or `failed`, for those of the winner that have no final score."""
+        return {str(run.trial.seed): run.state for run in self.lost}
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """Greater is better: the share of seeds that were not lost, then the objective's mean."""
+        if not self.winner:
+            return 0.0, 0.0
+        mean = self.metrics.get(self.cell.metric)
+        kept = 1 - len(self.lost) / len(self.winner.runs)
+        return kept, signed(self.cell, mean.mean) if mean else 0.0
 
     @property
     def warnings(self) -> list[str]:
         notes = [f"{self.states['failed']} of its trials failed"] if self.states["failed"] else []
+        if self.lost:
+            notes.append(f"{losses(self.lost)} at the winning rate, so the cell has no mean")
         if not self.finished:
             return [*notes, "not finished, so its winner may change"]
         if not self.winner:
@@ -73,11 +104,6 @@ class CellResult:
             notes.append("several trials tie for the best score, so the winning rate is arbitrary")
         elif edge := self.standings.edge(self.lr):
             notes.append(f"the winning rate is the {edge} tried; a better one may lie beyond it")
-        notes += [
-            f"seed {run.trial.seed} {run.state} and is left out of the mean"
-            for run in self.winner.repeats
-            if run.state != "completed"
-        ]
         if any(step.exhibits.get("dropped_context") for run in self.runs for step in run.steps):
             notes.append("rows that did not fit in its context were dropped before it was scored")
         return notes
@@ -105,8 +131,18 @@ class Group:
 
 
 class Results:
-    def __init__(self, folder: RunFolder, histories: Mapping[str, History] | None = None) -> None:
-        self.manifest = folder.manifest
+    def __init__(
+        self,
+        folder: RunFolder,
+        histories: Mapping[str, History] | None = None,
+        report: Report | None = None,
+    ) -> None:
+        """`report` takes the place of the settings that the folder has stored."""
+        cells = tuple(
+            cell.model_copy(update={"axes": scrubbed(cell.axes)}) for cell in folder.manifest.cells
+        )
+        shown = {"cells": cells, "report": report or folder.manifest.report}
+        self.manifest = folder.manifest.model_copy(update=shown)
         self._stored = folder.histories() if histories is None else histories
         self.histories = {k: each for k, each in self._stored.items() if not each.trial.task}
         by_cell = defaultdict(list)
@@ -135,13 +171,21 @@ class Results:
             members[frozenset(each.scored_by for each in references)].append(result)
         return [Group(cells, self._references(cells[0].cell)) for cells in members.values()]
 
+    def withholds_rows(self, group: Group) -> bool:
+        private = any(has_private_rows(result.cell) for result in group.cells)
+        return private and not self.manifest.report.quote_rows
+
+    def reason(self, history: History) -> str | None:
+        return shown_reason(self.manifest, history)
+
     @property
     def failures(self) -> list[History]:
-        """Whatever failed, and reference models and tasks that diverged."""
+        """Whatever failed, and reference models that diverged. A task that did is a finding."""
         return [
             each
             for each in (self.histories | self.tasks).values()
-            if each.state == "failed" or (each.state == "diverged" and not each.trial.competes)
+            if each.state == "failed"
+            or (each.state == "diverged" and each.trial.stage in ("finetune", "reference"))
         ]
 
     @property
@@ -161,13 +205,13 @@ class Results:
     @property
     def warnings(self) -> list[str]:
         notes = [f"{r.cell.title}: {note}." for r in self.cells for note in r.warnings]
-        return notes + self.general_warnings
+        return outdated_notes(self.manifest) + notes + self.general_warnings
 
     @property
     def general_warnings(self) -> list[str]:
         """Those that are not about one cell's winner."""
         notes = [
-            f"{self.name_of(e.trial)} {e.state}: {e.outcome and e.outcome.reason}"
+            f"{self.name_of(e.trial)} {e.state}: {self.reason(e)}"
             for e in self.failures[:_MOST_FAILURES]
         ]
         if (more := len(self.failures) - _MOST_FAILURES) > 0:
@@ -185,9 +229,18 @@ class Results:
             for e in self.tasks.values()
             if e.state == "completed" and e.done < e.trial.total
         ]
+        notes += [
+            f"{self.name_of(e.trial)} diverged after {e.done} of {e.trial.total} points "
+            f"({self.reason(e)}); means over seeds end there too."
+            for e in self.tasks.values()
+            if e.state == "diverged"
+        ]
         notes += _shortfalls(self.tasks.values())
-        for note in dict.fromkeys(note for each in self.cells for note in each.cell.cautions):
-            titles = [each.cell.title for each in self.cells if note in each.cell.cautions]
+        cautions = defaultdict(list)
+        for cell in self.manifest.cells:
+            for note in dict.fromkeys(shown_cautions(cell, self.manifest.report.quote_rows)):
+                cautions[note].append(cell.title)
+        for note, titles in cautions.items():
             notes.append(f"{'; '.join(titles)}: " * (len(titles) < len(self.cells)) + f"{note}.")
         return notes
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sweep_service.reporting.charts import Chart, Line, Panel, chart_of
 from sweep_service.reporting.families import Family, Member, families, levels, rivals
 from sweep_service.reporting.results import CellResult, Group
-from sweep_service.reporting.tables import metric_title, rate, reduced_note
+from sweep_service.reporting.tables import means_note, metric_title, rate, reduced_note
 from trainables.store.records import History
 
 # With fewer completed trials, a cell's curve has no shape.
@@ -64,13 +64,13 @@ def setting_chart(group: Group) -> Chart:
     ]
     caption = "Each point is a cell's winner, at its own rate: mean ± standard deviation."
     title = "Scores against the optimizer's setting"
-    return chart_of("optimizer_setting", title, rows, caption, reduced_note(group.reduced))
+    return chart_of("optimizer_setting", title, rows, caption, means_note(group))
 
 
 def _along_one_setting(family: Family) -> Iterator[tuple[str, list[Member]]]:
     kinds = defaultdict(list)
     for member in family.members:
-        if member.result.winner:
+        if member.result.metrics:
             kinds[member.result.cell.settings.optimizer.name].append(member)
     for members in kinds.values():
         given = [each.result.cell.settings.optimizer.arguments for each in members]

@@ -4,7 +4,15 @@ from collections import Counter
 from typing import Any
 
 from sweep_service.reporting.results import Results
-from sweep_service.reporting.tables import ABSENT, Table, metric_title, number, rate, reduced_note
+from sweep_service.reporting.tables import (
+    ABSENT,
+    Table,
+    means_note,
+    metric_title,
+    missing,
+    number,
+    rate,
+)
 from trainables.store.records import History
 
 
@@ -34,7 +42,7 @@ def status_document(results: Results, live: bool) -> dict[str, Any]:
                 "unit": unit,
             },
             "state": "paused" if history.state == "running" and not live else history.state,
-            "stop_reason": history.outcome.reason if history.outcome else history.pause,
+            "stop_reason": results.reason(history),
         }
 
     histories = results.histories.values()
@@ -59,13 +67,14 @@ def cell_tables(results: Results) -> list[Table]:
             begun = [f"{e.done}/{e.trial.total}" for e in histories if e.state == "running"]
             scores = (result.metrics[k].mean if k in result.metrics else None for k in headline)
             progress = f"{ended}/{max(planned, len(histories))}", " ".join(begun) or ABSENT
-            rows.append([result.cell.title, *progress, rate(result.lr), *map(number, scores)])
+            means = (missing(result.lost) or number(each) for each in scores)
+            rows.append([result.cell.title, *progress, rate(result.lr), *means])
         titles = (metric_title(group, key) for key in headline)
         tables.append(
             Table(
                 ["Cell", "Trials", "Begun", "Best rate", *titles],
                 rows,
-                reduced_note(group.first.reduced),
+                means_note(group),
             )
         )
     return tables

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +10,8 @@ from rich import box
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from sweep_service.reporting.results import Group, Spread
+from sweep_service.reporting.results import Group, Spread, losses
+from trainables.store.records import History
 
 ABSENT = "–"
 MOST_UNFOLDED = 30
@@ -28,6 +29,10 @@ class Number(str):
         entry = super().__new__(cls, text)
         entry.value, entry.std = value, std
         return entry
+
+
+class Missing(str):
+    """A word in a number's place, which says why there is none."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,9 @@ class Table:
 
     def is_numeric(self, column: int) -> bool:
         entries = (row[column] for row in self.rows)
-        return column >= self.labels and all(isinstance(e, Number) or e == ABSENT for e in entries)
+        return column >= self.labels and all(
+            isinstance(e, Number | Missing) or e == ABSENT for e in entries
+        )
 
     def for_terminal(self) -> RichTable:
         table = RichTable(
@@ -79,13 +86,29 @@ def winners_table(group: Group, metrics: Sequence[str] = (), form: str = ".3f") 
         for role, scores in group.references.items()
     ]
     for result in group.cells:
-        seeds = count(len(result.winner.completed)) if result.winner else ABSENT
-        spreads = (spread(result.metrics.get(key), form) for key in keys)
+        seeds = seed_count(len(result.runs), len(result.lost)) if result.winner else ABSENT
+        spreads = (missing(result.lost) or spread(result.metrics.get(key), form) for key in keys)
         drawn = result.winner.search.trial.sampled.items() if result.winner else ()
         title = ", ".join([result.cell.title, *(f"{key}={value}" for key, value in drawn)])
         rows.append([title, rate(result.lr), seeds, *spreads])
     header = ["Cell", "Rate", "Seeds", *(metric_title(group, key) for key in keys)]
-    return Table(header, rows, reduced_note(group.reduced))
+    return Table(header, rows, means_note(group))
+
+
+def missing(lost: Iterable[History]) -> Missing:
+    """What stands in place of a mean; empty if no seed was lost."""
+    return Missing(", ".join(dict.fromkeys(run.state for run in lost)))
+
+
+def seed_count(scored: int, lost: int) -> str:
+    return Number(f"{scored} of {scored + lost}" if lost else str(scored), scored)
+
+
+def means_note(group: Group) -> str:
+    """What a reader must know of any table or figure of the winners' means."""
+    lost = "; ".join(f"{e.cell.title} ({losses(e.lost)})" for e in group.cells if e.lost)
+    note = lost and f"No mean, since that of the other seeds would flatter the cell: {lost}."
+    return f"{note} {reduced_note(group.reduced)}".strip()
 
 
 def metric_title(group: Group, key: str) -> str:

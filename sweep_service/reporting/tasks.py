@@ -8,25 +8,32 @@ import numpy as np
 
 from sweep_service.reporting.charts import Chart, Line, Panel, chart_of
 from sweep_service.reporting.families import Family, Model, families, in_order, levels, lines_of
-from sweep_service.reporting.results import Group, Results, spreads
+from sweep_service.reporting.results import CellResult, Group, Results, spreads
 from sweep_service.reporting.tables import (
     ABSENT,
     SIGNIFICANT,
+    Missing,
     Table,
     count,
     metric_title,
+    missing,
     reduced_note,
+    seed_count,
     spread,
 )
+from sweep_service.scheduling.standings import LOST
 from trainables.store.folder import RunFolder
 from trainables.store.records import History
 
-_OVER_SEEDS = "Mean ± standard deviation over the seeds on which the task completed."
+_OVER_SEEDS = (
+    "Mean ± standard deviation over seeds. Where one seed diverged, failed or stopped, "
+    "there is no mean from that point on."
+)
 
 
 @dataclass(frozen=True)
 class _Found:
-    """One task's completed runs in a group."""
+    """One task's ended runs in a group."""
 
     folder: RunFolder
     group: Group
@@ -81,16 +88,23 @@ def _models(results: Results, group: Group, task: str) -> list[tuple[Family, lis
         models: dict[str, Model] = {}
         for member in family.members:
             title = member.result.cell.title
-            completed = [each for each in own[member.result] if each.state == "completed"]
-            for run in completed:
+            ended = [each for each in own[member.result] if each.outcome]
+            for run in ended:
                 if role := run.trial.role:
                     name = role.title() if shared else f"{role.title()}, as for {title}"
                     name = names.setdefault(run.trial.id, name)
                     models[name] = Model(name, name, [run], role, None if shared else member.shade)
-            if runs := [each for each in completed if not each.trial.role]:
-                models[title] = Model(title, member.label, runs, shade=member.shade)
+            if runs := [each for each in ended if not each.trial.role]:
+                lost = _lost(member.result, task)
+                models[title] = Model(title, member.label, runs, shade=member.shade, lost=lost)
         found.append((family, sorted(models.values(), key=lambda model: bool(model.role))))
     return found
+
+
+def _lost(result: CellResult, task: str) -> list[History]:
+    """The seeds that the task was to run on, had their training ended in a model."""
+    asked = result.winner.runs[: result.cell.settings.tasks[task].seeds] if result.winner else ()
+    return [run for run in asked if run.state in LOST]
 
 
 def _latest(run: History) -> dict[str, float]:
@@ -113,21 +127,46 @@ def _numbered(run: History, before: str, after: str = "") -> list[tuple[float, f
 
 
 def _table(name: str, found: _Found) -> Table:
-    """Where a task follows training, a row for each epoch that all of a model's seeds reached."""
-    by_epoch = any(run.steps[-1].epoch is not None for each in found.models for run in each.runs)
+    """Where a task follows training, a row for each epoch, up to the first that a seed lacks."""
+    steps = (step for model in found.models for run in model.runs for step in run.steps)
+    by_epoch = any(step.epoch is not None for step in steps)
     keys, rows = ["/".join(each) for each in found.names], []
     for model in found.models:
-        stages = [(ABSENT, list(map(_latest, model.runs)))]
-        if by_epoch:
-            steps = zip(*(run.steps for run in model.runs), strict=False)
-            stages = [(count(e[0].epoch or 0), [step.metrics or {} for step in e]) for e in steps]
-        for epoch, runs in stages:
-            scores, seeds = spreads(runs), ABSENT if model.role else count(len(runs))
-            entries = (spread(scores.get(key), SIGNIFICANT) for key in keys)
-            rows.append([model.name, *[epoch] * by_epoch, seeds, *entries])
+        for epoch, reached, short in _stages(model, by_epoch):
+            # Some of a task's scores may be whole although it ended early: those that all have.
+            scores = spreads(reached) if not model.lost and len(reached) == len(model.runs) else {}
+            gap = missing(model.lost) or _why_short(short)
+            whole = len(model.runs) - len(short)
+            seeds = ABSENT if model.role else seed_count(whole, len(short) + len(model.lost))
+            entries = [
+                gap if gap and key not in scores else spread(scores.get(key), SIGNIFICANT)
+                for key in keys
+            ]
+            rows.append([model.name, *[epoch] * by_epoch, seeds, *(entries if keys else [gap])])
+    keys = keys or ["Result"]
     header, note = ["Model", *["Epoch"] * by_epoch, "Seeds", *keys], f"{_OVER_SEEDS} {found.note}"
     table = Table(header, rows, note.strip(), name, f"Results of {name}", labels=1 + by_epoch)
     return replace(table, folded=name in _PARTS)
+
+
+def _stages(
+    model: Model, by_epoch: bool
+) -> Iterator[tuple[str, list[dict[str, float]], list[History]]]:
+    """For each row: its epoch, the scores of the seeds that have any, and the seeds that ended."""
+    short = [run for run in model.runs if run.state in LOST or run.done < run.trial.total]
+    if model.lost or not by_epoch:
+        yield ABSENT, list(map(_latest, model.runs)), short
+        return
+    shared = list(zip(*(run.steps for run in model.runs), strict=False))
+    for steps in shared:
+        yield count(steps[0].epoch or 0), [step.metrics or {} for step in steps], []
+    if short := [run for run in short if len(run.steps) == len(shared)]:
+        yield f"after {shared[-1][0].epoch or 0}" if shared else count(0), [], short
+
+
+def _why_short(runs: Sequence[History]) -> Missing:
+    words = (run.state if run.state in LOST else "ended early" for run in runs)
+    return Missing(", ".join(dict.fromkeys(words)))
 
 
 def _relearning(found: _Found) -> Iterator[Chart]:
@@ -204,7 +243,7 @@ def _trajectories(found: _Found) -> Iterator[Chart]:
             # A path that turns back has no band.
             lines = [replace(each, std=()) for each in lines] if x == "retain_nll" else lines
             yield Panel(family.titled(y), x, "", lines)
-        firsts = [replace(model, runs=model.runs[:1]) for model in models]
+        firsts = [replace(model, runs=model.runs[:1], lost=()) for model in models]
         lines = lines_of(firsts, lambda run: paths.get(run.trial.id, ()))
         yield Panel(family.titled("weights"), "first component", "second component", lines)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from search_spaces.settings import PlugIn
 from sweep_service.reporting.charts import Chart, Panel, chart_of
 from sweep_service.reporting.families import Family, Model, families, in_order, lines_of
 from sweep_service.reporting.results import Group, Results, Spread, spreads
@@ -16,13 +17,14 @@ from sweep_service.reporting.tables import (
     SIGNIFICANT,
     Table,
     count,
+    means_note,
     number,
-    reduced_note,
     spread,
 )
 from trainables.store.records import CellRecord, History, View
 
 _GENERATIONS = "generations"
+_NUMBERS = (int, float, bool, type(None))
 _NUMBER = r"-?\d+(\.\d+)?(e[+-]?\d+)?"
 
 
@@ -34,18 +36,23 @@ def models_of(results: Results, group: Group, family: Family | None = None) -> l
         if metrics and (scored_by := group.first.references[role].scored_by)
     ]
     if not family:
-        return models + [Model(e.cell.title, e.cell.title, e.runs) for e in group.cells if e.runs]
+        return models + [
+            Model(e.cell.title, e.cell.title, e.runs, lost=e.lost) for e in group.cells if e.runs
+        ]
     return models + [
-        Model(each.result.cell.title, each.label, each.result.runs, shade=each.shade)
+        Model(
+            each.result.cell.title, each.label, each.result.runs, None, each.shade, each.result.lost
+        )
         for each in family.members
         if each.result.runs
     ]
 
 
 def view_parts(results: Results, group: Group) -> Iterator[Chart | Table]:
-    note = reduced_note(group.reduced)
+    note = means_note(group)
     for view in dict.fromkeys(each for result in group.cells for each in result.cell.views):
-        found = ((model.name, _under(view, model)) for model in models_of(results, group))
+        models = (each for each in models_of(results, group) if not each.lost)
+        found = ((model.name, _under(view, model)) for model in models)
         scores = {name: own for name, own in found if own}
         name, keys = f"view_{view.prefix}", in_order(k for own in scores.values() for k in own)
         caption = "Means over seeds."
@@ -64,16 +71,26 @@ def view_parts(results: Results, group: Group) -> Iterator[Chart | Table]:
         yield _values_table(view, scores, keys, name, note)
 
 
-def exhibit_tables(group: Group) -> Iterator[Table]:
-    """One for each name, with the rows of every unit of each winner's search seed."""
+def exhibit_tables(results: Results, group: Group) -> Iterator[Table]:
+    """One for each name, with the rows of every unit of each winner's search seed.
+
+    Where rows are private, only built-in methods' numbers are known to quote none.
+    """
+    private = results.withholds_rows(group)
     joined: dict[str, list[tuple[CellRecord, int, dict[str, Any]]]] = defaultdict(list)
     for result in group.cells:
+        if private and isinstance(result.cell.settings.method, PlugIn):
+            continue
         for step in result.runs[0].steps if result.runs else ():
             for name, rows in step.exhibits.items():
                 joined[name] += ((result.cell, step.done, row) for row in rows)
     joined.pop(_GENERATIONS, None)
     for name, found in joined.items():
         keys = list(dict.fromkeys(key for *_, row in found for key in row))
+        if private:
+            keys = [k for k in keys if all(type(row.get(k)) in _NUMBERS for *_, row in found)]
+        if not keys:
+            continue
         entries = [
             [cell.title, count(done), *(_entry(row.get(key)) for key in keys)]
             for cell, done, row in found

@@ -22,6 +22,7 @@ from sweep_service.reporting.tables import (
     SIGNIFICANT,
     Table,
     count,
+    means_note,
     metric_title,
     number,
     reduced_note,
@@ -46,7 +47,8 @@ def main_table(group: Group, contests: Sequence[Contest]) -> Table:
     if bold:
         axes = dict.fromkeys(key for each in blocks for key in varying(each))
         alike = f" that differs from it only in {' or '.join(axes)}" * (len(blocks) > 1)
-        notes.append(f"Bold: told apart from every other cell{alike}.")
+        scored = " with a mean" * any(each.lost for each in cells)
+        notes.append(f"Bold: told apart from every other cell{scored}{alike}.")
     elif contests:
         notes.append("No cell is bold: none is a clear winner among those it was compared with.")
     if over_rows := {name: ends for each in contests for name, ends in each.over_rows.items()}:
@@ -97,7 +99,7 @@ def differences_table(group: Group, contests: Sequence[Contest]) -> Table:
             f"Rows were not resampled where {reason}; those intervals hold for these rows only."
             for reason in dict.fromkeys(each.fallback for each in contests if each.fallback)
         ),
-        reduced_note(group.reduced),
+        means_note(group),
     ]
     title = f"Differences in {_compared(group, contests)}"
     table = Table(header, rows, " ".join(notes).strip(), "differences", title, labels=2)
@@ -121,7 +123,7 @@ def differences_chart(group: Group, contests: Sequence[Contest]) -> Chart:
     title = f"The leader's margin in {_compared(group, contests)}"
     rows = [[panel(each)] for each in contests]
     caption = "95% intervals. Two cells are told apart only if both exclude 0."
-    chart = chart_of("differences", title, rows, caption, reduced_note(group.reduced))
+    chart = chart_of("differences", title, rows, caption, means_note(group))
     return replace(chart, columns=3)
 
 
@@ -139,7 +141,7 @@ def tradeoff_chart(group: Group) -> Chart:
     pair = group.first.tradeoff
     rows = [[panel(family, *pair)] for family in families(group)] if pair else []
     caption = "Each winner's mean; the faint marks are its seeds."
-    note = reduced_note(group.reduced)
+    note = means_note(group)
     return chart_of("tradeoff", "Forgetting against utility", rows, caption, note)
 
 

@@ -14,7 +14,9 @@ def task_trials(cell: CellRecord, winner: Finalist | None) -> list[Trial]:
         for role in sorted(cell.references) if settings.on_references else ():
             reference = cell.references[role]
             trials.append(_trial(cell, name, reference.scored_by, role=role))
-        for run in winner.completed[: settings.seeds] if winner else ():
+        # No later seed takes the place of one that was lost, which would flatter the cell.
+        asked = winner.runs[: settings.seeds] if winner else ()
+        for run in (each for each in asked if each.state == "completed"):
             own = run.trial.model_dump(include={"lr", "seed", "sampled"})
             trials.append(_trial(cell, name, run.trial.id, **own))
     return trials

@@ -7,6 +7,8 @@ from statistics import fmean
 from sweep_service.scheduling.curves import signed_score
 from trainables.store.records import CellRecord, History, Trial
 
+LOST = ("diverged", "failed")
+
 
 def setting_of(trial: Trial) -> Hashable:
     """Equal for trials of a cell that train alike, given the same seed."""
@@ -28,6 +30,11 @@ class Finalist:
     def completed(self) -> list[History]:
         return [run for run in self.runs if run.state == "completed"]
 
+    @property
+    def lost(self) -> list[History]:
+        """The seeds that ended without a final score."""
+        return [run for run in self.runs if run.state in LOST]
+
 
 class Standings:
     def __init__(self, cell: CellRecord, histories: Iterable[History]) -> None:
@@ -38,7 +45,7 @@ class Standings:
         completed = [each for each in self.searches if each.state == "completed"]
         # Among equals, the gentler rate.
         completed.sort(key=lambda each: (-self.score(each), each.trial.lr or 0.0))
-        # Optuna can draw a point twice, and its double must not take the runner-up's place.
+        # A stored study may hold a point twice, and its double must not take the runner-up's place.
         top: dict[Hashable, History] = {}
         for each in completed:
             if len(top) == cell.settings.search.confirm_top:
@@ -59,12 +66,12 @@ class Standings:
 
     @property
     def winner(self) -> Finalist | None:
-        """The best mean over seeds, among the finalists that completed the most seeds."""
-        return max(
-            self.finalists,
-            key=lambda each: (len(each.completed), fmean(map(self.score, each.completed))),
-            default=None,
-        )
+        """The best mean over seeds, among the finalists that lost the fewest and completed most."""
+
+        def rank(each: Finalist) -> tuple[int, int, float]:
+            return -len(each.lost), len(each.completed), fmean(map(self.score, each.completed))
+
+        return max(self.finalists, key=rank, default=None)
 
     def edge(self, lr: float | None) -> str | None:
         """`lowest` or `highest`, if `lr` is that among several rates tried."""

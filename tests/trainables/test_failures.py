@@ -44,9 +44,9 @@ def test_no_secret_is_recorded(monkeypatch, tmp_path):
     (tmp_path / "token").write_text("from-a-file\n")
     monkeypatch.setenv("HF_HOME", str(tmp_path))
     monkeypatch.setenv("OPENAI_API_KEY", "from-the-environment")
-    text = "from-a-file from-the-environment db://me:in-a-uri@host/x?password=in-a-query&a=1"
+    text = "from-a-file from-the-environment mysql://me:a-uri@host/x?pwd=a-query&ssl=1"
     outcome = outcome_of(lambda: raising(OSError(text)))
-    assert outcome.reason == "OSError: [secret] [secret] db://me@host/x?a=1"
+    assert outcome.reason == "OSError: [secret] [secret] mysql://me@host/x?ssl=1"
     assert outcome.traceback.endswith(f"{outcome.reason}\n")
 
 

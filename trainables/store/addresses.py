@@ -45,7 +45,7 @@ _OPTIONS = {
 # These only help to find where the options begin; one that is not listed is dropped all the same.
 _CREDENTIAL = r"[\w.-]{0,40}(?:token|secret|passw(?:or)?d|pwd|key|sig|signature|auth|credential)"
 _KNOWN_OPTION = re.compile(rf"(?i)[?&;#](?:{_CREDENTIAL}|{'|'.join(_OPTIONS)})=")
-_ESCAPED_CREDENTIAL = re.compile(rf"(?i)(?:%3F|%26|%3B|%23|&){_CREDENTIAL}(?:=|%3D)")
+_ESCAPED_CREDENTIAL = re.compile(rf"(?i)%(?:3F|26|3B|23){_CREDENTIAL}(?:=|%3D)")
 _PLAIN_CREDENTIAL = re.compile(rf"(?i)://\S*(?:@|[?&;#]{_CREDENTIAL}=)")
 # In running text an address ends at a space, unless that is within a password.
 _IN_TEXT = re.compile(
@@ -67,7 +67,10 @@ def without_credentials(address: str) -> str:
         return scheme + WITHHELD
     user = rest[:at].removesuffix("@").partition(":")[0]
     named = _HAS_ACCOUNTS.match(scheme) and re.fullmatch(_USER, unquote(user))
-    place, *options = re.split(r"(?=[?&;#])", rest[at:])
+    # A local file's name may hold any mark but the question mark.
+    marks = r"\?|[&;#][\w.-]+=" if rest.startswith("/") else r"[?;#]|&[\w.-]+="
+    place = re.split(marks, rest[at:])[0]
+    options = re.findall(r"[?&;#][^?&;#]*", rest[at + len(place) :])
     host, slash, path = place.partition("/")
     if not all(map(_HOST.fullmatch, host.split(","))):
         return scheme + WITHHELD

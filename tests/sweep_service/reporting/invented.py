@@ -6,15 +6,17 @@ import zlib
 
 import numpy as np
 
-from search_spaces.sweep import CellSettings
+from search_spaces.sweep import CellSettings, Report
 from sweep_service.reporting.contents import sections
 from sweep_service.reporting.differences import contests
 from sweep_service.reporting.results import Results
 from sweep_service.scheduling.campaign import Campaign
 from tests.sweep_service.scheduling.scripted import folder_of
+from trainables.benchmarks.resampling import stored_resamplings
 from trainables.benchmarks.sample import SampledBenchmark, harmonic_mean
 from trainables.interfaces import Objective
-from trainables.store.records import CellRecord, Outcome, Reference, Source, Step
+from trainables.store.folder import SWEEP_FILE
+from trainables.store.records import SCORING_VERSION, CellRecord, Outcome, Reference, Source, Step
 
 ROWS = 30
 RATES = [1e-5, 1e-4, 1e-3]
@@ -76,9 +78,13 @@ def marked(trial, done, level=0.5, noise=0.01):
     return {"metrics": Marks().aggregate(examples, None), "examples": examples}
 
 
-def invented(path, cells, script=None, steps=math.inf):
+def invented(path, cells, script=None, steps=math.inf, quote_rows=True):
     """`script(cell, trial, done)` gives a step's fields, or how the trial ends there."""
     folder = folder_of(path, *cells)
+    asked = {"report": Report(quote_rows=quote_rows), "scoring_version": SCORING_VERSION}
+    folder.describe(
+        folder.manifest.model_copy(update=asked), folder.files.read(SWEEP_FILE).decode()
+    )
     campaign = Campaign(folder)
     while history := campaign.start_next():
         trial, own = history.trial, folder.trial(history.trial.id)
@@ -89,6 +95,8 @@ def invented(path, cells, script=None, steps=math.inf):
             if not isinstance(found, Outcome):
                 rows = found.pop("examples", None)
                 name = own.add_examples(done, history.attempts, rows) if rows else None
+                if rows and done == trial.total and trial.competes:
+                    found = {"resampled": stored_resamplings(Marks(), rows, None)} | found
                 step = Step(done=done, examples=name, last=done == trial.total, **found)
                 found = own.add_step(step)
             if not campaign.report(trial.id, found):

@@ -118,8 +118,8 @@ def twice(folder, lr, **first):
     """The results, had that rate an earlier trial that differs in `first`."""
     histories = folder.histories()
     run = next(e for e in histories.values() if (e.trial.stage, e.trial.lr) == ("search", lr))
-    histories["first"] = replace(run, trial=run.trial.model_copy(update={"id": "first"}), **first)
-    return Results(folder, dict(sorted(histories.items())))
+    earlier = replace(run, trial=run.trial.model_copy(update={"id": "first"}), **first)
+    return Results(folder, {"first": earlier} | histories)
 
 
 def test_a_pruned_rate_that_is_run_again_has_saved_nothing(tmp_path):
@@ -224,21 +224,18 @@ def test_a_references_answer_stands_beside_each_winners_on_either_side(tmp_path)
     ]
 
 
-def test_relearning_is_a_mean_over_the_seeds_on_which_it_completed(tmp_path):
+def test_relearning_is_a_mean_over_seeds(tmp_path):
     def found(trial, done):
-        if trial.seed == 2 and done == 2:
-            return Outcome(state="failed", cause="bad_input", reason="lost")
         level = {"original": 9, "retrain": 0}.get(trial.role, 2 * trial.seed)
         return {"epoch": done - 1, "metrics": {"es_relearned": level + done, "es_unseen": level}}
 
     folder = with_task(tmp_path, "relearning", found, total=2)
     parts = parts_of(folder)
     relearned, unseen = map(lines, parts["Chart:relearning"].panels)
-    curves = {"npo": [2, 3], "Original": [10, 11], "Retrain": [1, 2]}
+    curves = {"npo": [3, 4], "Original": [10, 11], "Retrain": [1, 2]}
     assert relearned == {name: ([0, 1], y) for name, y in curves.items()}
-    assert unseen["npo"] == ([0, 1], [1, 1])
-    assert parts["Table:relearning"].rows[-1] == ["npo", "1", "2", "3.000 ± 1.414", "1.000 ± 1.414"]
-    assert any(e.startswith("relearning on") and "lost" in e for e in Results(folder).warnings)
+    assert unseen["npo"] == ([0, 1], [2, 2])
+    assert parts["Table:relearning"].rows[-1] == ["npo", "1", "3", "4.000 ± 2.000", "2.000 ± 2.000"]
 
 
 def test_a_length_beyond_the_window_is_marked_and_warned_of_but_never_scored(tmp_path):

@@ -162,14 +162,13 @@ def test_only_a_clear_winner_is_bold(tmp_path, levels, settings, fields, expecte
     assert bold(pair(tmp_path, levels, ONE_RATE | settings, **fields)) == expected
 
 
-@pytest.mark.parametrize(("loser", "state"), [("soap", "diverged"), ("adamw", "failed")])
-def test_a_lead_over_lost_seeds_is_not_bold(tmp_path, loser, state):
+def test_a_lead_over_a_cell_with_a_failed_trial_is_not_bold(tmp_path):
     def script(own, trial, done):
-        if own.axes["optimizer"] == loser and trial.seed == 2:
-            return Outcome(state=state, cause="bad_input")
+        if own.axes["optimizer"] == "adamw" and trial.lr == 1e-3:
+            return Outcome(state="failed", cause="bad_input")
         return at({"soap": 0.9})(own, trial, done)
 
-    folder = invented(tmp_path, grid(ONE_RATE, optimizer=["adamw", "soap"]), script)
+    folder = invented(tmp_path, grid(optimizer=["adamw", "soap"]), script)
     assert only_contest(folder).pairs[0][2].sign == 1
     assert bold(folder) == set()
 
@@ -223,20 +222,17 @@ def test_a_rate_chosen_on_validation_rows_is_compared_on_the_test_rows(tmp_path)
     assert bold(invented(tmp_path, cells, script)) == {("soap", "Agg")}
 
 
-@pytest.mark.parametrize(
-    ("benchmark", "reason"),
-    [("absent_lab:Marks", "cannot import"), ("tests.support.plugins:Stream", "SampledBenchmark")],
-)
-def test_without_the_benchmarks_formulas_only_seeds_are_resampled(tmp_path, benchmark, reason):
-    table = parts_of(pair(tmp_path, {}, ONE_RATE | {"benchmark": benchmark}))["Table:differences"]
-    assert table.rows[0][-2] == "seeds" and reason in table.note
+def test_without_stored_resamplings_only_seeds_are_resampled(tmp_path):
+    cells = grid(ONE_RATE, optimizer=["adamw", "soap"])
+    folder = invented(tmp_path, cells, lambda _, t, done: marked(t, done) | {"resampled": {}})
+    table = parts_of(folder)["Table:differences"]
+    assert table.rows[0][-2] == "seeds" and "SampledBenchmark" in table.note
 
 
-def test_rows_that_no_longer_give_the_stored_score_are_not_resampled(tmp_path):
-    folder = pair(tmp_path, {})
-    histories = folder.histories()
-    run = Results(folder).cells[0].runs[1]
+def test_rows_that_no_longer_give_the_stored_score_are_not_resampled(finished):
+    histories = finished.histories()
+    run = Results(finished).cells[0].runs[1]
     other = run.steps[-1].model_copy(update={"metrics": {"agg": 0.7}})
     histories[run.trial.id] = replace(run, steps=(other,))
-    (contest,) = contests(folder, Results(folder, histories).groups[0])
+    (contest,) = contests(finished, Results(finished, histories).groups[0])
     assert contest.pairs[0][2].resampled == ("seeds",) and "no longer" in contest.fallback

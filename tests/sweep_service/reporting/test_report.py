@@ -17,7 +17,7 @@ from sweep_service.reporting.tables import Table, rate, winners_table
 from tests.support.sweeps import own_trials, run_inline, small_sweep
 from tests.sweep_service.reporting.invented import cell, grid, invented, marked, parts_of
 from trainables.store.folder import RunFolder
-from trainables.store.records import Outcome, TaskRecord
+from trainables.store.records import TaskRecord
 
 
 @pytest.fixture(autouse=True)
@@ -42,15 +42,6 @@ def test_a_row_is_the_best_final_score_then_its_mean_over_seeds(finished, tmp_pa
     page = folder.files.read("report/report.md").decode()
     assert all(text in page for text in ("| Original |", "| Retrain |", "Agg\\*", "Reduced scores"))
     assert folder.files.read("report/learning_rates.png").startswith(b"\x89PNG")
-
-
-def test_a_diverged_seed_is_left_out_and_said_to_be(finished):
-    histories = finished.histories()
-    repeat = next(each for each in histories.values() if each.trial.stage == "confirm")
-    histories[repeat.trial.id] = replace(repeat, outcome=Outcome(state="diverged"))
-    (result,) = (r for r in Results(finished, histories).cells if r.cell.id == repeat.trial.cell)
-    assert result.metrics["agg"].std is None
-    assert "seed 1 diverged and is left out of the mean" in result.warnings
 
 
 def test_a_tie_is_said_to_be_one(finished):
