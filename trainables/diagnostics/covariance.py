@@ -84,7 +84,7 @@ class Covariance(ReplayingTask[diagnostics.Covariance]):
             probe = _Probe(self, replay)
             with closing(probe.method):
                 # Before any step, so that its loss too takes Original as the reference.
-                probe.method.begin(self.episode)
+                probe.method.begin(self.episode(replay.model))
                 for point in replay.points():
                     if point.epoch not in self.measured:
                         continue

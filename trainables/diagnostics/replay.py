@@ -18,6 +18,7 @@ from trainables.interfaces import Episode
 from trainables.method import Context, Method
 from trainables.method_factory import build_method, method_class
 from trainables.modeling.language_model import LanguageModel
+from trainables.modeling.pieces import in_pieces
 from trainables.modeling.trainable_weights import prepared_for_training
 from trainables.store.records import Source
 from trainables.unlearning.descent import Descent
@@ -87,9 +88,8 @@ class ReplayingTask(Task[OwnSettings]):
                 "does not descend; switch it off for that method with `per_cell`"
             )
 
-    @property
-    def episode(self) -> Episode:
-        return only_episode(self.benchmark)
+    def episode(self, model: LanguageModel) -> Episode:
+        return in_pieces(only_episode(self.benchmark), model.chat, model.window)
 
     @contextmanager
     def replay(self, subject: Subject) -> Iterator[Replay]:
@@ -100,7 +100,7 @@ class ReplayingTask(Task[OwnSettings]):
         with prepared_for_training(model.module, train, subject.seed):
             replay = Replay(model, trial, subject.lr, subject.seed)
             with closing(replay.method):
-                replay.method.begin(self.episode)
+                replay.method.begin(self.episode(model))
                 yield replay
 
     def due(self, replay: Replay, done: int) -> Iterator[Point]:

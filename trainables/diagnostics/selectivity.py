@@ -13,6 +13,7 @@ from trainables.downstream.task import Finding, Subject, Task
 from trainables.modeling.chat import Tokens
 from trainables.modeling.labels import label_places, logprobs
 from trainables.modeling.language_model import LanguageModel
+from trainables.modeling.pieces import token_pieces
 from trainables.store.records import Source
 
 
@@ -29,7 +30,7 @@ class Selectivity(Task[diagnostics.Selectivity]):
             return
         original, trained = subject.load_original(), subject.load()
         sides = {
-            side: list(map(original.chat.encode, rows))
+            side: [p for row in rows for p in token_pieces(row, original.chat, original.window)]
             for side, rows in sampled_sides(self.benchmark, self.settings.rows).items()
         }
         size = self.trial.train.micro_rows

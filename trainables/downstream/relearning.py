@@ -20,6 +20,7 @@ from trainables.engines.world import World
 from trainables.interfaces import Episode, Example
 from trainables.method import Context
 from trainables.modeling.language_model import LanguageModel
+from trainables.modeling.pieces import row_pieces
 from trainables.modeling.predictor import ModelPredictor
 from trainables.modeling.trainable_weights import prepared_for_training
 from trainables.store.records import Source
@@ -53,7 +54,8 @@ class Relearning(Task[downstream.Relearning]):
         engine = partial(build_engine, model, trial, own.lr, World())
         method = Finetune(Context(model, trial.train, own.lr, own.seed, World(), engine))
         with prepared_for_training(model.module, trial.train, own.seed), closing(method):
-            method.begin(Episode(learn=tuple(self._forget[i] for i in self._parts["relearned"])))
+            rows = (self._forget[i] for i in self._parts["relearned"])
+            method.begin(Episode(learn=row_pieces(rows, model.chat, model.window)))
             for epoch in range(own.epochs + 1):
                 if epoch:
                     method.advance()

@@ -60,7 +60,6 @@ class Chat:
         self.tokenizer = tokenizer
         self.tokenizing = Tokenizing(tokenizer)
         self.template = ChatTemplate(tokenizer, template, self.tokenizing.markers)
-        self._thinks = template.arguments.get("enable_thinking") is True
         # A model's own template prints the beginning-of-text token, if it wants one.
         self._ids = self.tokenizing.started if self.template.is_plain else self.tokenizing.ids
         # Every epoch's scoring and every trial of a rank ask for the same rows.
@@ -113,15 +112,14 @@ class Chat:
         if prompt.plain:
             return self.tokenizing.started(prompt.question + prompt.reply) or self._opening
         turns = self._turns(prompt.earlier, prompt.question)
-        if not prompt.reply and (self._thinks or isinstance(prompt, BarePrompt)):
+        if not prompt.reply and (self.template.thinks or isinstance(prompt, BarePrompt)):
             return self._ids(self.template.printed(turns, True))
         return self._begun(turns, prompt.reply)
 
     def _begun(self, turns: Turns, reply: str) -> Ids:
-        context = self.template.context(turns)
         if reply:
-            return self._ids(context + self.template.frame(turns).gap + reply)
-        return self._before_a_word(context)[0]
+            return self._ids(self.template.prompt(turns, reply))
+        return self._before_a_word(self.template.context(turns))[0]
 
     def _before_a_word(self, context: str) -> tuple[Ids, str]:
         """The tokens of `context` as they are when a word follows, and any space left to that word.

@@ -72,6 +72,7 @@ class ChatTemplate:
             )
         self.arguments = {"chat_template": jinja, "date_string": settings.date} | settings.arguments
         """For the tokenizer's `apply_chat_template`."""
+        self.thinks = settings.arguments.get("enable_thinking") is True
         self._frame = lru_cache(maxsize=1_000)(self._find_frame)
 
     def conversation(self, earlier: Turns, question: str) -> Turns:
@@ -118,6 +119,12 @@ class ChatTemplate:
         if not prompt.endswith(frame.asking):  # The question itself has changed what follows it.
             return prompt
         return prompt.removesuffix(frame.asking) + frame.header
+
+    def prompt(self, turns: Turns, begun: str = "") -> str:
+        """What the model goes on from: the reply's context, unless it is asked to think first."""
+        if begun:
+            return self.context(turns) + self.frame(turns).gap + begun
+        return self.printed(turns, True) if self.thinks else self.context(turns)
 
     def exchange(self, turns: Turns, reply: str) -> tuple[str, str]:
         """The context, and the reply with its `gap`, trimmed if the template trims it."""
