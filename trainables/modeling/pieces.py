@@ -1,10 +1,15 @@
 """Long documents, as rows short enough to train on and to score."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from trainables.interfaces import Document, Episode, Example, Piece
+from search_spaces.model import Template
+from trainables.interfaces import Benchmark, Document, Episode, Example, Piece
 from trainables.modeling.chat import Chat, Tokens
+from trainables.modeling.loading import load_outline, load_tokenizer
+from trainables.store.records import Source
+
+_SIDES = ("learn", "forget", "retain")
 
 
 def token_pieces(row: Example, chat: Chat, window: int | None) -> list[Tokens]:
@@ -46,7 +51,18 @@ def row_pieces(rows: Iterable[Example], chat: Chat, window: int | None) -> tuple
 
 def in_pieces(episode: Episode, chat: Chat, window: int | None) -> Episode:
     """The episode as a method gets it. One without a long document is returned as it is."""
-    sides = {side: getattr(episode, side) for side in ("learn", "forget", "retain")}
+    sides = {side: getattr(episode, side) for side in _SIDES}
     split = {side: row_pieces(rows, chat, window) for side, rows in sides.items()}
     longer = {side: rows for side, rows in split.items() if len(rows) > len(sides[side])}
     return replace(episode, **longer) if longer else episode
+
+
+def planned_episodes(source: Source, template: Template, benchmark: Benchmark) -> Sequence[Episode]:
+    """The episodes as a method will get them on this model, whose weights are not loaded."""
+    episodes = benchmark.episodes()
+    rows = (row for episode in episodes for side in _SIDES for row in getattr(episode, side))
+    if not any(isinstance(row, Document) for row in rows):
+        return episodes
+    chat, config = Chat(load_tokenizer(source), template), load_outline(source).config
+    window = getattr(config.get_text_config(), "max_position_embeddings", None)
+    return [in_pieces(episode, chat, window) for episode in episodes]
