@@ -99,7 +99,7 @@ def test_a_sweep_that_is_stopped_killed_and_moved_gives_the_same_table(tmp_path)
             said = (tmp_path / "log").read_text()
             assert code == 128 + number and "Traceback" not in said and "sweep resume" in said
             assert not any(b'"failed"' in e.read_bytes() for e in out.glob("trials/*/outcomes/*"))
-            assert not (out / "inputs").exists()
+            assert not (out / ".running-inputs").exists()
         else:  # Ray's two agents take up to two minutes to notice.
             for agent in (each for each in survivors(family, 5) if "Agent" in each.name()):
                 agent.kill()

@@ -39,7 +39,7 @@ def test_trials_read_the_rows_that_were_hashed(sweep, tmp_path):
     with frozen_inputs(prepared(sweep, tmp_path / "out").files, sweep, {}):
         folder = run_inline(sweep, tmp_path / "out", editing(tmp_path / "forget.csv"))
     assert [e.metrics for e in own_trials(folder).values()] == [e.metrics for e in calm.values()]
-    assert not folder.files.exists("inputs")
+    assert not folder.files.exists(".running-inputs")
 
 
 def test_rows_too_large_to_copy_stop_the_trials_by_name(sweep, tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from search_spaces.sweep import TrialSettings
 from trainables.store.files import Files
 from trainables.store.records import Record
 
-INPUTS = "inputs"
+INPUTS = ".running-inputs"
 INDEX = f"{INPUTS}/index.json"
 AnySettings = TypeVar("AnySettings", bound=TrialSettings)
 

@@ -54,7 +54,7 @@ def opened_folder(url: str) -> RunFolder:
     folder = RunFolder(url)
     Copies.of(folder.files).serve_imports()
     if folder.files.exists(CARRIED):
-        # The driver removes `inputs` when it ends, so private rows stay nowhere else.
+        # The driver removes its copies when it ends, so private rows stay nowhere else.
         is_local, scratch = isinstance(folder.files, LocalFiles), ray.get_runtime_context()
         parent = folder.files.full(INPUTS) if is_local else scratch.get_temp_dir()
         place = tempfile.mkdtemp(prefix="carried-", dir=parent)
