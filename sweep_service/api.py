@@ -13,7 +13,7 @@ import pandas as pd
 
 from search_spaces.cells import Cell
 from search_spaces.errors import BadInput
-from sweep_service.export import choose
+from sweep_service.export import choose, trial_model
 from sweep_service.reporting.contents import shown_warnings
 from sweep_service.reporting.results import Results, Spread
 from sweep_service.reporting.status import sweep_state
@@ -94,9 +94,7 @@ class SweepRun:
             choice = choose(folder, cell, seed, step=None)
         except BadInput as error:
             raise BadInput(re.sub(r"--(cell|seed)\b", r"`\1`", str(error))) from None
-        from trainables.export import merged_model  # Imports torch, which tables do not need.
-
-        return merged_model(folder, choice.run.trial, choice.weights)
+        return trial_model(folder, choice).load()
 
     @property
     def _folder(self) -> RunFolder:

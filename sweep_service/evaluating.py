@@ -1,12 +1,16 @@
-"""`sweep evaluate`: scoring one model into a folder that holds no other results."""
+"""`sweep evaluate`: scoring one model into a folder that holds nothing else."""
 
 import json
 from typing import Any
 
 from search_spaces.errors import BadInput
 from search_spaces.sweep import CellSettings
+from trainables.modeling.adapters import is_adapter
 from trainables.plugins import open_benchmark
-from trainables.store.folder import RunFolder, as_json_lines
+from trainables.store.files import Files, open_files
+from trainables.store.folder import as_json_lines
+
+_SCORES = "scores.json"
 
 
 def evaluate_into(
@@ -14,31 +18,44 @@ def evaluate_into(
 ) -> dict[str, Any]:
     """Returns what `scores.json` holds."""
     opened = open_benchmark(settings.benchmark)
-    if original and (task or not opened.needs_original):
+    is_idle = task or not opened.needs_original
+    if original and is_idle and not is_adapter(str(settings.model.original)):
         raise BadInput(f"--original has no effect on {task or settings.benchmark.name}")
     if not task:
         opened.test_data()  # Bad rows are refused before torch is imported.
-    folder = RunFolder(out)
-    files = folder.files
+    files = open_files(out)
     files.check_writable()
     from trainables.evaluation import Evaluation, TaskEvaluation  # Imports torch.
 
-    evaluation = TaskEvaluation(settings) if task else Evaluation(settings, original)
-    earlier = files.read("scores.json") if files.exists("scores.json") else b""
-    taken = folder.holds_a_sweep or files.exists("examples.jsonl")
-    if (earlier or taken) and evaluation.key.encode() not in earlier:
-        raise BadInput(f"{out} holds other results; choose another --out")
+    evaluation = (TaskEvaluation if task else Evaluation)(settings, original)
+    _check_free(files, evaluation.key)
     scores = evaluation.run()
+    _check_free(files, evaluation.key)  # Scoring may have taken hours.
     result = {
         "metrics": scores.metrics,
         **({"epochs": scores.epochs} if scores.epochs else {}),
         "reduced": evaluation.reduced,
         **evaluation.description(),
         "template": settings.model.template.model_dump(),
+        "precision": settings.train.precision,
         "key": evaluation.key,
     }
-    files.write("scores.json", json.dumps(result, indent=1))
+    files.write(_SCORES, json.dumps(result, indent=1))
     files.write("examples.jsonl", as_json_lines(scores.examples))
     for role, examples in scores.references.items():
         files.write(f"{role}_examples.jsonl", as_json_lines(examples))
     return result
+
+
+def _check_free(files: Files, key: str) -> None:
+    """Only the files of this very evaluation are ever replaced. `scores.json` is written first."""
+    if not (names := files.names("")):
+        return
+    try:
+        earlier = json.loads(files.read(_SCORES))["key"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise BadInput(
+            f"{files.url} already holds {names[0]}; choose a new or empty folder as --out"
+        ) from None
+    if earlier != key:
+        raise BadInput(f"{files.url} holds other results; choose another --out")

@@ -2,15 +2,29 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from search_spaces.documents import within
 from search_spaces.errors import BadInput, unknown
 from sweep_service.model_card import model_card
+from sweep_service.privacy import shown_cautions
+from sweep_service.publishing import WITHHELD, public_settings
 from sweep_service.reporting.results import CellResult, Results
 from sweep_service.scheduling.curves import signed
+from trainables.modeling.export_record import ExportRecord
+from trainables.modeling.model_files import ADAPTER_CONFIG, model_json
 from trainables.store.files import LocalFiles
 from trainables.store.folder import RunFolder
-from trainables.store.records import History, Step
+from trainables.store.records import CellRecord, History, Step, Trial
+
+if TYPE_CHECKING:
+    from trainables.export import TrialModel
+
+_HOLDS_ORIGINAL = "base/ holds Original, which knows all that was unlearned"
+_NAMES_A_PATH = (
+    f"{ADAPTER_CONFIG} names Original by its local path, as peft requires; "
+    "use --merge for a model that is to be published"
+)
 
 
 @dataclass(frozen=True)
@@ -52,7 +66,16 @@ def choose(folder: RunFolder, cell: str | None, seed: int | None, step: int | No
     return Choice(result, run, kept[step], own.snapshot(step))
 
 
-def export(folder: RunFolder, choice: Choice, out: str, merge: bool) -> dict[str, Any]:
+def trial_model(folder: RunFolder, choice: Choice) -> "TrialModel":
+    from trainables.export import TrialModel  # Imports torch, which a refusal need not wait for.
+
+    trial = choice.run.trial
+    return TrialModel(folder, trial, choice.weights, _record(choice.result.cell, trial))
+
+
+def export(
+    folder: RunFolder, choice: Choice, out: str, merge: bool, with_original: bool = False
+) -> dict[str, Any]:
     """The folder appears whole or not at all."""
     if "://" in out:
         raise BadInput("--out must be a local folder")
@@ -63,7 +86,10 @@ def export(folder: RunFolder, choice: Choice, out: str, merge: bool) -> dict[str
     parent.check_writable()
     cell, trial = choice.result.cell, choice.run.trial
     as_adapter = bool(cell.trial_settings(trial.sampled).train.lora) and not merge
-    document = {
+    if with_original and not as_adapter:
+        raise BadInput("--with-original is for an adapter, and this is a whole model; leave it out")
+    cautions = shown_cautions(cell, quote_rows=False)
+    document: dict[str, Any] = {
         "path": str(final),
         "kind": "adapter" if as_adapter else "model",
         "cell": cell.axes,
@@ -72,15 +98,37 @@ def export(folder: RunFolder, choice: Choice, out: str, merge: bool) -> dict[str
         "seed": trial.seed,
         "step": choice.step.done,
         "metrics": choice.step.metrics or {},
-        "warnings": [*choice.result.warnings, *cell.cautions, *cell.reduced],
+        "warnings": [*choice.result.warnings, *cautions, *cell.reduced],
     }
-    from trainables.export import write_model  # Imports torch, which a refusal need not wait for.
-
+    model = trial_model(folder, choice)
     with parent.staged(final.name) as draft:
-        sample = write_model(folder, trial, choice.weights, draft, final, as_adapter)
-        card = model_card(folder.manifest, cell, trial, document, sample)
+        if as_adapter:
+            sample = model.write_adapter(draft, final, with_original)
+            document["warnings"] += [_HOLDS_ORIGINAL] * with_original
+        else:
+            sample = model.write_whole(draft)
+        card = model_card(folder.manifest, cell, trial, document, sample, with_original)
         (draft / "README.md").write_text(card, encoding="utf-8")
+        base = model_json(str(draft), None, ADAPTER_CONFIG).get("base_model_name_or_path")
+    document["warnings"] += [_NAMES_A_PATH] * Path(base or "").is_absolute()
     return document
+
+
+def _record(cell: CellRecord, trial: Trial) -> ExportRecord:
+    settings = cell.trial_settings(trial.sampled)
+    # What follows from the `model` section must follow from that of whoever scores the export.
+    derived = type(settings.benchmark).model_construct().for_model(settings.model).model_fields_set
+    benchmark = {
+        key: value
+        for key, value in public_settings(settings).items()
+        if within(key, "benchmark") and key.split(".")[1] not in derived
+    }
+    return ExportRecord(
+        template=settings.model.template,
+        precision="bf16" if cell.bf16 else "fp32",
+        benchmark={key: value for key, value in benchmark.items() if value != WITHHELD},
+        withheld=tuple(key for key, value in benchmark.items() if value == WITHHELD),
+    )
 
 
 def _named(results: list[CellResult], name: str) -> CellResult:
@@ -101,6 +149,4 @@ def _best(results: list[CellResult]) -> CellResult:
     if len(kinds) > 1:
         names = ", ".join(each.cell.id for each in able)
         raise BadInput(f"the cells' scores do not compare, so give --cell: one of {names}")
-    return max(
-        able, key=lambda r: signed(r.cell, r.metrics[r.cell.metric].mean), default=results[0]
-    )
+    return max(able, key=lambda r: signed(r.cell, r.metrics[r.cell.metric].mean), default=results[0])

@@ -1,15 +1,23 @@
 """The README of an exported model. Whatever a user wrote stands in fenced blocks, as text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import yaml
 
+from search_spaces.documents import assigned
+from search_spaces.errors import BadInput
 from search_spaces.model import TINY_RANDOM
+from sweep_service.privacy import has_private_rows
+from sweep_service.publishing import has_public_title, local_paths, public_settings, public_text
 from sweep_service.reporting.differences import chosen_on_validation
+from trainables.modeling.export_record import ExportRecord
 from trainables.store.records import CellRecord, Manifest, Trial
 
+_TITLE = "# The winner of a learning-rate sweep"
 _MODEL = """from transformers import AutoModelForCausalLM, AutoTokenizer
 
 model = AutoModelForCausalLM.from_pretrained(FOLDER, dtype="float32")
@@ -17,7 +25,12 @@ tokenizer = AutoTokenizer.from_pretrained(FOLDER)"""
 
 
 def model_card(
-    manifest: Manifest, cell: CellRecord, trial: Trial, export: Mapping[str, Any], sample: str
+    manifest: Manifest,
+    cell: CellRecord,
+    trial: Trial,
+    export: Mapping[str, Any],
+    sample: str,
+    with_original: bool,
 ) -> str:
     """`export` is what the command prints, and `sample` a row as the model was shown it."""
     original, adapter = cell.references["original"].model, export["kind"] == "adapter"
@@ -25,12 +38,24 @@ def model_card(
     header["pipeline_tag"] = "text-generation"
     if original.revision and not (adapter and original.built_by):
         header["base_model"] = original.name
-    trained = {"sweep": manifest.name, "cell": cell.title}
-    trained |= {key: export[key] for key in ("trial", "lr", "seed", "step")}
-    origin = {"original": original.model_dump(exclude_none=True), "data": cell.data}
+    settings = public_settings(cell.trial_settings(trial.sampled))
+    shown = partial(_published, paths=local_paths(manifest.cells))
+    trained = {"sweep": manifest.name}
+    if has_public_title(cell, settings):
+        trained |= {"cell": cell.title, "trial": export["trial"]}
+    trained |= {key: export[key] for key in ("lr", "seed", "step")}
+    is_named = original.revision or original.name == TINY_RANDOM
+    left_out = None if is_named else {"name"}
+    origin: dict[str, Any] = {"original": original.model_dump(exclude=left_out, exclude_none=True)}
+    # The hash of a few private rows would let anyone test guesses at them.
+    origin |= {} if has_private_rows(cell) else {"data": cell.data}
     usage = "A PEFT adapter; transformers loads it where peft is installed. " * adapter
-    if adapter and (original.built_by or original.name == TINY_RANDOM):
-        usage += "It belongs on the model in `base/`, whose path `adapter_config.json` holds. "
+    if adapter:
+        usage += (
+            "It belongs on the model in `base/`. "
+            if with_original
+            else "It belongs on Original (see Origin), which is not included. "
+        )
     precision = "under bf16 autocast" if cell.bf16 else "in float32"
     optimistic = cell.settings.search.size > 1 and not chosen_on_validation(cell)
     choice = " The rate was chosen on the same rows." * optimistic
@@ -41,22 +66,47 @@ def model_card(
     )
     parts = [
         f"---\n{yaml.safe_dump(header)}---",
-        "# The winner of a learning-rate sweep",
-        _as_yaml(trained),
-        *(["## Warnings", _as_yaml(export["warnings"])] if export["warnings"] else []),
+        _TITLE,
+        _as_yaml(shown(trained)),
+        *(["## Warnings", _as_yaml(shown(export["warnings"]))] if export["warnings"] else []),
         "## Use",
         f"{usage}The licence of the model that it was trained from applies.",
         _fenced(_MODEL, "python"),
         "Questions and answers were put to it in this form:",
-        _fenced(sample, "text"),
+        _fenced(shown(sample), "text"),
         "## Scores",
         scores,
         "## Settings",
-        _as_yaml(cell.trial_settings(trial.sampled).model_dump(mode="json")),
+        _as_yaml(shown(assigned({}, settings))),
         "## Origin",
-        _as_yaml(origin | {"versions": manifest.versions}),
+        _as_yaml(shown(origin | {"versions": manifest.versions})),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def record_in_card(name: str) -> ExportRecord | None:
+    """For a local export from the time when only its card said how it was scored."""
+    path = Path(name, "README.md")
+    card = path.read_text("utf-8", errors="replace") if path.is_file() else ""
+    found = re.search(r"\n## Settings\n\n(`{3,})yaml\n(.*?)\n\1\n", card, re.DOTALL)
+    if not found or f"\n{_TITLE}\n" not in card:
+        return None
+    precision = "bf16" if "Of these weights under bf16" in card else "fp32"
+    try:
+        template = yaml.safe_load(found[2])["model"]["template"]
+        return ExportRecord.model_validate({"template": template, "precision": precision})
+    except (yaml.YAMLError, KeyError, TypeError, ValueError):
+        raise BadInput(
+            f"the settings in {path} do not say which template was used; export the model again"
+        ) from None
+
+
+def _published(value: Any, paths: Sequence[str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _published(each, paths) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_published(each, paths) for each in value]
+    return public_text(value, paths) if isinstance(value, str) else value
 
 
 def _as_yaml(value: Any) -> str:

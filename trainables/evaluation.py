@@ -12,7 +12,8 @@ from trainables.downstream.opening import open_task, task_records
 from trainables.downstream.task import Subject
 from trainables.engines.plain import Diverged
 from trainables.interfaces import ExampleScores, are_finite
-from trainables.keys import scoring_key
+from trainables.keys import scoring_key, versioned
+from trainables.modeling.adapters import AdaptedSource, is_adapter, locate_adapted
 from trainables.modeling.checks import check_models, checked_sample
 from trainables.modeling.devices import chosen_device, uses_bf16
 from trainables.modeling.language_model import LanguageModel
@@ -42,8 +43,12 @@ class Evaluation:
         if benchmark.needs_original and model.retrain:
             raise BadInput(f"{settings.benchmark.name} takes --original, not model.retrain")
         self._data = {name: digest(part) for name, part in benchmark.test_data().items()}
-        names = {"original": model.original, "retrain": model.retrain, "before": original}
-        self._models = {role: locate(name) for role, name in names.items() if name}
+        names = {"original": model.original, "retrain": model.retrain}
+        self._models = {role: _located(name, original) for role, name in names.items() if name}
+        if original and benchmark.needs_original:
+            self._models["before"] = _located(original)
+        elif original:
+            _check_is_base(original, self._models["original"])
         check_models(tuple(self._models.values()), model.template, benchmark, training=False)
         scoring = scoring_key(settings.benchmark, self._data, model.template, _bf16(settings))
         self.key = digest(scoring, [source.digest for source in self._models.values()])
@@ -72,11 +77,15 @@ class Evaluation:
 class TaskEvaluation:
     """The same for the one downstream task that its settings name."""
 
-    def __init__(self, settings: CellSettings) -> None:
+    def __init__(self, settings: CellSettings, original: str | None = None) -> None:
         assert settings.model.original
-        self._settings, self._source = settings, locate(settings.model.original)
+        self._settings, self._source = settings, _located(settings.model.original, original)
+        if original:
+            _check_is_base(original, self._source)
+        if isinstance(self._source, AdaptedSource):  # As a sweep's tasks get it.
+            self._source = self._source.model_copy(update={"merged": True})
         benchmark, [(name, own)] = open_benchmark(settings.benchmark), settings.tasks.items()
-        scoring = digest(settings.model.template, _bf16(settings))
+        scoring = versioned(digest(settings.model.template, _bf16(settings)))
         self._task = open_task(own, settings, benchmark)
         checked_sample(self._source, settings.model.template, benchmark, self._task.rows())
         record = task_records(settings.tasks, settings, benchmark, self._source, scoring)[name]
@@ -101,6 +110,19 @@ class TaskEvaluation:
             scores.examples.extend(row | when for row in finding.examples)
             scores.epochs.extend([when | finding.metrics] if when else [])
         return scores
+
+
+def _located(name: str, original: str | None = None) -> Source:
+    return locate_adapted(name, original) if is_adapter(name) else locate(name)
+
+
+def _check_is_base(original: str, source: Source) -> None:
+    """Where no score is measured against Original, it can only be there to carry an adapter."""
+    if not isinstance(source, AdaptedSource) or source.base.name != original:
+        raise BadInput(
+            f"--original: {original} is not the model that {source.name} was trained on, and no "
+            "score here is measured against it; leave it out"
+        )
 
 
 def _device(settings: TrialSettings) -> str:

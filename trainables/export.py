@@ -1,75 +1,104 @@
 """A trial's model as files that plain transformers loads."""
 
+import json
 from pathlib import Path
 from typing import Any
 
-from search_spaces.errors import BadInput
-from search_spaces.model import TINY_RANDOM, Template
-from trainables.interfaces import Example
+from search_spaces.benchmarks import Tofu
+from search_spaces.model import TINY_RANDOM
+from search_spaces.sweep import TrialSettings
+from trainables.interfaces import Example, Transcript
+from trainables.modeling.adapters import BASE, record_original
 from trainables.modeling.chat import Chat
+from trainables.modeling.export_record import ExportRecord, attach_record
+from trainables.modeling.exported_template import standalone_template
 from trainables.modeling.loading import load_module, load_tokenizer
-from trainables.modeling.sources import locate
+from trainables.modeling.sources import folder_digest
+from trainables.store.files import LocalFiles
 from trainables.store.folder import RunFolder
 from trainables.store.records import Source, Trial
 from trainables.trained import fetched, merged_module, stored_weights, trained_module
 
-BASE = "base"
-"""The folder, within an adapter's, that holds an Original which is found nowhere else."""
+
+class TrialModel:
+    """The model that `trial` had when it kept `weights`, a path in the run folder."""
+
+    def __init__(self, folder: RunFolder, trial: Trial, weights: str, record: ExportRecord) -> None:
+        cell = folder.cells[trial.cell]
+        self._folder, self._record = folder, record
+        self._weights = stored_weights(folder, weights)
+        self._settings = cell.trial_settings(trial.sampled)
+        self._original = cell.references["original"].model
+
+    def load(self) -> tuple[Any, Any]:
+        """The model, with any adapter merged, and its tokenizer."""
+        with fetched(self._folder, self._original) as original:
+            model = merged_module(original, self._weights, self._settings.train.lora)
+            return model, _tokenizer(original, self._settings, self._record)[0]
+
+    def write_whole(self, draft: Path) -> str:
+        """Fill the folder `draft`. Returns a sample row in the words that the model knows."""
+        with fetched(self._folder, self._original) as original:
+            model = merged_module(original, self._weights, self._settings.train.lora)
+            tokenizer, sample = _tokenizer(original, self._settings, self._record)
+        _save(draft, model, tokenizer)
+        return sample
+
+    def write_adapter(self, draft: Path, final: Path, with_original: bool) -> str:
+        """The same for an adapter, whose folder is to become `final`."""
+        with fetched(self._folder, self._original) as original:
+            digests = [folder_digest(original.name) if _is_folder(original) else original.digest]
+            if with_original:
+                _save(draft / BASE, load_module(original), load_tokenizer(original))
+                digests.append(folder_digest(str(draft / BASE)))
+            model = trained_module(original, self._weights, self._settings.train.lora)
+            tokenizer, sample = _tokenizer(original, self._settings, self._record)
+        config = model.peft_config["default"]
+        config.task_type = "CAUSAL_LM"
+        # Left to itself, peft asks the hub whether the vocabulary has grown.
+        model.save_pretrained(draft, save_embedding_layers=False)
+        # Of a model that was fetched from S3, only a passing copy had a path.
+        lasts = not original.built_by or isinstance(self._folder.files, LocalFiles)
+        config.base_model_name_or_path = original.name if lasts else None
+        config.revision = original.revision
+        if with_original:
+            config.base_model_name_or_path, config.revision = str(final / BASE), None
+        config.inference_mode = True
+        _save(draft, config, tokenizer)
+        record_original(draft, digests)
+        return sample
 
 
-def merged_model(folder: RunFolder, trial: Trial, weights: str) -> tuple[Any, Any]:
-    """The model, with any adapter merged, and its tokenizer."""
-    settings = folder.cells[trial.cell].trial_settings(trial.sampled)
-    with fetched(folder, _original(folder, trial)) as original:
-        model = merged_module(original, stored_weights(folder, weights), settings.train.lora)
-        tokenizer = _tokenizer(original, settings.model.template)
-    return model, tokenizer
+def _is_folder(source: Source) -> bool:
+    return not source.revision and source.name != TINY_RANDOM
 
 
-def write_model(
-    folder: RunFolder, trial: Trial, weights: str, draft: Path, final: Path, as_adapter: bool
-) -> str:
-    """Fill `draft`, which is to become `final`. Returns a row in the words that the model knows."""
-    if as_adapter:
-        tokenizer = _write_adapter(folder, trial, weights, draft, final)
-    else:
-        model, tokenizer = merged_model(folder, trial, weights)
-        model.save_pretrained(draft)
-    tokenizer.save_pretrained(draft)
-    template = folder.cells[trial.cell].settings.model.template
-    ids = Chat(tokenizer, template).encode(Example("QUESTION", "ANSWER")).ids
-    return tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
-
-
-def _write_adapter(folder: RunFolder, trial: Trial, weights: str, draft: Path, final: Path) -> Any:
-    """Returns the tokenizer."""
-    settings = folder.cells[trial.cell].trial_settings(trial.sampled)
-    source = _original(folder, trial)
-    is_private = bool(source.built_by) or source.name == TINY_RANDOM
-    with fetched(folder, source) as original:
-        tokenizer = _tokenizer(original, settings.model.template)
-        if is_private:
-            load_module(original).save_pretrained(draft / BASE)
-            tokenizer.save_pretrained(draft / BASE)
-        model = trained_module(original, stored_weights(folder, weights), settings.train.lora)
-    config = model.peft_config["default"]
-    config.task_type = "CAUSAL_LM"
-    config.base_model_name_or_path = str(final / BASE) if is_private else source.name
-    config.revision = None if is_private else source.revision
-    # Left to itself, peft asks the hub whether the vocabulary has grown.
-    model.save_pretrained(draft, save_embedding_layers=False)
-    return tokenizer
-
-
-def _original(folder: RunFolder, trial: Trial) -> Source:
-    source = folder.cells[trial.cell].references["original"].model
-    if not (source.built_by or source.revision) and locate(source.name).digest != source.digest:
-        raise BadInput(f"{source.name} has changed since the sweep began; put Original back there")
-    return source
-
-
-def _tokenizer(original: Source, template: Template) -> Any:
-    tokenizer = load_tokenizer(original)
+def _tokenizer(original: Source, settings: TrialSettings, record: ExportRecord) -> tuple[Any, str]:
+    """Original's, made to print the sweep's prompts by itself; and a sample row."""
+    tokenizer, template = load_tokenizer(original), settings.model.template
+    # TOFU keeps OpenUnlearning's tokens, which are the template's as it prints them.
+    chat, bare = Chat(tokenizer, template), isinstance(settings.benchmark, Tofu)
+    ids = chat.encode((Transcript if bare else Example)("QUESTION", "ANSWER")).ids
+    standalone = standalone_template(chat, bare)
     if template.chat not in ("auto", "plain"):
         tokenizer.chat_template = template.chat
-    return tokenizer
+    attach_record(tokenizer, record, standalone)
+    return tokenizer, tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
+
+
+def _save(folder: Path, *parts: Any) -> None:
+    for part in parts:
+        part.save_pretrained(folder)
+    for path in (folder / "config.json", folder / "tokenizer_config.json"):
+        if path.exists():
+            kept = json.loads(path.read_bytes(), object_hook=_without_origins)
+            path.write_text(json.dumps(kept, indent=2, ensure_ascii=False) + "\n", "utf-8")
+
+
+def _without_origins(section: dict[str, Any]) -> dict[str, Any]:
+    """transformers passes on where a configuration's files once were, and never reads it again."""
+
+    def is_origin(key: str, value: Any) -> bool:
+        return key.endswith(("_path", "_file", "_dir")) and isinstance(value, str) and "/" in value
+
+    return {key: value for key, value in section.items() if not is_origin(key, value)}

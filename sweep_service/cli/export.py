@@ -14,6 +14,11 @@ from sweep_service.cli.conventions import folder_argument, json_option, main, pr
 @click.option("--seed", type=int, help="One of the winner's seeds.  [default: the first]")
 @click.option("--step", type=int, help="A snapshot that the method kept.  [default: the end]")
 @click.option("--merge", is_flag=True, help="Merge an adapter into the weights.")
+@click.option(
+    "--with-original",
+    is_flag=True,
+    help="Add a copy of Original to an adapter. It knows all that was unlearned.",
+)
 @click.option("--out", metavar="FOLDER", help="A new folder.  [default: exports/CELL-seedN]")
 @json_option
 def export(
@@ -22,6 +27,7 @@ def export(
     seed: int | None,
     step: int | None,
     merge: bool,
+    with_original: bool,
     out: str | None,
     as_json: bool,
 ) -> None:
@@ -32,7 +38,7 @@ def export(
     folder = RunFolder(path)
     choice = choose(folder, cell, seed, step)
     with redirect_stdout(sys.stderr):  # Saving a model imports DeepSpeed, which logs to stdout.
-        document = export(folder, choice, out or f"exports/{choice.name}", merge)
+        document = export(folder, choice, out or f"exports/{choice.name}", merge, with_original)
     for warning in document["warnings"]:
         click.echo(f"Warning: {warning}.", err=True)
     if as_json:

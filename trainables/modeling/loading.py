@@ -8,11 +8,15 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from search_spaces.errors import BadInput
 from search_spaces.model import TINY_RANDOM
-from trainables.modeling.model_files import adapter_beside_weights, check_plain_weights
+from trainables.modeling.adapters import ADAPTER_WEIGHTS, AdaptedSource
+from trainables.modeling.export_record import TOKENIZER_CONFIG, detach_record
+from trainables.modeling.merging import merged
+from trainables.modeling.model_files import adapter_beside_weights, check_plain_weights, model_file
 from trainables.modeling.sources import check_unchanged
 from trainables.modeling.tiny import tiny_model, tiny_tokenizer
 from trainables.store.records import Source
@@ -21,14 +25,22 @@ from trainables.store.records import Source
 def load_tokenizer(source: Source) -> Any:
     if source.name == TINY_RANDOM:
         return tiny_tokenizer()
+    if isinstance(source, AdaptedSource):
+        has_one = model_file(source.name, source.revision, TOKENIZER_CONFIG)
+        return load_tokenizer(source.adapter if has_one else source.base)
     with _reading(source) as options:
-        return AutoTokenizer.from_pretrained(source.name, **options)
+        tokenizer = AutoTokenizer.from_pretrained(source.name, **options)
+    detach_record(tokenizer)
+    return tokenizer
 
 
 def load_module(source: Source) -> Any:
     """The model in float32, with dropout off: dropout would tie results to the batching."""
     if source.name == TINY_RANDOM:
         return tiny_model().eval()
+    if isinstance(source, AdaptedSource):
+        adapted = _with_saved_adapter(load_module(source.base), source.adapter)
+        return (merged(adapted) if source.merged else adapted.get_base_model()).eval()
     return load_pretrained(AutoModelForCausalLM, source)
 
 
@@ -65,11 +77,37 @@ def load_outline(source: Source) -> Any:
     """The model's modules and shapes, without its weights."""
     if source.name == TINY_RANDOM:
         return tiny_model()
+    if isinstance(source, AdaptedSource):
+        return load_outline(source.base)
     with _reading(source) as options:
         check_plain_weights(source.name, source.revision)
         config = AutoConfig.from_pretrained(source.name, **options)
         with torch.device("meta"):
             return AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+
+
+def _with_saved_adapter(module: Any, adapter: Source) -> Any:
+    """peft's own loading only warns of missing weights, and leaves them at their first values."""
+    import peft  # Takes seconds, which most commands need not pay.
+
+    name, revision = adapter.name, adapter.revision
+    with _reading(adapter):
+        try:
+            weights = load_file(str(model_file(name, revision, ADAPTER_WEIGHTS)))
+            config = peft.LoraConfig.from_pretrained(name, revision=revision)
+            config.base_model_name_or_path = module.name_or_path or None
+            adapted = peft.get_peft_model(module, config)
+            wanted = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
+            if missing := sorted(wanted.keys() - weights.keys()):
+                raise ValueError(f"it lacks {missing[0]}")
+            if unknown := peft.set_peft_model_state_dict(adapted, weights).unexpected_keys:
+                raise ValueError(f"the model has no place for {unknown[0]}")
+        except (SafetensorError, RuntimeError, ValueError) as error:
+            cause = " ".join(str(error).split())[:300]
+            raise BadInput(
+                f"the adapter {name} is damaged or does not fit its base ({cause}); export it again"
+            ) from None
+    return adapted
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from search_spaces.errors import BadInput
+from search_spaces.errors import BadInput, ChangedInput
 from search_spaces.model import TINY_RANDOM
 from trainables.modeling.model_files import (
     ADAPTER_CONFIG,
@@ -26,7 +26,7 @@ _SETTLED_SECONDS = 2
 _digests: dict[frozenset[tuple[Path, int, int, int]], str] = {}
 
 
-def locate(name: str) -> Source:
+def locate(name: str, revision: str | None = None) -> Source:
     """Pin a whole model: a folder by its files' hash, or a hub id by its commit."""
     if name == TINY_RANDOM:
         return Source(name=name, digest=name)
@@ -34,7 +34,7 @@ def locate(name: str) -> Source:
         _check_folder(name)
         return Source(name=name, digest=folder_digest(name))
     try:
-        commit = hub_commit(name, CONFIG)
+        commit = hub_commit(name, CONFIG, revision)
     except BadInput:
         if model_file(name, None, ADAPTER_CONFIG):
             raise _only_an_adapter(name) from None
@@ -62,9 +62,9 @@ def check_unchanged(source: Source) -> None:
     if source.revision or source.built_by or source.digest == source.name:
         return
     if not Path(source.name).is_dir():
-        raise BadInput(f"the model {source.name} is gone since the sweep began; put it back there")
+        raise ChangedInput(f"the model {source.name} is missing; put it back there")
     if source.digest != folder_digest(source.name) and not is_partly_pinned(source):
-        raise BadInput(
+        raise ChangedInput(
             f"the model {source.name} has changed since the sweep began; put its files back as "
             "they were, and remove any that were added"
         )
@@ -73,7 +73,7 @@ def check_unchanged(source: Source) -> None:
 def is_partly_pinned(source: Source) -> bool:
     """Whether its digest leaves out files that decide its scores, as in formats 1 and 2."""
     usual = _digest(_usual_files(Path(source.name)))
-    return source.digest == usual != folder_digest(source.name)
+    return source.digest == usual and usual != folder_digest(source.name)
 
 
 def folder_digest(name: str) -> str:
