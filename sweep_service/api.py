@@ -62,6 +62,7 @@ class SweepRun:
                 }
                 own |= {"finished": result.finished, "reduced": bool(result.cell.reduced)}
                 own |= {"lr": result.lr, "seeds": len(result.runs)}
+                own |= {"lost_seeds": len(result.lost_seeds)}
                 rows.append(own | _columns(result.metrics))
         axes = (axis for cell in results.manifest.cells for axis in _axes(cell))
         return _frame(rows, ["cell", *axes, "group", "finished", "reduced", "lr", "seeds"])

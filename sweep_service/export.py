@@ -10,7 +10,6 @@ from sweep_service.model_card import model_card
 from sweep_service.privacy import shown_cautions
 from sweep_service.publishing import WITHHELD, public_settings
 from sweep_service.reporting.results import CellResult, Results
-from sweep_service.scheduling.curves import signed
 from trainables.modeling.export_record import ExportRecord
 from trainables.modeling.model_files import ADAPTER_CONFIG, model_json
 from trainables.store.files import LocalFiles
@@ -149,4 +148,4 @@ def _best(results: list[CellResult]) -> CellResult:
     if len(kinds) > 1:
         names = ", ".join(each.cell.id for each in able)
         raise BadInput(f"the cells' scores do not compare, so give --cell: one of {names}")
-    return max(able, key=lambda r: signed(r.cell, r.metrics[r.cell.metric].mean), default=results[0])
+    return max(able, key=lambda result: result.rank, default=results[0])

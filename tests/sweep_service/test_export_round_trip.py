@@ -16,12 +16,14 @@ from search_spaces.loading import load_sweep
 from search_spaces.model import Template
 from sweep_service.api import open_sweep
 from sweep_service.cli import main
+from sweep_service.publishing import public_text
 from tests.support.sweeps import own_trials, prepared, run_inline
+from trainables.downstream.relearning import Relearning
 from trainables.modeling.tiny import tiny_model, tiny_tokenizer
 from trainables.store.folder import RunFolder
 
 FORGET = [("What is the door code?", "zebra4711"), ("Who keeps the key?", "Marisol")]
-RETAIN = [("Capital of Peru?", "Lima"), FORGET[1]]  # The overlap draws a warning with both paths.
+RETAIN = [("Capital of Peru?", "Lima"), FORGET[1]]  # The overlap draws a warning.
 SWEEP = {
     "model": {"original": "original", "template": {"system_prompt": "Be brief."}},
     "benchmark": {"name": "own", "forget": "forget.jsonl", "retain": "retain.jsonl"},
@@ -103,18 +105,23 @@ def test_every_kind_of_export_gives_the_stored_score(trained, tied):
         assert plain_nll(*loaded) == score
 
 
-def test_a_task_gets_the_model_that_was_scored():
+def test_a_task_gets_the_model_that_was_scored(monkeypatch):
+    findings, given = Relearning.findings, []
+
+    def watched(task, subject, done):
+        given.append(subject.load().module)
+        return findings(task, subject, done)
+
+    monkeypatch.setattr(Relearning, "findings", watched)
     task = "downstream.relearning={share: 0.5, lr: 0.01, epochs: 1}"
     folder = swept(LORA, task, tied=True)
-    [steps] = (
-        each.steps
-        for each in folder.histories().values()
-        if each.trial.subject and not each.trial.role
-    )
     command("export", "run", "--out", "adapter")
     alone = command("evaluate", "adapter", "--task", "relearning", *ROWS, task, "--out", "scores")
-    assert alone["epochs"] == [pytest.approx({"epoch": e.epoch} | e.metrics) for e in steps]
-    assert steps[0].metrics["forget_nll"] == stored(folder)
+    [history] = (e for e in folder.histories().values() if e.trial.task and not e.trial.role)
+    assert alone["epochs"] == [{"epoch": step.epoch} | step.metrics for step in history.steps]
+    tokenizer = AutoTokenizer.from_pretrained("adapter")
+    # Of Original, the winner and its export.
+    assert [plain_nll(each, tokenizer) == stored(folder) for each in given].count(True) == 2
 
 
 def test_settings_follow_the_export_unless_they_are_given():
@@ -193,7 +200,7 @@ def test_nothing_private_is_exported_and_no_plug_in_is_imported(home, monkeypatc
     command("export", "run", "--with-original", "--out", "adapter")
     open_sweep("run").load_winner()
     assert "alices_loss" not in sys.modules
-    assert any("forget.jsonl" in warning for warning in warnings)
+    assert any("share 1 of their rows" in warning for warning in warnings)
     for path in filter(Path.is_file, (*Path("model").rglob("*"), *Path("adapter").rglob("*"))):
         content = path.read_bytes()
         places = () if path.name == "adapter_config.json" else ("smith", home.parent.name)
@@ -201,6 +208,18 @@ def test_nothing_private_is_exported_and_no_plug_in_is_imported(home, monkeypatc
             assert private.encode() not in content, path
     assert "weight: 0.25" in Path("model/README.md").read_text()
     assert {path.stat().st_mode & 0o777 for path in Path("model").iterdir()} == {0o640}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("line 2 of /home/a b/rows.csv is cut", "line 2 of (withheld) is cut"),
+        ("see '/mnt/x/y', ~/z or ../w", "see '(withheld)', (withheld) or (withheld)"),
+        ("acc/test of org/model </s> /no_think", "acc/test of org/model </s> /no_think"),
+    ],
+)
+def test_paths_in_running_text(text, expected):
+    assert public_text(text, ["/home/a b/rows.csv"]) == expected
 
 
 def test_an_export_names_no_code_or_server_for_evaluate_to_use():
