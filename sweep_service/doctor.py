@@ -19,6 +19,7 @@ from sweep_service.request import Request
 from sweep_service.tracking.address import QUIET_MLFLOW, tracking_uri
 from sweep_service.tracking.tracker import cause_of
 from sweep_service.upgrade import check_cells, upgrade_notice
+from trainables.store.addresses import without_credentials
 from trainables.store.secrets import redacted
 
 Verdict = Literal["ok", "warning", "failed"]
@@ -76,7 +77,7 @@ class _Doctor:
         from sweep_service.tracking.mirror import check_store
 
         check_store(tracking.uri)
-        return [f"{redacted(tracking.uri)} answers"]
+        return [f"{without_credentials(tracking.uri)} answers"]
 
     def data(self) -> list[str]:
         check_rows(self._sweep)

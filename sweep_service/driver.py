@@ -11,6 +11,7 @@ from sweep_service.cluster.connection import configure_ray, connected
 from sweep_service.cluster.fit import misfits
 from sweep_service.cluster.machine import Machine, package_versions, version_changes
 from sweep_service.frozen_inputs import check_unedited, frozen_inputs, read_plugins
+from sweep_service.privacy import shown_cautions
 from sweep_service.reporting.progress import Progress
 from sweep_service.reporting.results import Results
 from sweep_service.request import Request
@@ -57,7 +58,8 @@ def run_sweep(request: Request, progress: Progress) -> tuple[Results, dict[str, 
             found = request.plugin_folders, request.carried
             admit(folder, sweep, cells, *found, key_version=preflight.key_version)
             store_manifests(folder, preflight.benchmark)
-            warnings += dict.fromkeys(note for cell in cells for note in cell.cautions)
+            quote = sweep.outline.report.quote_rows
+            warnings += dict.fromkeys(note for c in cells for note in shown_cautions(c, quote))
             if changed := version_changes(folder.manifest.versions, package_versions()):
                 warnings.append(f"this sweep began with other versions: {', '.join(changed)}")
             for warning in warnings:

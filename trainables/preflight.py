@@ -8,6 +8,7 @@ import torch
 
 from search_spaces.cells import Cell
 from search_spaces.errors import BadInput
+from search_spaces.settings import PlugIn
 from search_spaces.sweep import TrialSettings
 from trainables.downstream.opening import task_records
 from trainables.interfaces import Benchmark
@@ -17,10 +18,12 @@ from trainables.method_factory import method_class
 from trainables.modeling.checks import check_models, checked_outline, truncations
 from trainables.modeling.devices import chosen_device, uses_bf16
 from trainables.modeling.language_model import decoder_blocks
+from trainables.modeling.pieces import planned_episodes
 from trainables.modeling.sources import locate
 from trainables.modeling.trainable_weights import prepared_for_training
 from trainables.optim.routing import recipe
 from trainables.plugins import code_hashes, implementation, open_benchmark
+from trainables.quoting import harmless
 from trainables.store.hashing import digest
 from trainables.store.records import SCORING_VERSION, CellRecord, Source
 from trainables.unlearning.descent import Descent
@@ -44,6 +47,7 @@ class Preflight:
         self._locate = cache(lambda name: pinned.get(name) or locate(name))
         self._check_models = cache(check_models)
         self._truncations = cache(truncations)
+        self._planned = cache(planned_episodes)
         self._data = cache(data_hashes)
 
     def examine(self, cell: Cell) -> CellRecord:
@@ -84,6 +88,7 @@ class Preflight:
         sources = dict.fromkeys(existing_weights(each.model) for each in references.values())
         self._check_models(tuple(sources), template, benchmark, True)
         start = existing_weights(references["original"].model)
+        episodes = self._planned(start, template, benchmark)
         for draw in settings.search.extremes() or [{}]:
             _check_trainable(start, cell.trial_settings(draw))
         cut = self._truncations(start, template, benchmark, True)
@@ -94,6 +99,7 @@ class Preflight:
                 f"{settings.method.name} on {settings.benchmark.name} does not; switch it off, "
                 "for this cell through `per_cell`"
             )
+        cautions, is_plugin = (*benchmark.cautions(), *cut), isinstance(settings.benchmark, PlugIn)
         built = any(reference.model.built_by for reference in references.values())
         return CellRecord(
             **dict(cell),
@@ -112,7 +118,8 @@ class Preflight:
             against="original" if benchmark.needs_original else "retrain",
             tradeoff=benchmark.tradeoff,
             views=benchmark.views,
-            cautions=(*benchmark.cautions(), *cut),
+            cautions=cautions,
+            harmless_cautions=harmless(cautions, benchmark) if is_plugin else (),
             ends_in_a_model=is_model,
             tasks=task_records(settings.tasks, cell.trial_settings({}), benchmark, start, scoring),
         )

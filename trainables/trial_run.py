@@ -10,8 +10,10 @@ from typing import Any
 
 import torch
 
+from search_spaces.settings import PlugIn
 from trainables import saving
 from trainables.assignment import assignment, episodes
+from trainables.benchmarks.resampling import stored_resamplings
 from trainables.engines.factory import build_engine
 from trainables.engines.plain import Diverged
 from trainables.engines.world import World
@@ -21,6 +23,7 @@ from trainables.interfaces import ExampleScores, are_finite
 from trainables.method import Context, Method, State
 from trainables.method_factory import Unchanged, build_method
 from trainables.modeling.devices import uses_bf16
+from trainables.modeling.pieces import in_pieces
 from trainables.modeling.shelf import Shelf
 from trainables.modeling.trainable_weights import prepared_for_training
 from trainables.showcase import generations
@@ -69,6 +72,9 @@ class TrialRun:
                 if method is None or episode.fresh_start:
                     held.close()
                     method = held.enter_context(self._method())
+                if self._trial.stage != "reference":
+                    model = method.context.model
+                    episode = in_pieces(episode, model.chat, model.window)
                 method.begin(episode, stored and State(stored.weights, stored.rank_state["method"]))
                 if stored:
                     _set_random_state(stored.rank_state["random"])
@@ -102,6 +108,9 @@ class TrialRun:
         if last and scores:
             shown = generations(self._benchmark, method.predictor(), method.context.model)
             recorded["exhibits"] = advance.exhibits | ({"generations": shown} if shown else {})
+            if self._trial.competes and isinstance(self._given.settings.benchmark, PlugIn):
+                resampled = stored_resamplings(self._benchmark, examples, self._reference)
+                recorded["resampled"] = resampled
         if recorded.pop("snapshot"):
             self._keep_weights(method, self._own.snapshot(at.done))
         step = Step(

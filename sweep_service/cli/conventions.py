@@ -8,6 +8,7 @@ import click
 
 from search_spaces.errors import BadInput
 from sweep_service.stopping import Stopped, stopping_cleanly
+from trainables.store.secrets import redacted
 
 
 class _Refusal(click.ClickException):
@@ -31,7 +32,7 @@ class _Commands(click.Group):
                 click.echo(note, err=True)
             ctx.exit(stop.exit_code)
         except BadInput as error:
-            raise _Refusal(str(error)) from error
+            raise _Refusal(redacted(str(error))) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

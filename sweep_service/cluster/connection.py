@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 from search_spaces.errors import BadInput
 from sweep_service.stopping import Stopped, sheltering_children, stop_on_signals
+from trainables.store.addresses import without_credentials
 from trainables.store.secrets import redacted
 
 
@@ -25,7 +26,7 @@ def configure_ray(address: str | None) -> None:
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    if "://" in (address or ""):
+    if address and ("://" in address or without_credentials(address) != address):
         raise BadInput(
             "--address takes HOST:6379 or auto, on a node of the cluster; "
             "from elsewhere, use `sweep submit`"

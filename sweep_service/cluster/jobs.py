@@ -47,7 +47,9 @@ class Jobs:
         self._address = without_credentials(address)
         self._has_credentials = self._address != address
         if not address.startswith(("http://", "https://")):
-            raise BadInput(f"--address {self._address}: give the Jobs API, such as http://HOST:8265")
+            raise BadInput(
+                f"--address {self._address}: give the Jobs API, such as http://HOST:8265"
+            )
         # Ray would prefer either of these to the address that it is given.
         for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
             os.environ.pop(name, None)

@@ -9,6 +9,7 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
+from sweep_service.privacy import shown_reason
 from sweep_service.reporting.results import Results
 from sweep_service.reporting.status import activity, cell_tables, summary_line
 from sweep_service.reporting.tables import Table, rate
@@ -77,7 +78,7 @@ def _line(campaign: Campaign, history: History) -> str:
         name = f"{trial.task} on {name}"
     details: list[str] = [history.state if history.outcome or history.pause else "started"]
     scores = {} if trial.task else history.metrics
-    if reason := history.pause or (history.outcome and history.outcome.reason):
+    if reason := shown_reason(campaign.folder.manifest, history):
         details.append(reason)
     if history.state == "completed" and cell.metric in scores:
         details.append(f"{cell.metric} {history.metrics[cell.metric]:.3f}")

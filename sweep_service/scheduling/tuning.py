@@ -16,7 +16,7 @@ from ray.tune.search import Searcher
 
 from sweep_service.scheduling.campaign import Campaign
 from sweep_service.scheduling.stalls import StallWatch
-from sweep_service.stopping import out_of_space, stopping_cleanly
+from sweep_service.stopping import Stopped, out_of_space, stopping_cleanly
 from trainables.failures import failure
 from trainables.store.records import Outcome, Trial
 from trainables.store.secrets import redacted
@@ -99,6 +99,8 @@ class _Judge(_Relay, FIFOScheduler):
         failed = isinstance(report, Outcome) and report.state == "failed"
         if failed and report.cause == "disk":
             raise out_of_space(report.reason)
+        if failed and report.cause == "changed_input":
+            raise Stopped(report.reason.partition(": ")[2])
         # An attempt that was killed for stalling may have had a result on the way.
         killed = not self._is_current(trial)
         goes_on = killed or self._campaign.report(trial.config["trial"], report)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from trainables.rescoring import tokens
 from trainables.rescoring.stored import StoredCell
 
-CHECKS: tuple[Callable[[StoredCell], str | None], ...] = ()
+CHECKS: tuple[Callable[[StoredCell], str | None], ...] = (tokens.changed,)
