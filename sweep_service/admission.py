@@ -9,25 +9,29 @@ from search_spaces.errors import BadInput
 from search_spaces.yaml_text import to_yaml
 from sweep_service.cluster.machine import package_versions
 from sweep_service.continuation import check_contents, continued
+from sweep_service.privacy import check_addresses
+from sweep_service.tracking.database import set_aside_if_damaged
 from trainables.interfaces import Benchmark
+from trainables.store.addresses import without_credentials
 from trainables.store.folder import CARRIED, SWEEP_FILE, RunFolder
-from trainables.store.lease import LEASES
+from trainables.store.layout import LEASES
+from trainables.store.lease import lease_numbers
+from trainables.store.occupied import check_unoccupied
 from trainables.store.records import SCORING_VERSION, CellRecord, Manifest
-from trainables.store.secrets import without_password
-
-_OURS = (SWEEP_FILE, CARRIED, "trials", "cells", "cache", "report", "mlflow.db", "scores.json")
 
 
 def checked_against(folder: RunFolder, sweep: Sweep) -> Sweep:
     """The sweep as this folder would run it. Refuses a folder that holds anything else."""
+    check_addresses(folder, sweep)
     files = folder.files
     files.check_writable()
     if folder.holds_a_sweep:
         return continued(folder, sweep)
-    # A lease without a manifest was left by a driver that died while it wrote its first files.
-    for name in () if files.names(LEASES) else _OURS:
-        if files.exists(name):
-            raise BadInput(f"{files.url} already has a {name} of its own; choose another --out")
+    folder.check_manifest_not_lost()
+    # A lease without a manifest is that of a driver which was writing its first files.
+    leases = lease_numbers(files)
+    only_leases = leases and len(leases) == len(files.names(LEASES))
+    check_unoccupied(files, (LEASES, SWEEP_FILE, CARRIED) if only_leases else ())
     return sweep
 
 
@@ -45,17 +49,20 @@ def admit(
     A folder whose results were set aside, for another `key_version`, starts as a new one.
     """
     uri = sweep.outline.tracking.uri
-    tracking = sweep.outline.tracking.model_copy(update={"uri": uri and without_password(uri)})
+    tracking = sweep.outline.tracking.model_copy(update={"uri": uri and without_credentials(uri)})
     origin = {"id": uuid.uuid4().hex, "name": sweep.outline.name, "versions": package_versions()}
     if folder.holds_a_sweep and folder.manifest.key_version == key_version:
         check_contents(folder, cells)
+        folder.mend()
+        set_aside_if_damaged(folder)
         origin = folder.manifest.model_dump(include={*origin, "created"})
     elif folder.holds_a_sweep and folder.files.names("trials"):
         raise BadInput(f"another driver changed {folder.files.url} just now; run this again")
     now = {"tracking": tracking, "cells": cells, "plugin_folders": plugin_folders}
     now |= {"scoring_version": SCORING_VERSION, "key_version": key_version}
-    now |= {"report": sweep.outline.report}
+    now |= {"report": sweep.outline.report, "carries": bool(carried)}
     sweep_file = to_yaml(sweep.document | {"tracking": tracking.model_dump()})
+    had_carried = folder.holds_a_sweep and folder.manifest.carries is not False
     try:
         if carried:
             folder.files.write(CARRIED, carried)
@@ -63,7 +70,7 @@ def admit(
     finally:
         for name in () if folder.holds_a_sweep else (CARRIED, SWEEP_FILE):
             folder.files.remove(name)
-    if not carried:
+    if had_carried and not carried:
         folder.files.remove(CARRIED)
 
 

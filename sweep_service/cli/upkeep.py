@@ -33,6 +33,7 @@ def sync(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
     from search_spaces.loading import overridden
     from search_spaces.sweep import Outline
     from sweep_service.tracking.address import tracking_uri
+    from sweep_service.tracking.database import set_aside_if_damaged
     from trainables.store.folder import RunFolder
     from trainables.store.lease import check_free
 
@@ -44,6 +45,8 @@ def sync(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
     if not tracking_uri(tracking, folder):
         raise BadInput("a folder on S3 holds no MLflow store; give tracking.uri=…")
     check_free(folder.files)  # Its driver catches up by itself, and two writers could duplicate.
+    if not tracking.uri:
+        set_aside_if_damaged(folder)
     sent = _sync(folder, tracking, with_report=True)
     if as_json:
         print_json({"trials_sent": sent})
@@ -57,6 +60,7 @@ def sync(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
 def ui(path: str, port: int) -> None:
     """Open a sweep's runs in MLflow, on this machine only."""
     from sweep_service.tracking.address import database_in, tracking_uri
+    from sweep_service.tracking.database import DATABASE, is_database_damaged
     from sweep_service.tracking.server import serve
     from trainables.store.folder import RunFolder
 
@@ -68,8 +72,9 @@ def ui(path: str, port: int) -> None:
     stop_on_signals()
     with tempfile.TemporaryDirectory() as scratch:
         uri = tracking_uri(tracking, folder)
-        if not (uri and (tracking.uri or folder.files.exists("mlflow.db"))):
-            click.echo("This folder has no MLflow store; building a passing one from its records.")
+        has_own = folder.files.exists(DATABASE) and not is_database_damaged(folder)
+        if not (uri and (tracking.uri or has_own)):
+            click.echo(f"This folder has no usable {DATABASE}; building a passing one.")
             uri = database_in(Path(scratch))
             _sync(folder, tracking.model_copy(update={"uri": uri}))
         click.echo(f"MLflow is starting at http://127.0.0.1:{port}; stop it with Ctrl-C.")
@@ -97,8 +102,7 @@ def gc(path: str, dry_run: bool, as_json: bool) -> None:
             if not is_out_of_space(error):
                 raise
         spare = leftovers(folder, folder.histories(), thorough=True)
-        for name in () if dry_run else spare:
-            files.remove(name)
+        files.discard(() if dry_run else spare)
     if as_json:
         print_json({"bytes": sum(spare.values()), "files": list(spare)})
     else:
@@ -108,11 +112,14 @@ def gc(path: str, dry_run: bool, as_json: bool) -> None:
 
 def _sync(folder: "RunFolder", tracking: "Tracking", with_report: bool = False) -> int:
     from sweep_service.tracking import tracker
+    from trainables.store.damage import Damaged
 
     try:
         sent = tracker.sync(folder, tracking)
         if with_report:
             tracker.attach_report(folder, tracking)
         return sent
+    except Damaged:
+        raise
     except Exception as error:  # Each kind of store has errors of its own.
         raise click.ClickException(f"MLflow is behind ({tracker.cause_of(error)})") from None

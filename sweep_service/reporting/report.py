@@ -1,7 +1,6 @@
 """`DIR/report/`, a pure function of the rest of the folder."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -15,9 +14,8 @@ from sweep_service.reporting.pages import html_page, markdown_page, markdown_tab
 from sweep_service.reporting.results import CellResult, Group, Results
 from sweep_service.reporting.spreadsheet import as_csv
 from sweep_service.reporting.tables import Table
+from sweep_service.reporting.written import replace_report
 from trainables.store.folder import RunFolder
-
-_OURS = {"tables": (".md", ".tex", ".csv"), "figures": (".png", ".pdf")}
 
 
 def write_report(folder: RunFolder, results: Results) -> dict[str, Any]:
@@ -37,16 +35,7 @@ def write_report(folder: RunFolder, results: Results) -> dict[str, Any]:
     files["report.html"] = html_page(results, warnings, contents, files).encode()
     files["report.md"] = markdown_page(name, warnings, contents).encode()
     files["report.json"] = json.dumps(document, indent=1).encode()
-    for path, content in files.items():
-        folder.files.write(f"report/{path}", content)
-    # What an earlier state of the sweep left must not pass for a result of this one.
-    for kind, endings in _OURS.items():
-        for old in folder.files.names(f"report/{kind}"):
-            if old.endswith(endings) and f"{kind}/{old}" not in files:
-                folder.files.remove(f"report/{kind}/{old}")
-    for old in folder.files.names("report"):
-        if re.fullmatch(r"learning_rates(_\d+)?(_page\d+)?\.png", old) and old not in files:
-            folder.files.remove(f"report/{old}")
+    replace_report(folder, files)
     return document
 
 
@@ -76,7 +65,7 @@ def _cell(result: CellResult, results: Results) -> dict[str, Any]:
         "finished": result.finished,
         "edge": result.standings.edge(result.lr),
         "references": next(i for i, group in enumerate(results.groups) if result in group.cells),
-    }
+    } | ({"lost_seeds": result.lost_seeds} if result.lost_seeds else {})
 
 
 def _references(group: Group) -> dict[str, Any]:

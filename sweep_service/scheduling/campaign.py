@@ -1,9 +1,11 @@
 """A sweep's state, rebuilt from its records, and every change to it."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from sweep_service.retention import possible_winners
 from sweep_service.scheduling.cell_search import CellSearch
 from sweep_service.scheduling.downstream import task_trials
 from sweep_service.scheduling.references import preparations, prerequisites
@@ -33,9 +35,7 @@ class Campaign:
         self._tasks: dict[str, list[Trial]] = {}
         """What each cell calls for, until one of its trials changes."""
         for history in folder.histories().values():
-            if history.state == "running" and _is_done(history):
-                self._complete(history)
-            elif history.trial.task:
+            if history.trial.task:
                 self._update(history)  # `_next_task` takes it up again if it is still called for.
             elif history.state in ("pending", "running", "paused", "failed"):
                 self.again.append(history.trial.id)
@@ -81,13 +81,21 @@ class Campaign:
         return trial_id in self.running
 
     def _next(self) -> History | None:
-        if self.again:
-            return self.histories[self.again.pop(0)]
+        for name in self.again:
+            if self._completed(self._needed_by(self.histories[name].trial)):
+                self.again.remove(name)
+                return self.histories[name]
         if trial := self._next_preparation() or self._next_task() or self._next_of_a_cell():
             # Anew for a task that cells share, since the one that issued it may have dropped it.
             self.folder.trial(trial.id).issue(trial)
             return replace(self.histories.get(trial.id, History(trial)), trial=trial)
         return None
+
+    def _needed_by(self, trial: Trial) -> tuple[str, ...]:
+        """The reference trials that it waits for. One that was lost runs again before it."""
+        if trial.competes or (trial.task and not trial.role):
+            return self._prerequisites[trial.cell]
+        return self._preparations[trial.id].after if trial.id in self._preparations else ()
 
     def _start(self, history: History) -> History:
         history = replace(history, attempts=history.attempts + 1, outcome=None)
@@ -110,7 +118,7 @@ class Campaign:
                 known = self.histories.get(trial.id, History(trial))
                 if known.state in ("completed", "diverged") or trial.id in self._attempted:
                     continue
-                if self._completed([str(trial.subject)]):
+                if self._completed([str(trial.subject), *self._needed_by(trial)]):
                     return trial
         return None
 
@@ -126,8 +134,15 @@ class Campaign:
         for cell in sorted(self._searches, key=busy.__getitem__):
             ready = self._completed(self._prerequisites[cell])
             if ready and (trial := self._searches[cell].propose(self._of(cell))):
-                return trial
+                return self._under_a_free_id(trial)
         return None
+
+    def _under_a_free_id(self, trial: Trial) -> Trial:
+        """Search trials are numbered by their count, which repeats a number if one was lost."""
+        if trial.stage != "search":
+            return trial
+        ids = (f"{trial.cell}-{number:03}" for number in itertools.count())
+        return trial.model_copy(update={"id": next(e for e in ids if e not in self.histories)})
 
     def _completed(self, names: Iterable[str]) -> bool:
         return all(
@@ -154,7 +169,7 @@ class Campaign:
 
     def _end(self, history: History, outcome: Outcome) -> None:
         own = self.folder.trial(history.trial.id)
-        own.end(history.attempts, outcome)
+        outcome = own.end(history.attempts, outcome)
         self.running.discard(history.trial.id)
         if outcome.state == "paused":
             self._update(replace(history, pause=outcome.reason))
@@ -166,7 +181,7 @@ class Campaign:
             own.drop_weights()
 
     def _drop_losers_weights(self, cell: str) -> None:
-        kept = Standings(self.folder.cells[cell], self._of(cell)).contenders
+        kept = possible_winners(self.folder.cells[cell], self._of(cell))
         for name, history in self._by_cell[cell].items():
             if history.state == "completed" and name not in kept and name not in self._dropped:
                 self.folder.trial(name).drop_weights()

@@ -55,7 +55,8 @@ def test_a_sweep_that_has_only_begun(tmp_path):
 
 def test_a_logged_rate_stands_beside_the_tried_one(opened, tmp_path, monkeypatch):
     path = shutil.copytree(opened.path, tmp_path / "run") / "trials/npo-adamw-000/steps/000001.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"logged": {"lr": 0.123}}))
+    edit = {"logged": {"lr": 0.123}, "checksum": None}
+    path.write_text(json.dumps(json.loads(path.read_text()) | edit))
     monkeypatch.setenv("HOME", str(tmp_path))
     row = open_sweep("~/run").steps().query("trial == 'npo-adamw-000'").iloc[0]
     assert (row["lr"], row["logged_lr"]) == (3.2e-3, 0.123)

@@ -10,7 +10,10 @@ from sweep_service.scheduling.campaign import Campaign
 from tests.support.sweeps import own_trials, run_inline, small_sweep
 from tests.sweep_service.scheduling.scripted import RATES, cell_of, drive, folder_of, peak_at
 from trainables.store.folder import RunFolder
+from trainables.store.layout import INPUTS
 from trainables.store.lease import leased
+
+CHECKPOINT = "checkpoints/000001-1/rank0.pt"
 
 
 def gc(path, *words):
@@ -22,7 +25,8 @@ def test_gc_frees_the_cache_and_what_kills_left_and_nothing_else(finished, tmp_p
     folder = RunFolder(str(shutil.copytree(finished.files.url, tmp_path / "copy")))
     before = folder.files.sizes()
     loser = next(n for n in own_trials(folder) if folder.trial(n).weights not in before)
-    left = [f"trials/{loser}/{name}" for name in ("weights.safetensors", "checkpoints/1-1/a", ".a")]
+    names = ("weights.safetensors", CHECKPOINT, f".{'0f' * 16}/.tmpAb3dE9")
+    left = [*(f"trials/{loser}/{name}" for name in names), f"{INPUTS}/index.json"]
     for name in left:
         folder.files.write(name, "x")
     spare = {*left, *(name for name in before if name.startswith("cache/"))}
@@ -60,7 +64,7 @@ def test_at_every_step_the_disk_holds_only_running_trials_and_the_best(tmp_path,
         if (lr, done) == (RATES[-2], 2):
             return None
         own = folder.trial(trial.id)
-        folder.files.write(own.weights if done == 3 else own.path("checkpoints/1/state"), "x")
+        folder.files.write(own.weights if done == 3 else own.path(CHECKPOINT), "x")
         return peak_at(RATES[3], 3)(lr, done)
 
     drive(Campaign(folder), score, slots=3)

@@ -3,10 +3,12 @@
 import errno
 import os
 import shutil
+import stat
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +50,7 @@ class Files(ABC):
         return sorted(name for name in names if name and not name.startswith("."))
 
     def sizes(self, folder: str = "") -> dict[str, int]:
-        """Every file below `folder`, scratch too."""
+        """Every file at or below `folder`, scratch too, but no symbolic link."""
         root = self._fs._strip_protocol(self.url)
         found = self._fs.find(self.full(folder), detail=True)
         return {name[len(root) + 1 :]: info["size"] for name, info in found.items()}
@@ -59,6 +61,11 @@ class Files(ABC):
     def write(self, path: str, content: bytes | str) -> None:
         with self.staged(path) as draft:
             draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def discard(self, paths: Iterable[str]) -> None:
+        """Remove these, and the folders that they leave empty."""
+        for path in paths:
+            self.remove(path)
 
     def full(self, path: str) -> str:
         return f"{self.url}/{path}"
@@ -97,7 +104,10 @@ class Files(ABC):
 
     @abstractmethod
     def staged(self, path: str) -> AbstractContextManager[Path]:
-        """A local path to fill with a file or a folder, which then becomes `path`."""
+        """A local path to fill with a file or a folder, which then becomes `path`.
+
+        Its files get the permissions of the user's umask, whichever library wrote them.
+        """
 
     @abstractmethod
     def fetched(self, path: str) -> AbstractContextManager[Path]:
@@ -123,6 +133,34 @@ class LocalFiles(Files):
             if error.errno == errno.ENAMETOOLONG:
                 raise BadInput(f"{self.url} is too long for a path; shorten it") from None
 
+    def names(self, folder: str) -> list[str]:
+        try:
+            return sorted(e for e in os.listdir(self.full(folder)) if not e.startswith("."))  # noqa: PTH208
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        top, found = self._root / folder, {}
+        below = (Path(place, name) for place, _, names in os.walk(top) for name in names)
+        for path in chain([top], below):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if stat.S_ISREG((info := path.lstat()).st_mode):
+                    found[path.relative_to(self._root).as_posix()] = info.st_size
+        return dict(sorted(found.items()))
+
+    def write(self, path: str, content: bytes | str) -> None:
+        with self._draft(path) as draft:
+            draft.write_bytes(content.encode() if isinstance(content, str) else content)
+            _flush(draft)
+            draft.replace(self._root / path)
+
+    def discard(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self.remove(path)
+            with suppress(OSError):  # The first that is not empty ends it.
+                for parent in Path(path).parents[:-1]:
+                    (self._root / parent).rmdir()
+
     def create(self, path: str, content: str) -> None:
         with self._draft(path) as draft:
             draft.write_text(content)
@@ -131,8 +169,16 @@ class LocalFiles(Files):
 
     @contextmanager
     def staged(self, path: str) -> Iterator[Path]:
-        with self._draft(path) as draft:
-            yield draft
+        # In a folder of its own, with whatever passing files its writer makes beside it.
+        with self._draft(path) as scratch:
+            scratch.mkdir()
+            yield (draft := scratch / Path(path).name)
+            # A new folder shows the umask, which cannot be read without setting it.
+            mode = scratch.stat().st_mode & 0o666
+            for file in _files_in(draft):
+                if stat.S_IMODE(file.stat().st_mode) != mode:
+                    with suppress(PermissionError):  # Some mounts fix every file's mode.
+                        file.chmod(mode)
             _flush(draft)
             draft.replace(self._root / path)
 
@@ -148,7 +194,7 @@ class LocalFiles(Files):
         # Not `fs.rm`, which reads brackets in the root's name as a pattern.
         with suppress(FileNotFoundError):
             full = self._root / path
-            shutil.rmtree(full) if full.is_dir() else full.unlink()
+            shutil.rmtree(full) if full.is_dir() and not full.is_symlink() else full.unlink()
 
     @contextmanager
     def locked(self, path: str, seconds: float) -> Iterator[None]:
@@ -185,7 +231,10 @@ class LocalFiles(Files):
 
 def _flush(path: Path) -> None:
     """Otherwise a machine that loses power may keep a file's new name, but not its contents."""
-    for each in path.rglob("*") if path.is_dir() else [path]:
-        if each.is_file():
-            with each.open("rb") as file:
-                os.fsync(file.fileno())
+    for each in _files_in(path):
+        with each.open("rb") as file:
+            os.fsync(file.fileno())
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    return filter(Path.is_file, path.rglob("*") if path.is_dir() else [path])

@@ -1,32 +1,28 @@
 """The run folder: the one truth from which scheduling, tracking and reports are derived."""
 
+import io
 import json
-import time
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar
 
 from search_spaces.errors import BadInput
-from trainables.store.files import Files, LocalFiles, open_files
-from trainables.store.records import (
-    FORMAT_VERSION,
-    Attempt,
-    CellRecord,
-    Checkpoint,
-    History,
-    Manifest,
-    Outcome,
-    Record,
-    Step,
-    Trial,
-)
+from trainables.store.checksums import is_whole_zip, parse_record, read_file, write_record
+from trainables.store.damage import CHANGED, MISSING, START_OVER, Damaged, damaged, resume_command
+from trainables.store.files import LocalFiles, open_files
+from trainables.store.gaps import Lost, lost_trials
+from trainables.store.layout import CARRIED, MANIFEST, SWEEP_FILE, TRIAL_INDEX, TRIALS
+from trainables.store.records import FORMAT_VERSION, CellRecord, History, Manifest, Trial
+from trainables.store.trial_folder import TrialFolder, as_json_lines
 
-MANIFEST, SWEEP_FILE, CARRIED = "manifest.json", "sweep.yaml", "carried.zip"
-AnyRecord = TypeVar("AnyRecord", bound=Record)
+__all__ = ["CARRIED", "MANIFEST", "SWEEP_FILE", "RunFolder", "TrialFolder", "as_json_lines"]
+
+_FIRST_WITH_AN_INDEX = 3
 
 
 class RunFolder:
+    """Whatever is read through it is checked, and raises `Damaged` if it cannot be trusted."""
+
     def __init__(self, url: str) -> None:
         self.files = open_files(url)
 
@@ -38,18 +34,25 @@ class RunFolder:
     def manifest(self) -> Manifest:
         where = self.files.url
         if not self.holds_a_sweep:
+            self.check_manifest_not_lost()
             raise BadInput(f"{where} holds no sweep; name the folder that was given to --out")
+        content = read_file(self.files, MANIFEST)
         try:
-            stored = json.loads(self.files.read(MANIFEST))
-            version = stored["format_version"]
+            version = int(json.loads(content)["format_version"])
         except (ValueError, KeyError, TypeError):
-            raise BadInput(f"{where}/{MANIFEST} is not a sweep's manifest") from None
+            raise damaged(self.files, MANIFEST, "is not a sweep's manifest") from None
         if version > FORMAT_VERSION:
             raise BadInput(
                 f"{where} is in format {version}, and this release reads up to {FORMAT_VERSION}; "
                 "upgrade sweep-service"
             )
-        return Manifest.model_validate(stored)
+        return parse_record(self.files, MANIFEST, content, Manifest)
+
+    def check_manifest_not_lost(self) -> None:
+        """Refuse a folder that has trials but no manifest."""
+        has_trials = any(self.trial(name).has_records for name in self.files.names(TRIALS))
+        if has_trials and not self.holds_a_sweep:
+            raise damaged(self.files, MANIFEST, MISSING)
 
     @cached_property
     def cells(self) -> dict[str, CellRecord]:
@@ -64,130 +67,90 @@ class RunFolder:
         self.refresh()
         # Resuming reads the sweep file, which must therefore never be the older of the two.
         self.files.write(SWEEP_FILE, sweep_file)
-        self.files.write(MANIFEST, manifest.model_dump_json(indent=1))
+        write_record(
+            self.files, MANIFEST, manifest.model_copy(update={"sweep_file": sweep_file}), 1
+        )
 
-    def trial(self, trial_id: str) -> "TrialFolder":
+    def carried(self) -> bytes | None:
+        """The zip of plug-ins and data that came with the sweep, if one did."""
+        exists = self.files.exists(CARRIED)
+        if not (exists if self.manifest.carries is None else self.manifest.carries):
+            return None
+        if exists and is_whole_zip(io.BytesIO(content := self.files.read(CARRIED))):
+            return content
+        way_out = "run or submit your own sweep file again, with the same --out"
+        raise damaged(self.files, CARRIED, CHANGED if exists else MISSING, way_out)
+
+    def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.files, trial_id)
 
     def histories(self) -> dict[str, History]:
-        """Every trial, in the order of issue."""
-        folders = map(self.trial, self.files.names("trials"))
-        with ThreadPoolExecutor(1 if isinstance(self.files, LocalFiles) else 16) as pool:
-            found = list(filter(None, pool.map(lambda own: own.issued and own.history(), folders)))
-        return {each.trial.id: each for each in sorted(found, key=lambda each: each.trial.created)}
+        """Every trial, in the order of issue. Refuses a folder that has lost one."""
+        histories, lost = self._read_trials()
+        if lost:  # Or a driver has just taken it up again.
+            histories, lost = self._read_trials()
+        if lost:
+            self._check_repeatable(lost)
+            first, *others = lost
+            problem = f"{MISSING}, as are {len(others)} more trials" if others else MISSING
+            way_out = f"run {resume_command(self.files)}, which repeats what is missing"
+            raise damaged(self.files, self.trial(first).root, problem, way_out)
+        return histories
 
+    def remaining_histories(self) -> dict[str, History]:
+        """The same without the lost trials, for a driver that is about to `mend` the folder."""
+        return self._read_trials()[0]
 
-class TrialFolder:
-    def __init__(self, files: Files, trial_id: str) -> None:
-        self._files, self._root = files, f"trials/{trial_id}"
-        self.weights = self.path("weights.safetensors")
-        """The trained weights of a completed trial that may still win."""
-        self.model = self.path("model")
-        """The Hugging Face model that a reference fine-tune built."""
+    def mend(self) -> None:
+        """Issue lost trials again, and write every record that can be had from another."""
+        histories, lost = self._read_trials()
+        self._check_repeatable(lost)
+        for name, trial in lost.items():
+            if trial:  # The others are proposed again, as nothing has built on them.
+                self.trial(name).reissue(trial)
+        with self._pool() as pool:
+            list(pool.map(lambda e: self.trial(e.trial.id).restore(e), histories.values()))
 
-    def snapshot(self, done: int) -> str:
-        """The weights that a method asked to keep on the way."""
-        return self.path(f"snapshots/{done:06}.safetensors")
+    def _read_trials(self) -> tuple[dict[str, History], Lost]:
+        indexed = (name[:-5] for name in self.files.names(TRIAL_INDEX) if name.endswith(".json"))
+        names = sorted({*indexed, *self.files.names(TRIALS)})
+        with self._pool() as pool:
+            found = list(pool.map(self._read_trial, names))
+        present = [each for each in found if isinstance(each, History)]
+        lost: Lost = {each.id: each for each in found if isinstance(each, Trial)}
+        # A driver may have added a cell since the manifest was read.
+        present = [each for each in present if each.trial.cell in self.cells]
+        histories = {e.trial.id: e for e in sorted(present, key=lambda each: each.trial.created)}
+        if self.manifest.format_version < _FIRST_WITH_AN_INDEX:
+            lost = lost_trials(self.files, self.manifest, histories) | lost
+        return histories, lost
 
-    def path(self, name: str) -> str:
-        return f"{self._root}/{name}"
-
-    @property
-    def issued(self) -> bool:
-        return self._files.exists(self.path("trial.json"))
-
-    def record(self) -> Trial:
-        return self._read("trial.json", Trial)
-
-    def history(self) -> History:
-        attempts = len(self._names("attempts"))
-        ending = f"outcomes/{attempts:04}.json"
-        outcome = self._read(ending, Outcome) if self._files.exists(self.path(ending)) else None
-        steps = tuple(self._read(f"steps/{name}", Step) for name in self._names("steps"))
-        if outcome and outcome.state == "paused":
-            return History(self.record(), attempts, steps, pause=outcome.reason)
-        return History(self.record(), attempts, steps, outcome)
-
-    def issue(self, trial: Trial) -> None:
-        self._write("trial.json", trial)
-
-    def start(self, attempt: int, halvings: int = 0) -> None:
-        self._write(f"attempts/{attempt:04}.json", Attempt(halvings=halvings))
-
-    def attempt(self, attempt: int) -> Attempt:
-        return self._read(f"attempts/{attempt:04}.json", Attempt)
-
-    def beat(self) -> None:
-        """Show that an attempt is making progress."""
-        self._files.write(self.path("pulse"), str(time.time()))
-
-    def pulse(self) -> bytes | None:
-        try:
-            return self._files.read(self.path("pulse"))
-        except FileNotFoundError:
+    def _read_trial(self, name: str) -> History | Trial | None:
+        """Its history; the trial to run in its place, if it is lost; None if it is no trial."""
+        own = self.trial(name)
+        with suppress(Damaged):
+            if (history := own.history()).trial.id == name:
+                return history
+        entry = own.index_entry()
+        if not entry and (own.is_a_copy or not own.has_records):
             return None
+        if entry and entry.outcome and not own.has_records:
+            # Other trials were pruned, and their weights dropped, because this one completed.
+            again = {"repeated": True, "protected": True}
+            return entry.trial.model_copy(
+                update=again if entry.outcome.state == "completed" else {}
+            )
+        history = own.history()
+        if history.trial.id != name:
+            raise damaged(self.files, own.path("trial.json"), CHANGED)
+        return history
 
-    def end(self, attempt: int, outcome: Outcome) -> None:
-        self._write(f"outcomes/{attempt:04}.json", outcome)
+    def _check_repeatable(self, lost: Lost) -> None:
+        """Without its checksums, a model that is built again may not be the one that was used."""
+        for cell in self.manifest.cells:
+            for name in (each.model.built_by for each in cell.references.values()):
+                if name and name in lost and lost[name] is None:
+                    raise damaged(self.files, self.trial(name).root, MISSING, START_OVER)
 
-    def add_step(self, step: Step) -> Step:
-        """Store a step. If an earlier attempt got this far, its record stands and is returned."""
-        if (earlier := self.step(step.done)) and (earlier.last or not step.last):
-            return earlier
-        # On a device that does not repeat itself, a method may stop sooner than it did before.
-        for name in reversed(self._names("steps")) if earlier else ():
-            if name > f"{step.done:06}.json":
-                self._files.remove(self.path(f"steps/{name}"))
-        self._write(f"steps/{step.done:06}.json", step)
-        return step
-
-    def step(self, done: int) -> Step | None:
-        name = f"steps/{done:06}.json"
-        return self._read(name, Step) if self._files.exists(self.path(name)) else None
-
-    def add_examples(self, done: int, attempt: int, examples: Sequence[dict[str, Any]]) -> str:
-        name = f"examples/{done:06}-{attempt}.jsonl"
-        self._files.write(self.path(name), as_json_lines(examples))
-        return name
-
-    def examples(self, step: Step | None = None) -> list[dict[str, Any]]:
-        """The per-example scores of a step; of the last, by default."""
-        step = step or self.history().steps[-1]
-        assert step.examples
-        return [
-            json.loads(line) for line in self._files.read(self.path(step.examples)).splitlines()
-        ]
-
-    def checkpoint(self) -> Checkpoint | None:
-        commits = self._names("commits")
-        return self._read(f"commits/{commits[-1]}", Checkpoint) if commits else None
-
-    def commit(self, checkpoint: Checkpoint) -> None:
-        """Publish a checkpoint whose files are written, and drop the others."""
-        name = f"{checkpoint.done:06}.json"
-        self._write(f"commits/{name}", checkpoint)
-        for kind, kept in (("commits", f"commits/{name}"), ("checkpoints", checkpoint.files)):
-            for other in self._names(kind):
-                if f"{kind}/{other}" != kept:
-                    self._files.remove(self.path(f"{kind}/{other}"))
-
-    def drop_weights(self) -> None:
-        for name in (self.weights, self.path("snapshots")):
-            self._files.remove(name)
-
-    def drop_checkpoints(self) -> None:
-        for name in ("commits", "checkpoints", "pulse"):
-            self._files.remove(self.path(name))
-
-    def _names(self, kind: str) -> list[str]:
-        return self._files.names(self.path(kind))
-
-    def _read(self, name: str, kind: type[AnyRecord]) -> AnyRecord:
-        return kind.model_validate_json(self._files.read(self.path(name)))
-
-    def _write(self, name: str, record: Record) -> None:
-        self._files.write(self.path(name), record.model_dump_json())
-
-
-def as_json_lines(rows: Sequence[dict[str, Any]]) -> str:
-    return "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows)
+    def _pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(1 if isinstance(self.files, LocalFiles) else 16)

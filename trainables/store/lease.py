@@ -17,9 +17,9 @@ import psutil
 
 from search_spaces.errors import BadInput
 from trainables.store.files import Files
+from trainables.store.layout import LEASES, numbers_in
 from trainables.store.records import Record
 
-LEASES = "leases"
 RENEW_SECONDS = 5.0
 LIFE_SECONDS = 30.0
 
@@ -38,6 +38,10 @@ _lapsed: set[Lease] = set()
 
 class LeaseLost(OSError):
     """Another driver has taken the folder over."""
+
+
+def lease_numbers(files: Files) -> list[int]:
+    return numbers_in(LEASES, files.names(LEASES))
 
 
 def live_lease(files: Files) -> Lease | None:
@@ -93,8 +97,8 @@ class Tenure:
     def release(self) -> None:
         self._check_on_top()
         # Oldest first, so that a dead driver's lease is never on top again.
-        for name in self._files.names(LEASES):
-            self._files.remove(f"{LEASES}/{name}")
+        for number in lease_numbers(self._files):
+            self._files.remove(_path(number))
 
     def _check_on_top(self) -> None:
         _, lease = _top(self._files)
@@ -131,10 +135,13 @@ def leased(files: Files) -> Iterator[Tenure]:
 
 
 def _top(files: Files) -> tuple[int, Lease | None]:
-    for name in files.names(LEASES)[-1:]:
-        with suppress(FileNotFoundError):
-            lease = Lease.model_validate_json(files.read(f"{LEASES}/{name}"))
-            return int(name.removesuffix(".json")), lease
+    for number in lease_numbers(files)[-1:]:
+        try:
+            return number, Lease.model_validate_json(files.read(_path(number)))
+        except FileNotFoundError:
+            break
+        except ValueError:  # Its driver, if it lives, stops on finding it so.
+            return number, None
     return 0, None
 
 

@@ -4,10 +4,11 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from search_spaces.cells import Cell
 from search_spaces.sweep import Report, Tracking
+from trainables.store.addresses import without_credentials
 
 FORMAT_VERSION = 3
 SCORING_VERSION = 2
@@ -17,7 +18,7 @@ Ending = Literal["completed", "pruned", "diverged", "failed"]
 State = Literal["pending", "running", "paused"] | Ending
 # A table's name → its rows.
 Exhibits = dict[str, list[dict[str, Any]]]
-Cause = Literal["error", "bad_input", "death", "stall", "memory", "disk"]
+Cause = Literal["error", "bad_input", "changed_input", "death", "stall", "memory", "disk"]
 Role = Literal["original", "retrain"]
 
 
@@ -110,10 +111,20 @@ class Manifest(Record):
     versions: dict[str, str]
     report: Report = Report()
     tracking: Tracking = Tracking()
-    """Without the URI's password."""
     plugin_folders: tuple[str, ...] = ()
     """Where its plug-ins were found, if they were neither installed nor carried."""
+    carries: bool | None = None
+    """Whether the folder has a `carried.zip`. Formats 1 and 2 do not say."""
+    sweep_file: str | None = None
+    """The text of `sweep.yaml` as it was written, which a user may edit."""
     cells: tuple[CellRecord, ...]
+
+    @field_validator("tracking")
+    @classmethod
+    def _without_credentials(cls, tracking: Tracking) -> Tracking:
+        """When it is read too, since formats 1 and 2 kept some."""
+        uri = tracking.uri and without_credentials(tracking.uri)
+        return tracking.model_copy(update={"uri": uri})
 
 
 class Trial(Record):
@@ -136,6 +147,8 @@ class Trial(Record):
     """The search trial that it repeats on another seed."""
     protected: bool = False
     """Whether it runs to the end whatever it scores."""
+    repeated: bool = False
+    """Whether it had completed once, and its folder was lost."""
     created: float = Field(default_factory=time.time)
 
     @property
@@ -162,6 +175,7 @@ class Step(Record):
     metrics: dict[str, float] | None = None
     examples: str | None = None
     """The file of per-example scores behind `metrics`, within the trial's folder."""
+    examples_checksum: str | None = None
     train_seconds: float = 0.0
     score_seconds: float = 0.0
     peak_bytes: int | None = None
@@ -184,7 +198,22 @@ class Outcome(Record):
     cause: Cause | None = None
     reason: str | None = None
     traceback: str | None = None
+    done: int | None = None
+    """How many steps were stored by then. Formats 1 and 2 do not say."""
     time: float = Field(default_factory=time.time)
+
+
+class IndexEntry(Record):
+    """A trial and its latest outcome, kept outside its folder and rewritten with each."""
+
+    trial: Trial
+    attempt: int = 0
+    outcome: Outcome | None = None
+
+
+class BuiltModel(Record):
+    files: dict[str, str]
+    """Each file's name → its checksum."""
 
 
 class Checkpoint(Record):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import BadInput, missing_extra
+from trainables.store.addresses import holds_credentials
 from trainables.store.files import Files
 
 try:
@@ -52,7 +53,8 @@ class _Store:
 
 class S3Files(Files):
     def __init__(self, url: str) -> None:
-        if not url.removeprefix("s3://").strip("/") or any(mark in url for mark in "@?*["):
+        is_odd = any(mark in url for mark in "@?*[") or holds_credentials(url)
+        if is_odd or not url.removeprefix("s3://").strip("/"):
             raise BadInput(
                 "write an S3 folder as s3://bucket/prefix, without any of @ ? * [ ; "
                 "keys go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"

@@ -18,8 +18,9 @@ def test_a_commit_drops_older_and_half_written_checkpoints(tmp_path):
     folder = RunFolder(str(tmp_path))
     trial = folder.trial("t")
     for done in (1, 2, 3):
-        folder.files.write(trial.path(f"checkpoints/{done}/state"), "x")
+        name = f"checkpoints/{done:06}-1"
+        folder.files.write(trial.path(f"{name}/rank0.pt"), "x")
         if done != 2:
-            trial.commit(Checkpoint(done=done, files=f"checkpoints/{done}", sharding=""))
+            trial.commit(Checkpoint(done=done, files=name, sharding=""))
     assert trial.checkpoint().done == 3
-    assert folder.files.names(trial.path("checkpoints")) == ["3"]
+    assert folder.files.names(trial.path("checkpoints")) == ["000003-1"]

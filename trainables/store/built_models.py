@@ -1,0 +1,79 @@
+"""The checksums of an Original or Retrain that the sweep fine-tuned."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from trainables.store.checksums import file_checksum, read_record, write_record
+from trainables.store.damage import CHANGED, MISSING, START_OVER, damaged
+from trainables.store.files import Files
+from trainables.store.layout import model_checksums
+from trainables.store.records import BuiltModel, Trial
+
+_SHARDS = "model.safetensors.index.json"
+# What a model without checksums cannot do without.
+_NEEDED = ("config.json", "tokenizer_config.json")
+
+
+def record_model(files: Files, path: str, draft: Path) -> None:
+    """Store the checksums of `draft`, which is to become the model at `path`."""
+    found = {each.relative_to(draft).as_posix(): each for each in draft.rglob("*")}
+    built = BuiltModel(files={k: file_checksum(v) for k, v in found.items() if v.is_file()})
+    _, trial_id, _ = path.split("/")
+    record = model_checksums(trial_id)
+    if read_record(files, f"trials/{trial_id}/trial.json", Trial).repeated:
+        earlier = read_record(files, record, BuiltModel) if files.exists(record) else None
+        if not earlier or _weights(earlier) != _weights(built):
+            problem = "was lost, and came out otherwise than the model that the sweep has used"
+            raise damaged(files, path, problem, START_OVER)
+    write_record(files, record, built)
+
+
+@contextmanager
+def fetched_model(files: Files, path: str) -> Iterator[Path]:
+    """A local folder that holds the model at `path`, once every file of it is checked."""
+    record = model_checksums(path.split("/")[1])
+    with files.fetched(path) as local:
+        if files.exists(record):
+            wanted = read_record(files, record, BuiltModel).files
+            bad = (k for k, v in wanted.items() if not _has_checksum(local / k, v))
+        else:
+            bad = (name for name in _unrecorded_files(local) if not _can_be_read(local / name))
+        if name := next(bad, None):
+            problem = CHANGED if (local / name).exists() else MISSING
+            raise damaged(files, f"{path}/{name}", problem)
+        yield local
+
+
+def _weights(model: BuiltModel) -> dict[str, str]:
+    return {name: each for name, each in model.files.items() if name.endswith(".safetensors")}
+
+
+def _has_checksum(file: Path, expected: str) -> bool:
+    return file.is_file() and file_checksum(file) == expected
+
+
+def _unrecorded_files(model: Path) -> Iterator[str]:
+    yield from _NEEDED
+    yield from (
+        name for name in ("tokenizer.json", "chat_template.jinja") if (model / name).exists()
+    )
+    if (model / _SHARDS).exists():
+        yield _SHARDS  # It is checked before it is read here.
+        yield from sorted(set(json.loads((model / _SHARDS).read_bytes())["weight_map"].values()))
+    else:
+        yield "model.safetensors"
+
+
+def _can_be_read(file: Path) -> bool:
+    try:
+        if file.suffix == ".safetensors":
+            with safe_open(file, "numpy"):
+                return True
+        text = file.read_text("utf-8")
+        return bool(json.loads(text) if file.suffix == ".json" else text and "\0" not in text)
+    except (FileNotFoundError, ValueError, SafetensorError):
+        return False
