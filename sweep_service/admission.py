@@ -9,6 +9,7 @@ from search_spaces.errors import BadInput
 from search_spaces.yaml_text import to_yaml
 from sweep_service.cluster.machine import package_versions
 from sweep_service.continuation import check_contents, continued
+from sweep_service.inheritance import with_exported_templates
 from sweep_service.privacy import check_addresses
 from sweep_service.tracking.database import set_aside_if_damaged
 from trainables.interfaces import Benchmark
@@ -25,6 +26,7 @@ def checked_against(folder: RunFolder, sweep: Sweep) -> Sweep:
     check_addresses(folder, sweep)
     files = folder.files
     files.check_writable()
+    sweep = with_exported_templates(sweep, folder)
     if folder.holds_a_sweep:
         return continued(folder, sweep)
     folder.check_manifest_not_lost()
