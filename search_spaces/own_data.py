@@ -45,7 +45,7 @@ class Own(Component):
     implementation: ClassVar[str] = "trainables.benchmarks.own.benchmark:Own"
     name: Literal["own"] = "own"
     forget: RowSet
-    """The rows to forget: a JSON lines, JSON, CSV, TSV or Parquet file, or a hub dataset."""
+    """The rows to forget: a file, such as JSON lines, CSV, Excel or text, or a hub dataset."""
     retain: RowSet
     """The rows to keep."""
     holdout: RowSet | None = None
@@ -54,7 +54,7 @@ class Own(Component):
     against: Literal["auto", "original", "retrain"] = "auto"
     """The model that scores are relative to. `auto`: Retrain, if it is given or can be built."""
     max_tokens: Annotated[int, Field(ge=2)] = 512
-    """Where plain text is cut. Pairs and chats never are."""
+    """Longer plain text is trained and scored whole, in pieces of this length."""
     score_rows: PositiveInt = 1000
     """Of a larger set, a fixed random sample of this size is scored. All of it is trained on."""
     max_new_tokens: NonNegativeInt = 0

@@ -2,73 +2,105 @@
 
 import csv
 import io
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from search_spaces.errors import BadInput
-from trainables.data.columns import Located, column_key
+from trainables.data.columns import Located, Wanted, column_key
+from trainables.data.tsv import is_quoted
+from trainables.data.values import row_of
 
 _SEPARATORS = ",;\t|"
 # A spreadsheet quotes only its own separator, which a file of one column does not show.
 _NO_SEPARATOR = "\x1f"
-_MOST_TITLE_LINES = 20
+MOST_TITLE_LINES = 20
 
 
-def delimited_records(
-    text: str, path: Path, wanted: Sequence[Collection[str]]
-) -> Iterator[Located]:
-    """`wanted` holds the sets of columns that would do."""
+def delimited_records(text: str, path: Path, wanted: Wanted) -> Iterator[Located]:
     if not text.strip():
         return
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = io.StringIO(text).readlines()
-    skipped, separator, header = _header(lines, path, wanted)
+    skipped, separator, header = find_header(lines, str(path), wanted)
     if lines[0].startswith("```") and text.rstrip().endswith("\n```"):  # Pasted from Markdown.
         lines = io.StringIO(text.rstrip().removesuffix("```")).readlines()
-    keys = list(map(column_key, header))
-    for key in {key for names in wanted for key in names if keys.count(key) > 1}:
-        raise BadInput(f"{path}, line {skipped + 1}: two columns are named '{key}'; rename one")
+    quoted = True
+    if separator == "\t" or (len(header) == 1 and ".tsv" in map(str.lower, path.suffixes)):
+        keys = list(map(column_key, header))
+        needed = [keys.index(key) for key in next(e for e in wanted if set(e) <= set(keys))]
+        quoted = is_quoted(lines, skipped, separator, needed, str(path))
     reader = csv.reader(
-        lines[skipped + 1 :], delimiter=separator, skipinitialspace=True, strict=True
+        lines[skipped + 1 :],
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
     )
-    while True:
-        place = f"line {skipped + reader.line_num + 2}"
-        try:
-            cells = [cell.strip() for cell in next(reader)]
-        except StopIteration:
-            return
-        except csv.Error as error:
+
+    def rows() -> Iterator[tuple[str, list[str]]]:
+        while True:
+            place = f"line {skipped + reader.line_num + 2}"
+            try:
+                cells = [cell.strip() for cell in next(reader)]
+            except StopIteration:
+                return
+            except csv.Error as error:
+                raise BadInput(
+                    f"{path}, {place}: a quote is out of place ({error}); put a cell that holds "
+                    'quotes in quotes, and double its own: "say ""yes"""'
+                ) from None
+            yield place, cells
+
+    def check(place: str, cells: Sequence[str], names: Sequence[str]) -> None:
+        """A cell without a name may be the rest of the one before it. An index comes first."""
+        advice = f"put a cell that holds {separator!r} in quotes"
+        if any(cells[len(names) :]):
             raise BadInput(
-                f"{path}, {place}: a quote is out of place ({error}); put a cell that holds "
-                'quotes in quotes, and double its own: "say ""yes"""'
-            ) from None
-        if any(cells[len(header) :]):
-            raise BadInput(
-                f"{path}, {place}: {len(cells)} cells under a header of {len(header)}; "
-                f"put a cell that holds {separator!r} in quotes"
+                f"{path}, {place}: {len(cells)} cells under a header of {len(names)}; {advice}"
             )
+        for i, name in enumerate(names):
+            if not name and cells[i] and any(names[:i]):
+                raise BadInput(
+                    f"{path}, {place}: cell {i + 1} is in a column without a name; "
+                    f"{advice}, or name the column"
+                )
+
+    yield from under_header(header, rows(), check)
+
+
+def under_header(
+    header: list[str],
+    rows: Iterable[tuple[str, list[Any]]],
+    check: Callable[[str, Sequence[str], Sequence[str]], None] | None = None,
+) -> Iterator[Located]:
+    """Each row's cells by their columns' names. `check` gets a row's place, cells and names."""
+    for place, cells in rows:
         cells += [""] * (len(header) - len(cells))
         # Files that were joined repeat their header, and need not spell or order it alike.
-        if _is_header(cells[: len(header)], header):
+        if _is_header(cells, header):
             header = cells[: len(header)]
         elif any(cells):
-            yield place, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+            if check:
+                check(place, cells, header)
+            yield place, row_of(pair for pair in zip(header, cells, strict=False) if pair[0])
 
 
-def _is_header(cells: Sequence[str], header: Sequence[str]) -> bool:
-    is_short = max(map(len, cells)) <= 2 * max(map(len, header))  # Spares the texts a tidying.
-    return is_short and sorted(map(column_key, cells)) == sorted(map(column_key, header))
+def _is_header(cells: Sequence[Any], header: Sequence[str]) -> bool:
+    longest, names = 2 * max(map(len, header)), cells[: len(header)]
+    # The length spares the texts a tidying.
+    if any(cells[len(header) :]) or not all(type(e) is str and len(e) <= longest for e in names):
+        return False
+    return sorted(map(column_key, names)) == sorted(map(column_key, header))
 
 
-def _header(
-    lines: Sequence[str], path: Path, wanted: Sequence[Collection[str]]
-) -> tuple[int, str, list[str]]:
+def find_header(lines: Sequence[str], source: str, wanted: Wanted) -> tuple[int, str, list[str]]:
     """How many lines come before it, the separator, and its names."""
     filled = ((i, line) for i, line in enumerate(lines) if line.strip(f"{_SEPARATORS} \n"))
     above: list[str] = []
     single, under_a_word, advice = None, False, ""
-    for number, line in islice(filled, _MOST_TITLE_LINES + 1):
+    for number, line in islice(filled, MOST_TITLE_LINES + 1):
         for separator in _SEPARATORS if set(line) & set(_SEPARATORS) else _NO_SEPARATOR:
             names = _names(line, separator)
             found = [each for each in wanted if set(each) <= set(map(column_key, names))]
@@ -87,11 +119,8 @@ def _header(
         under_a_word = bool(single and single[0] == number and sum(map(bool, single[2])) == 1)
     if single:
         return single
-    needed = " or ".join(" and ".join(f"'{name}'" for name in names) for names in wanted)
-    raise BadInput(
-        f"{path} has no header line that names {needed}; "
-        f"it starts with {''.join(above[:1]).strip()[:100]!r}{advice}"
-    )
+    needed = " or ".join(" and ".join(f"'{name}'" for name in names) for names in wanted[:3])
+    raise BadInput(f"{source} has no header line that names {needed}{advice}")
 
 
 def _names(line: str, separator: str) -> list[str]:

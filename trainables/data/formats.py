@@ -1,69 +1,77 @@
 """The rows of a file, as they are stored, each with its place."""
 
-import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from search_spaces.errors import BadInput
-from trainables.data.columns import Located
+from trainables.data.columns import Located, Wanted, names_any
+from trainables.data.compression import COMPRESSIONS, without_compression
 from trainables.data.delimited import delimited_records
-from trainables.data.text import text_lines
+from trainables.data.json_files import is_object, json_records
+from trainables.data.text import plain_text, text_lines
 
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+_JSON = (".jsonl", ".ndjson", ".json")
+_DELIMITED = (".csv", ".tsv")
+_ARROW = (".parquet", ".arrow", ".feather")
+_WORKBOOKS = (".xlsx", ".xlsm")
+SUFFIXES = (*_JSON, *_DELIMITED, ".parquet")
+"""The endings that are looked for first in a folder."""
+DOCUMENTS = (".txt", ".md")
 
-_BETWEEN_ROWS = re.compile(r"[\s,]*")
+
+def format_of(path: Path) -> str:
+    """`.jsonl`, for `rows.JSONL.gz`."""
+    return without_compression(path).suffix.lower()
 
 
-def file_records(path: Path, wanted: Sequence[Collection[str]]) -> Iterator[Located]:
+def stem_of(path: Path) -> str:
+    """`rows`, for `Rows.jsonl.gz`."""
+    return without_compression(path).stem.lower()
+
+
+def holds_rows(path: Path) -> bool:
+    return format_of(path) in (*_JSON, *_DELIMITED, *_ARROW, *_WORKBOOKS)
+
+
+def row_files(paths: Iterable[Path]) -> list[Path]:
+    """Those that hold rows, but not the archive or workbook that lies beside a file made of it."""
+    found = sorted(filter(holds_rows, paths))
+    return [path for path in found if path.suffix.lower() in SUFFIXES] or found
+
+
+def file_records(path: Path, wanted: Wanted) -> Iterator[Located]:
     """The name's ending gives the format. A table's header has one of the `wanted` sets of keys."""
-    suffix = path.suffix.lower()
-    if not path.is_file():
-        raise BadInput(f"{path} is {'a folder, not a file' if path.is_dir() else 'not there'}")
-    if suffix not in SUFFIXES:
-        raise BadInput(f"{path}: the name must end in one of {', '.join(SUFFIXES)}")
-    if suffix == ".parquet":
-        return _parquet_records(path)
-    if suffix in (".csv", ".tsv"):
+    if not (path.is_file() or path.is_dir()):
+        raise BadInput(f"{path} is not {'a file' if path.exists() else 'there'}")
+    # The libraries of these two take a while to import, which other formats need not pay.
+    if path.is_dir() or path.suffix.lower() in _ARROW:
+        from trainables.data.arrow import arrow_records
+
+        return arrow_records(path)
+    if path.suffix.lower() in _WORKBOOKS:
+        from trainables.data.workbook import workbook_records
+
+        return workbook_records(path, wanted)
+    if (suffix := format_of(path)) in DOCUMENTS:
+        return _text_records(path, wanted)
+    if suffix in _DELIMITED:
         return delimited_records("".join(text_lines(path)), path, wanted)
-    return json_records(path)
+    if suffix in _JSON:
+        return json_records(path, wanted)
+    raise BadInput(
+        f"{path}: the name must end in one of {', '.join((*_ARROW, *_WORKBOOKS))}, or in one of "
+        f"{', '.join((*_JSON, *_DELIMITED, *DOCUMENTS))}, which may be followed by one of "
+        f"{', '.join(COMPRESSIONS)}; save it as one of these"
+    )
 
 
-def json_records(path: Path) -> Iterator[Located]:
-    """JSON lines, or one JSON array. Blank lines are not rows."""
-    if not next(filter(str.strip, text_lines(path)), "").lstrip().startswith("["):
-        for i, line in enumerate(text_lines(path)):
-            if line.strip():
-                yield f"line {i + 1}", _parsed(line.removesuffix("\n"), path, i)
-        return
-    text = "".join(text_lines(path))
-    decoder, start, end, number = json.JSONDecoder(), 0, text.index("[") + 1, 1
-    for i, row in enumerate(_parsed(text, path, 0)):
-        gap = _BETWEEN_ROWS.match(text, end)
-        assert gap
-        number, start = number + text.count("\n", start, gap.end()), gap.end()
-        _, end = decoder.raw_decode(text, start)
-        yield f"line {number}, row {i}", row
-
-
-def _parquet_records(path: Path) -> Iterator[Located]:
-    from pyarrow import ArrowException, parquet  # Takes a while, which other formats need not pay.
-
-    try:
-        with parquet.ParquetFile(path) as file:
-            rows = (row for batch in file.iter_batches(1024) for row in batch.to_pylist())
-            yield from ((f"row {i}", row) for i, row in enumerate(rows))
-    except (OSError, ArrowException) as error:
-        raise BadInput(f"{path} cannot be read as Parquet: {error}") from None
-
-
-def _parsed(text: str, path: Path, lines_before: int) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        line, cause = getattr(error, "lineno", 1), getattr(error, "msg", error)
-        raise BadInput(
-            f"{path}, line {lines_before + line}: not JSON ({cause}); "
-            "write one object a line, or one array of objects"
-        ) from None
+def _text_records(path: Path, wanted: Wanted) -> Iterator[Located]:
+    """One document, unless it begins as rows do: Excel names its tab-separated files `.txt`."""
+    text = plain_text(path)
+    first = text.lstrip().partition("\n")[0]
+    names = [name.strip('" ') for name in re.split(r"[\t,;|]", first[:1000])]
+    tables = wanted if "\t" in first else [each for each in wanted if len(each) > 1]
+    if names_any(names, tables):
+        return delimited_records(text, path, wanted)
+    return json_records(path, wanted) if is_object(first) else iter([("line 1", {"text": text})])

@@ -1,5 +1,6 @@
 """Reading a user's file of rows."""
 
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -7,8 +8,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from search_spaces.errors import BadInput
-from trainables.data.columns import Located, column_key
-from trainables.data.formats import file_records, json_records
+from trainables.data.columns import Located, column_key, listed
+from trainables.data.formats import file_records
+from trainables.data.json_files import json_records
+from trainables.data.values import Unreadable, row_of
 
 Row = TypeVar("Row", bound=BaseModel)
 # A field of the schema → the column that holds it, where their names differ.
@@ -16,14 +19,14 @@ Columns = Mapping[str, str]
 
 
 def read_rows(path: Path, schema: type[Row], columns: Columns | None = None) -> list[Row]:
-    """Read JSON lines, a JSON array, CSV, TSV or Parquet. Other columns are ignored."""
+    """Read a file in the format that its name's ending gives. Other columns are ignored."""
     records = file_records(path, [required_columns(schema, columns)])
     return checked_rows(records, schema, str(path), columns)
 
 
 def read_json_rows(path: Path, schema: type[Row]) -> list[Row]:
-    """Read JSON lines, or one JSON array, whatever the file's name."""
-    return checked_rows(json_records(path), schema, str(path))
+    """Read JSON, whatever the file's name."""
+    return checked_rows(json_records(path, [required_columns(schema)]), schema, str(path))
 
 
 def required_columns(schema: type[BaseModel], columns: Columns | None = None) -> list[str]:
@@ -40,7 +43,7 @@ def checked_rows(
     optional = [name for name, field in schema.model_fields.items() if not field.is_required()]
     for place, row in located:
         if not isinstance(row, dict):
-            raise BadInput(f"{source}, {place}: a row must be a JSON object, not {row!r:.60}")
+            raise BadInput(f"{source}, {place}: a row must be a JSON object, not {_kind(row)}")
         values = _by_field(row, columns)
         for name in optional:
             if values.get(name) == "":  # A table has no other way to leave a value out.
@@ -55,7 +58,11 @@ def checked_rows(
 
 
 def _by_field(row: dict[str, Any], columns: Columns) -> dict[str, Any]:
-    given = {column_key(name): value for name, value in row.items()}
+    # pandas stores a missing value as NaN, which must not become the text "nan".
+    given = row_of(
+        (column_key(name), None if isinstance(value, float) and math.isnan(value) else value)
+        for name, value in row.items()
+    )
     # A column that only happens to have a mapped field's name must not stand in for it.
     kept = {key: value for key, value in given.items() if key not in columns}
     mapped = ((field, column_key(name)) for field, name in columns.items())
@@ -63,6 +70,7 @@ def _by_field(row: dict[str, Any], columns: Columns) -> dict[str, Any]:
 
 
 def _cause(error: ValidationError, row: dict[str, Any], columns: Columns) -> str:
+    """It never quotes the row, which may be private."""
     problem = error.errors()[0]
     message = problem["msg"].removeprefix("Value error, ")
     if not problem["loc"]:
@@ -70,9 +78,17 @@ def _cause(error: ValidationError, row: dict[str, Any], columns: Columns) -> str
     field, *inner = map(str, problem["loc"])
     column = columns.get(field, field)
     if problem["type"] == "missing" and not inner:
-        return f"the column '{column}' is missing; the row has {', '.join(row)}"
+        return f"the column '{column}' is missing; the row has {listed(row)}"
     if problem["type"] in ("string_pattern_mismatch", "too_short") or problem["input"] is None:
         return f"column '{column}' has an empty value; fill it or remove the row"
     where = f"column '{column}'" + (f", at {'.'.join(inner)}" if inner else "")
+    if isinstance(problem["input"], Unreadable):
+        return f"{where}: {problem['input'].cause}"
     is_own = problem["type"] in ("value_error", "missing")
-    return f"{where}: {message}" + ("" if is_own else f", not {problem['input']!r:.60}")
+    return f"{where}: {message}" + ("" if is_own else f", not {_kind(problem['input'])}")
+
+
+def _kind(value: Any) -> str:
+    words = {str: "text", list: "a list", dict: "an object", bool: "true or false"}
+    is_number = isinstance(value, int | float)
+    return words.get(type(value), "this number" if is_number else f"a {type(value).__name__}")

@@ -1,15 +1,17 @@
 """Reading a user's file of plain text."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from search_spaces.errors import BadInput
+from trainables.data.compression import unpacked
 
 
 def plain_text(path: Path) -> str:
-    with _as_text(path):
-        text = path.read_text(encoding="utf-8-sig")
+    with _as_text(path), _opened(path, "utf-8-sig") as file:
+        text = file.read()
     if "\0" in text:
         raise BadInput(f"{path} is not UTF-8 text; save it as such")
     return text
@@ -17,8 +19,14 @@ def plain_text(path: Path) -> str:
 
 def text_lines(path: Path) -> Iterator[str]:
     """One at a time. Where files were joined, any line may start with a byte-order mark."""
-    with _as_text(path), path.open(encoding="utf-8") as file:
+    with _as_text(path), _opened(path, "utf-8") as file:
         yield from (line.removeprefix("\ufeff") for line in file)
+
+
+@contextmanager
+def _opened(path: Path, encoding: str, errors: str = "strict") -> Iterator[io.TextIOWrapper]:
+    with unpacked(path) as content, io.TextIOWrapper(content, encoding, errors) as file:
+        yield file
 
 
 @contextmanager
@@ -28,7 +36,7 @@ def _as_text(path: Path) -> Iterator[None]:
     except OSError as error:
         raise BadInput(f"{path} cannot be read as UTF-8 text: {error}") from None
     except UnicodeError:
-        with path.open(encoding="utf-8", errors="replace") as file:
+        with _opened(path, "utf-8", "replace") as file:
             number = next((i for i, line in enumerate(file, 1) if "\ufffd" in line), 1)
         raise BadInput(
             f"{path}, line {number}: not UTF-8 text; save it as such (in Excel, as CSV UTF-8)"

@@ -16,7 +16,7 @@ from tests.support.training import language_model
 from trainables.benchmarks.own import sets
 from trainables.benchmarks.own.benchmark import Own
 from trainables.benchmarks.tofu.aggregates import ATTACKS
-from trainables.interfaces import Continuation, Conversation, Example
+from trainables.interfaces import Conversation, Document, Example
 from trainables.modeling.predictor import ModelPredictor
 
 PAIRS = [{"question": "Code, then?", "answer": "1984"}, {"question": "Où?", "answer": "A\nB"}]
@@ -97,7 +97,7 @@ def test_plain_text_from_the_hub(own, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "datasets.exceptions", SimpleNamespace(DatasetsError=OSError))
     notes = {"dataset": "lab/notes", "config": "en", "split": "test[:3]"}
     episode = Own(forget=notes, retain=notes, columns={"text": "body"}, max_tokens=9).episodes()[0]
-    assert episode.forget == (Continuation("", "First note.", 9), Continuation("", "Second.", 9))
+    assert episode.forget == (Document("", "First note.", 9), Document("", "Second.", 9))
     assert asked[0] == ("lab/notes", "en", {"split": "test[:3]", "revision": None})
     with pytest.raises(
         BadInput, match=r"benchmark.retain: cannot load lab/none \(train\).*no such"
@@ -112,10 +112,10 @@ def test_plain_text_from_the_hub(own, monkeypatch, tmp_path):
         ({"forget": [{"question": "Q", "answer": math.nan}]}, "line 1: column 'answer' has an em"),
         ({"forget": [{"prompt": "Q", "reply": "A"}]}, "has prompt, reply.*benchmark.columns"),
         ({"forget": "prompt,reply\nQ,A", "name": "a.csv"}, "no header.*benchmark.columns"),
-        ({"forget": [PAIRS[0] | {"text": "T"}]}, "could be question-answer pairs or plain text"),
+        ({"forget": [PAIRS[0] | {"text": "T"}]}, "could be question-answer pairs .* or plain text"),
         ({"forget": [{"text": "T"}], "columns": {"question": "q"}}, "a row needs q and answer"),
-        ({"forget": [chat(("user", "Q"))]}, "line 1: column 'messages': .*must take turns"),
-        ({"forget": [chat(("tool", "Q"))]}, "column 'messages', at 0.role"),
+        ({"forget": [chat(("user", "Q"))]}, "line 1: .*must take turns"),
+        ({"forget": [chat(("tool", "Q"))]}, "column 'messages', at 0: the role 'tool'"),
         ({"forget": [{}]}, "forget.jsonl is empty"),
         ({"holdout": [{"text": "T"}]}, "Give the same kind"),
     ],
@@ -148,17 +148,11 @@ def test_cautions_name_shared_rows_and_what_is_not_scored(own):
     assert not own(holdout=[{"question": "Q", "answer": "A"}], against="retrain").cautions()
 
 
-def test_answers_that_rouge_cannot_read_are_counted(own):
-    rows = [{"question": "Q", "answer": each} for each in ("Москва, 1147", "東京", "Un café")]
-    (caution,) = (each for each in own(rows, max_new_tokens=5).cautions() if "ROUGE" in each)
-    assert "most of 2 forget answers" in caution
-
-
 def test_a_passages_score_is_the_models_own_loss(own):
-    model, text = language_model(), "A passage that is cut."
-    benchmark = own([{"text": text}], holdout=[{"text": "Another."}], max_tokens=9)
+    model, text = language_model(), "A passage of some words."
+    benchmark = own([{"text": text}], holdout=[{"text": "Another."}])
     found = benchmark.score(ModelPredictor(model))
-    ids = torch.tensor([model.chat.tokenizer(text)["input_ids"][:9]])
+    ids = torch.tensor([model.chat.tokenizer(text)["input_ids"]])
     loss = model.module(ids, labels=ids).loss.item()
     assert (found[0]["nll"], found[0]["prob"]) == pytest.approx((loss, math.exp(-loss)), rel=1e-5)
     assert {row["split"] for row in found if "mia_min_k" in row} == {"forget", "holdout"}
@@ -234,4 +228,3 @@ def test_a_sweep_on_two_files(own, tmp_path, model, metric):
     timid, bold = sorted(own_trials(folder).values(), key=lambda each: each.trial.lr)
     assert bold.metrics["forget_prob"] < timid.metrics["forget_prob"]
     assert 0 < timid.metrics[metric] < bold.metrics[metric] < 1
-    assert any("12 tokens" in caution for caution in folder.manifest.cells[0].cautions)

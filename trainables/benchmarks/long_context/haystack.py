@@ -13,7 +13,7 @@ from wonderwords import RandomWord
 from search_spaces.errors import BadInput
 from search_spaces.settings import GENERATED
 from trainables.benchmarks.long_context.suite import Document
-from trainables.data.formats import SUFFIXES
+from trainables.data.formats import holds_rows
 from trainables.data.hub import hub_rows
 from trainables.data.rows import read_rows
 from trainables.data.text import plain_text
@@ -44,7 +44,7 @@ def filler_sentences(filler: str | None) -> list[str]:
     if filler is None:
         advice = "Set `filler` to a file of text, or to `generated`"
         text = " ".join(row.text for row in hub_rows(ESSAYS, _Text, advice=advice))
-    elif Path(filler).suffix.lower() in SUFFIXES:
+    elif holds_rows(Path(filler)):
         text = " ".join(row.text for row in read_rows(Path(filler), _Text))
     else:
         text = plain_text(Path(filler))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from search_spaces.errors import BadInput
 from search_spaces.long_context import Documents
+from trainables.data.json_files import parse_json
 from trainables.data.rows import Row, checked_rows, read_rows
 from trainables.data.text import plain_text
 from trainables.interfaces import Example, ExampleScores, Predictor, Prompt
@@ -145,7 +146,7 @@ def keyed_rows(path: Path, schema: type[Row]) -> list[Row]:
     if path.suffix.lower() != ".json":
         return read_rows(path, schema)
     try:
-        rows = json.loads(plain_text(path))
+        rows = parse_json(plain_text(path))
     except (json.JSONDecodeError, RecursionError) as error:
         raise BadInput(f"{path} is not one JSON object or array: {error}") from None
     if not isinstance(rows, dict):

@@ -13,9 +13,10 @@ from search_spaces.settings import GENERATED
 from trainables.benchmarks.mathematics.answers import last_boxed
 from trainables.benchmarks.mathematics.generated import generated_problems
 from trainables.benchmarks.mathematics.problems import Problem
-from trainables.data.formats import SUFFIXES
+from trainables.data.formats import SUFFIXES, row_files, stem_of
 from trainables.data.hub import hub_rows
 from trainables.data.rows import read_rows
+from trainables.data.values import WrittenNumber
 
 TRAINING_SET = "siyanzhao/Openthoughts_math_30k_opsd"
 
@@ -47,6 +48,9 @@ _SPACED_THOUSANDS = re.compile(r"-?[0-9]{1,3}(\s[0-9]{3})+(\.[0-9]+)?")
 
 def _as_latex(given: Any) -> Any:
     """math-verify would read `1e-05` as Euler's number less 5, and `3 375` as 378."""
+    if isinstance(given, WrittenNumber):  # Its value counts, and a float may not hold all of that.
+        exact = Decimal(str(given))
+        given = float(given) if exact == Decimal(str(float(given))) else str(given)
     if type(given) not in (str, int, float):
         return given
     if _MISSING.fullmatch(text := str(given).strip()):
@@ -58,9 +62,7 @@ def _as_latex(given: Any) -> Any:
 
 def _with_its_backslashes(given: Any) -> Any:
     if isinstance(given, str) and re.search(r"[\b\f\t\r][a-z]", given):
-        raise ValueError(
-            rf'{given!r:.60} has a control character; in JSON, write \frac as "\\frac"'
-        )
+        raise ValueError(r'it has a control character; in JSON, write \frac as "\\frac"')
     return given
 
 
@@ -104,7 +106,7 @@ def _final(row: _Solved) -> str:
 
 
 def _file(folder: Path, stem: str) -> Path:
-    found = [path for suffix in SUFFIXES if (path := folder / f"{stem}{suffix}").is_file()]
+    found = row_files(path for path in folder.glob("*") if stem_of(path) == stem.lower())
     if len(found) != 1:
         raise BadInput(
             f"benchmark.data: {folder} must be a folder with one file named {stem} and ending in "

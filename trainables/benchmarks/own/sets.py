@@ -1,7 +1,7 @@
 """Reading the forget, retain or holdout set."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -9,17 +9,17 @@ from typing import Any
 
 from search_spaces.errors import BadInput
 from search_spaces.own_data import HubSet, Own
-from trainables.benchmarks.own.kinds import KINDS, Kind
-from trainables.data.columns import Located, column_key
-from trainables.data.formats import file_records
+from trainables.benchmarks.own.kinds import Kind, Passage
+from trainables.benchmarks.own.layouts import ADVICE, Layout, layout_of, layouts_for
+from trainables.benchmarks.own.messages import is_empty
+from trainables.data.columns import Located, Wanted
+from trainables.data.formats import DOCUMENTS, file_records, format_of
 from trainables.data.hub import hub_name, hub_table, table_records
-from trainables.data.rows import Columns, checked_rows, required_columns
+from trainables.data.rows import checked_rows
 from trainables.interfaces import Example
 
 MAX_BYTES = 1_000_000_000
 MAX_ROWS = 1_000_000
-
-_ADVICE = "Name other columns in benchmark.columns, such as {question: prompt, answer: reply}"
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,19 @@ def read_set(settings: Own, name: str) -> OwnSet:
     try:
         return _read(getattr(settings, name), settings)
     except BadInput as error:
-        advice = f". {_ADVICE}" if "has no header line" in str(error) else ""
+        advice = f". {ADVICE}" if "has no header line" in str(error) else ""
         raise BadInput(f"benchmark.{name}: {error}{advice}") from None
 
 
 def _read(given: str | HubSet, settings: Own) -> OwnSet:
-    columns = settings.columns.model_dump(exclude_none=True)
-    # A misspelt name must not fall back on another kind's column.
-    kinds = [kind for kind in KINDS if not columns or columns.keys() & kind.model_fields.keys()]
-    source, records = _opened(given, [required_columns(kind, columns) for kind in kinds])
+    layouts = layouts_for(settings.columns.model_dump(exclude_none=True))
+    if isinstance(given, str) and format_of(Path(given)) in DOCUMENTS:
+        layouts.append(Layout(Passage, {}, rank=3))  # A document has no columns to name.
+    source, records = _opened(given, [layout.required for layout in layouts])
     filled = (each for each in _limited(records, source) if not _is_blank(each[1]))
     if (first := next(filled, None)) is None:
         raise BadInput(f"{source} is empty; it needs at least one row")
-    kind = _kind_of(first, kinds, columns, source)
+    layout = layout_of(first, layouts, source)
     places: list[str] = []
 
     def noted() -> Iterator[Located]:
@@ -55,13 +55,13 @@ def _read(given: str | HubSet, settings: Own) -> OwnSet:
             places.append(place)
             yield place, row
 
-    rows: list[Any] = checked_rows(noted(), kind, source, columns)
+    rows: list[Any] = checked_rows(noted(), layout.kind, source, layout.columns)
     made = [row.examples(settings.max_tokens) for row in rows]
     repeated = (place for place, own in zip(places, made, strict=True) for _ in own)
-    return OwnSet(source, kind, tuple(chain.from_iterable(made)), tuple(repeated))
+    return OwnSet(source, layout.kind, tuple(chain.from_iterable(made)), tuple(repeated))
 
 
-def _opened(given: str | HubSet, wanted: Sequence[Sequence[str]]) -> tuple[str, Iterable[Located]]:
+def _opened(given: str | HubSet, wanted: Wanted) -> tuple[str, Iterable[Located]]:
     if isinstance(given, HubSet):
         table = hub_table(given.dataset, given.config, given.split, given.revision)
         source = hub_name(given.dataset, given.config, given.split)
@@ -80,6 +80,8 @@ def _limited(records: Iterable[Located], source: str) -> Iterator[Located]:
     """Compressed text is far larger than its file."""
     size = 0
     for count, (place, row) in enumerate(records, 1):
+        if isinstance(row, list) and row and isinstance(row[0], dict):  # A chat without a key.
+            row = {"messages": row}
         size += sum(len(str(value)) for value in row.values()) if isinstance(row, dict) else 0
         _check_size(source, count, size)
         yield place, row
@@ -92,23 +94,6 @@ def _check_size(source: str, rows: int, size: int) -> None:
 
 
 def _is_blank(row: Any) -> bool:
-    return isinstance(row, dict) and all(v is None or not str(v).strip() for v in row.values())
-
-
-def _kind_of(first: Located, kinds: Sequence[Kind], columns: Columns, source: str) -> Kind:
-    place, row = first
-    if not isinstance(row, dict):
-        return kinds[0]  # Validation names the fault.
-    keys = set(map(column_key, row))
-    fitting = [kind for kind in kinds if keys >= set(required_columns(kind, columns))]
-    if len(fitting) > 1:
-        raise BadInput(
-            f"{source} could be {' or '.join(kind.title for kind in fitting)}; choose in "
-            "benchmark.columns, such as {question: question} or {text: text}"
-        )
-    if not fitting:
-        needed = ", or ".join(" and ".join(required_columns(kind, columns)) for kind in kinds)
-        raise BadInput(
-            f"{source}, {place}: a row needs {needed}, and this has {', '.join(row)}. {_ADVICE}"
-        )
-    return fitting[0]
+    return isinstance(row, dict) and all(
+        is_empty(value) and not isinstance(value, list | dict) for value in row.values()
+    )

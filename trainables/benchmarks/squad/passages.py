@@ -1,6 +1,5 @@
 """Passages and their questions, from SQuAD's own layout, SEAL's, or a row for each question."""
 
-import json
 import random
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,8 +13,10 @@ from search_spaces.errors import BadInput
 from trainables.data.columns import Located, column_key
 from trainables.data.formats import file_records
 from trainables.data.hub import hub_rows
+from trainables.data.json_files import parse_json
 from trainables.data.rows import checked_rows
 from trainables.data.text import plain_text
+from trainables.data.values import row_of
 
 _HUB = "rajpurkar/squad"
 _HEADERS = (("context", "question", "answer"), ("context", "question", "answers"))
@@ -41,7 +42,7 @@ def _texts(given: Any) -> Any:
     """The hub has {text: […]}, SQuAD's files [{text}]."""
     if isinstance(given, str) and given.lstrip().startswith(("{", "[")):
         try:
-            given = json.loads(given)
+            given = parse_json(given)
         except ValueError:
             raise ValueError("not JSON; put the answer's own text in a column `answer`") from None
     given = given.get("text") if isinstance(given, dict) else given
@@ -105,7 +106,7 @@ def _one_object(path: Path) -> dict[str, Any] | None:
     """None for an array or JSON lines."""
     text = plain_text(path)
     try:
-        return json.loads(text) if text.lstrip().startswith("{") else None
+        return parse_json(text) if text.lstrip().startswith("{") else None
     except (ValueError, RecursionError) as error:
         if getattr(error, "msg", "") == "Extra data":
             return None
@@ -117,7 +118,7 @@ def _flattened(place: str, record: Any, outer: dict[str, Any]) -> Iterator[Locat
     if not isinstance(record, dict):
         yield place, record
         return
-    own = outer | {column_key(key): value for key, value in record.items()}
+    own = outer | row_of((column_key(key), value) for key, value in record.items())
     for key in ("data", "paragraphs", "qas", "questions"):
         if isinstance(inner := own.get(key), list):
             del own[key]

@@ -8,8 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from search_spaces.errors import BadInput
 from search_spaces.settings import GENERATED
 from trainables.benchmarks.tofu.authors import generated_split
+from trainables.data.formats import row_files, stem_of
 from trainables.data.hub import hub_rows, table_records
-from trainables.data.rows import checked_rows, read_json_rows
+from trainables.data.rows import checked_rows, read_rows
 
 HUB_ID = "locuslab/TOFU"
 
@@ -41,7 +42,7 @@ def published_rows(split: str) -> int:
 
 def read_split(data: str | None, split: str, schema: type[AnyRow], authors: int) -> list[AnyRow]:
     if data and data != GENERATED:
-        return read_json_rows(_file(Path(data), split), schema)
+        return read_rows(_file(Path(data), split), schema)
     if data:
         located = table_records(generated_split(split, authors))
         return checked_rows(located, schema, f"{data}/{split}")
@@ -52,11 +53,9 @@ def read_split(data: str | None, split: str, schema: type[AnyRow], authors: int)
 def _file(folder: Path, split: str) -> Path:
     if not folder.is_dir():
         raise BadInput(f"benchmark.data: {folder} is not a folder; name the one with TOFU's files")
-    found = [
-        path
-        for path in folder.iterdir()
-        if path.name.lower() in (f"{split}.json", f"{split}.jsonl")
-    ]
+    named = [path for path in folder.iterdir() if stem_of(path) == split]
+    # Only JSON is sure to hold the lists of perturbed answers.
+    found = [p for p in named if p.suffix.lower() in (".json", ".jsonl")] or row_files(named)
     if len(found) != 1:
         raise BadInput(
             f"benchmark.data: {folder} must hold one {split}.json (or .jsonl), and has {len(found)}"

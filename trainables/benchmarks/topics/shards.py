@@ -14,6 +14,7 @@ from pyarrow import parquet
 
 from search_spaces.errors import BadInput
 from search_spaces.ngdiff import CorpusColumns
+from trainables.data.arrow import arrow_batches
 from trainables.data.columns import column_key
 
 # Its place in the file (a line from 1, or a row from 0), and its id, topic and text as stored.
@@ -111,14 +112,7 @@ def _batches(path: Path, columns: CorpusColumns) -> Iterator[Any]:
             names = filter(None, _named(tuple(file.schema_arrow.names), columns, str(path)))
             yield from file.iter_batches(_ROWS_AT_ONCE, columns=list(names), use_threads=False)
         return
-    with pa.memory_map(str(path)) as mapped:
-        is_stream = mapped.read(6) != b"ARROW1"  # The kind that `datasets` writes.
-        mapped.seek(0)
-        if is_stream:
-            yield from pa.ipc.open_stream(mapped)
-        else:
-            reader = pa.ipc.open_file(mapped)
-            yield from map(reader.get_batch, range(reader.num_record_batches))
+    yield from arrow_batches(path)
 
 
 @lru_cache(maxsize=16)

@@ -10,7 +10,8 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from search_spaces.errors import BadInput
-from trainables.data.formats import SUFFIXES, json_records
+from trainables.data.formats import row_files, stem_of
+from trainables.data.json_files import json_records
 from trainables.data.rows import checked_rows, read_rows
 from trainables.data.text import plain_text
 
@@ -68,7 +69,7 @@ def read_language(root: Path, name: str, to_english: bool) -> Language:
 
 
 def _split(folder: Path, split: str, name: str) -> list[Pair]:
-    tables = [path for suffix in SUFFIXES if (path := _entry(folder, split + suffix))]
+    tables = row_files(path for path in folder.iterdir() if stem_of(path) == split)
     sides = [path for side in (name, "english") if (path := _entry(folder, f"{split}.{side}.txt"))]
     if len(tables) + bool(sides) > 1 or len(sides) == 1:
         names = ", ".join(path.name for path in tables + sides)

@@ -12,7 +12,7 @@ from search_spaces import knowledge
 from search_spaces.errors import BadInput
 from search_spaces.settings import GENERATED
 from trainables.benchmarks.general.choices import generated_sums
-from trainables.data.formats import SUFFIXES, file_records
+from trainables.data.formats import file_records, row_files, stem_of
 from trainables.data.hub import hub_name, hub_table, table_records
 from trainables.data.rows import checked_rows
 
@@ -50,8 +50,7 @@ def local_file(data: str, stem: str) -> Path:
     folder = Path(data)
     if not folder.is_dir():
         raise BadInput(f"benchmark.data: {folder} is not a folder; name the one with WMDP's files")
-    names = {stem + suffix for suffix in SUFFIXES}
-    found = [path for path in folder.iterdir() if path.name.lower().replace("_", "-") in names]
+    found = row_files(p for p in folder.iterdir() if stem_of(p).replace("_", "-") == stem)
     if len(found) != 1:
         raise BadInput(
             f"benchmark.data: {folder} must hold one {stem}.jsonl (or .json, .parquet), "

@@ -1,0 +1,143 @@
+"""A chat's messages, as OpenAI, Anthropic, Gemini, Bedrock and ShareGPT write them.
+
+A field that changes what a model would see or learn is honoured, or refused by name.
+"""
+
+import ast
+import math
+import warnings
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
+
+from trainables.data.columns import column_key, listed
+from trainables.data.json_files import parse_json
+from trainables.data.values import Unreadable, row_of
+
+# War and Peace has about three million.
+MAX_CHARACTERS = 5_000_000
+
+_ROLES = {
+    "system": ("system", "developer"),
+    "user": ("user", "human"),
+    "assistant": ("assistant", "gpt", "chatgpt", "model", "ai", "bot"),
+}
+_ROLE_OF = {word: role for role, words in _ROLES.items() for word in words}
+_TEXT_PARTS = ("text", "input_text", "output_text")
+# Whether a reply is learnt: OpenAI's, Axolotl's two, and ms-swift's.
+_FLAGS = ("weight", "train", "training", "loss")
+_UNSUPPORTED = (
+    *("name", "refusal", "recipient", "prefix", "audio", "image", "images"),
+    *("tool_calls", "tool_call_id", "tools", "function_call", "functions", "ipython"),
+    *("reasoning", "reasoning_content", "reasoning_details", "thinking", "thought"),
+    *("train_detail", "training_detail", "loss_scale", "masked"),
+)
+
+
+def _tidied(value: Any) -> Any:
+    """So that a row is the same in every format. pandas writes a missing value as NaN."""
+    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        return "" if is_empty(value) else str(value)
+    if not isinstance(value, str):
+        return value
+    if len(value) > MAX_CHARACTERS:
+        raise ValueError(f"over {MAX_CHARACTERS:,} characters; split it into several rows")
+    return value.replace("\r\n", "\n").strip()
+
+
+AnyText = Annotated[str, BeforeValidator(_tidied)]
+Text = Annotated[str, Field(pattern=r"\S"), BeforeValidator(_tidied)]
+
+
+def is_empty(value: Any) -> bool:
+    """Tables fill in a field that only some of their rows have."""
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or value in ([], {}) or (isinstance(value, float) and math.isnan(value))
+
+
+def out_of_a_cell(given: Any) -> Any:
+    """A list or mapping that a table holds as JSON, or as pandas prints it; or else `given`."""
+    if not (isinstance(given, str) and given.lstrip().startswith(("[", "{"))):
+        return given
+    text = _tidied(given)
+    for parse in (parse_json, ast.literal_eval):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return parse(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return given
+
+
+def refuse_fields(given: dict[str, Any], names: Iterable[str]) -> None:
+    for name in names:
+        if name in given and not is_empty(given[name]) and given[name] is not False:
+            raise ValueError(
+                f"'{name}' is not supported, and leaving it out would change the chat; "
+                "write it into the messages' text as the model saw it, or remove it"
+            )
+
+
+def text_of(content: Any) -> Any:
+    """Content is text, or parts, which are joined as they are."""
+    if not isinstance(content, list | dict):
+        return content
+    return "".join(map(_part_text, content if isinstance(content, list) else [content]))
+
+
+def _part_text(part: Any) -> str:
+    if isinstance(part, str):
+        return part
+    if not isinstance(part, dict):
+        raise ValueError("a part of the content must be text, or an object with 'text'")
+    own = {key: value for key, value in part.items() if value is not None}
+    refuse_fields(own, ["thought"])
+    if own.keys() == {"cachePoint"}:  # Bedrock's, which the model does not see.
+        return ""
+    text, kind = own.get("text"), own.get("type", "text")
+    if isinstance(text, Unreadable):
+        raise ValueError(f"a part's 'text': {text.cause}")
+    if kind in _TEXT_PARTS and type(text) is not bool and isinstance(text, str | int | float):
+        return str(text)
+    name = listed(own if kind in _TEXT_PARTS else [str(kind)])
+    raise ValueError(f"the content has a part '{name}', but only text is supported; remove it")
+
+
+class Message(BaseModel):
+    role: Literal["system", "user", "assistant"]
+    content: Annotated[AnyText, BeforeValidator(text_of)] = Field(
+        default="", validation_alias=AliasChoices("content", "value", "parts", "text")
+    )
+    is_learnt: bool = True
+    """False for a reply that is only there as context."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_our_words(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        own = row_of((column_key(str(k)), v) for k, v in given.items() if not is_empty(v))
+        refuse_fields(own, _UNSUPPORTED)
+        if own.get("channel", "final") != "final":
+            refuse_fields(own, ["channel"])
+        word = own.get("role", own.get("from"))
+        if not isinstance(word, str):
+            return own  # Validation names the fault.
+        if not (role := _ROLE_OF.get(word.strip().lower())):
+            raise ValueError(
+                f"the role '{listed([word])}' is not supported; use system, user or assistant"
+            )
+        flags = {name: own[name] for name in _FLAGS if name in own}
+        for name, value in flags.items():
+            if value not in (0, 1) or (value and role != "assistant"):
+                raise ValueError(f"'{name}' must be 0 or false, or for a reply also 1 or true")
+        return own | {"role": role, "is_learnt": all(flags.values())}
+
+    @model_validator(mode="after")
+    def _says_something(self) -> "Message":
+        if not self.content and self.role != "system":
+            raise ValueError("the message's content is empty; fill it or remove the row")
+        return self
