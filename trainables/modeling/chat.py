@@ -54,12 +54,16 @@ class Chat:
     and `end_of_turn`, and nothing else that the template prints.
     """
 
-    def __init__(self, tokenizer: Any, template: Template) -> None:
+    def __init__(
+        self, tokenizer: Any, template: Template, ends: int | Sequence[int] | None = None
+    ) -> None:
+        """`ends` is the `eos_token_id` of the model's generation configuration."""
         if tokenizer.eos_token_id is None:
             raise BadInput("the tokenizer has no end-of-text token; set its eos_token")
         self.tokenizer = tokenizer
         self.tokenizing = Tokenizing(tokenizer)
-        self.template = ChatTemplate(tokenizer, template, self.tokenizing.markers)
+        names = tokenizer.convert_ids_to_tokens([ends] if isinstance(ends, int) else ends or [])
+        self.template = ChatTemplate(tokenizer, template, self.tokenizing.markers, names)
         # A model's own template prints the beginning-of-text token, if it wants one.
         self._ids = self.tokenizing.started if self.template.is_plain else self.tokenizing.ids
         # Every epoch's scoring and every trial of a rank ask for the same rows.

@@ -6,7 +6,7 @@ the prompt, as the model gets it at inference, and the parts found here.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -31,7 +31,8 @@ _PLAIN = (
 _FIXED_DATE = "{% macro strftime_now(form) %}{{ date_string }}{% endmacro %}{{ '' }}"
 
 # Contents that no template prints by itself, and that a change of case leaves alone.
-_SYSTEM, _QUESTION, _REPLY, _FIRST_QUESTION, _FIRST_REPLY = (f"7305186{n}942" for n in range(5))
+_MARK = "7305186{}4927361"
+_SYSTEM, _QUESTION, _REPLY, _FIRST_QUESTION, _FIRST_REPLY = map(_MARK.format, range(5))
 _FIRST_EXCHANGE = (("user", _FIRST_QUESTION), ("assistant", _FIRST_REPLY))
 _OPENING_TAG, _CLOSING_TAG = r"<[\w:]+>", r"</[\w:]+>"
 
@@ -57,8 +58,11 @@ class Frame:
 class ChatTemplate:
     """A model's Jinja template under a sweep's settings. Works on text alone."""
 
-    def __init__(self, tokenizer: Any, settings: Template, markers: re.Pattern[str]) -> None:
-        """`markers` matches the tokenizer's special tokens, which alone can close a turn."""
+    def __init__(
+        self, tokenizer: Any, settings: Template, markers: re.Pattern[str], ends: Collection[str]
+    ) -> None:
+        """`markers` matches the tokenizer's special tokens; the model says that `ends` end it."""
+        self._ends = ends
         self._tokenizer, self._settings, self._markers = tokenizer, settings, markers
         self.is_plain = settings.chat == "plain" or (
             settings.chat == "auto" and not tokenizer.chat_template
@@ -74,6 +78,7 @@ class ChatTemplate:
         """For the tokenizer's `apply_chat_template`."""
         self.thinks = settings.arguments.get("enable_thinking") is True
         self._frame = lru_cache(maxsize=1_000)(self._find_frame)
+        self._check_roles = lru_cache(maxsize=10_000)(self._refuse_dropped_turns)
 
     def conversation(self, earlier: Turns, question: str) -> Turns:
         """The turns up to a question, with the system message where the template can print it.
@@ -81,17 +86,16 @@ class ChatTemplate:
         Without a place for one, a user's system message opens the first user turn, and the default
         one is left out.
         """
-        turns = [*earlier, ("user", question)]
-        system = turns.pop(0)[1] if turns[0][0] == "system" else self._settings.system_prompt
-        if len(turns) > 1 and not self._prints_earlier_turns:
-            raise BadInput(
-                "model.template.chat: the template drops the earlier turns of a chat; "
-                "give one that prints them, or use single questions"
-            )
+        turns, system = [*earlier, ("user", question)], self._settings.system_prompt
+        is_default = system == Template().system_prompt
+        if turns[0][0] == "system":
+            system, is_default = turns.pop(0)[1], False
         if system and self._prints_system:
-            return [("system", system), *turns]
-        if system and system != Template().system_prompt:
-            turns[0] = (turns[0][0], f"{system}\n\n{turns[0][1]}")
+            turns.insert(0, ("system", system))
+        elif system and not is_default:
+            first = [role for role, _ in turns].index("user")
+            turns[first] = ("user", f"{system}\n\n{turns[first][1]}")
+        self._check_roles(tuple(role for role, _ in turns))
         return turns
 
     def printed(self, turns: Turns, asking: bool) -> str:
@@ -188,8 +192,13 @@ class ChatTemplate:
         between, eos = self._between_turns, self._tokenizer.eos_token
         if not tail.strip():
             # Some templates close every turn but the last. They close the user's in the same way.
-            closing = self._markers.match(between)
-            return closing[0] if closing and asking.startswith(closing[0]) else eos
+            # Others close none, and their models end a reply by opening the user's turn.
+            found = self._markers.match(between)
+            return (
+                found[0]
+                if found and (asking.startswith(found[0]) or found[0] in self._ends)
+                else eos
+            )
         first = self._markers.search(tail)
         if not first:
             return tail.rstrip() + eos
@@ -211,10 +220,16 @@ class ChatTemplate:
         text = self._attempt([("system", _SYSTEM), ("user", _QUESTION)])
         return _SYSTEM in text and _QUESTION in text
 
-    @cached_property
-    def _prints_earlier_turns(self) -> bool:
-        text = self.printed([*_FIRST_EXCHANGE, ("user", _QUESTION)], True)
-        return all(said in text for said in (_FIRST_QUESTION, _FIRST_REPLY, _QUESTION))
+    def _refuse_dropped_turns(self, roles: tuple[str, ...]) -> None:
+        turns = [(role, _MARK.format(number)) for number, role in enumerate(roles, 1)]
+        shown = set(re.findall(_MARK.format(r"\d+?"), self.printed(turns, True)))
+        for number, (role, said) in reversed(list(enumerate(turns, 1))):
+            if said not in shown:
+                name = "the question" if number == len(turns) else f"an earlier {role} turn"
+                raise BadInput(
+                    f"model.template.chat: the template drops {name} (turn {number} of "
+                    f"{len(turns)}); give one that prints every turn"
+                )
 
     def _attempt(self, turns: Turns) -> str:
         """The prompt, or nothing if the template refuses such turns."""

@@ -51,7 +51,9 @@ def _texts(stored: StoredCell) -> Iterator[Example | Prompt]:
 
 @lru_cache(maxsize=8)  # Most cells of a sweep share all three.
 def _change(source: Source, template: Template, texts: Sequence[Example | Prompt]) -> str | None:
-    chat = Chat(load_tokenizer(source), template)
+    tokenizer = load_tokenizer(source)
+    # Where it matters which tokens the model ends a reply with, any of them may.
+    chat = Chat(tokenizer, template, list(tokenizer.added_tokens_decoder))
     first = _Version1(chat, template)
     try:
         for text in texts:

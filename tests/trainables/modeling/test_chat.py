@@ -119,15 +119,23 @@ def test_a_template_without_a_system_role_gets_the_users_system_message_but_not_
 @pytest.mark.parametrize(
     ("loop", "dropped"),
     [
-        ("messages if m.role == 'user'", "the answer"),
+        ("(messages if add_generation_prompt else messages[:-1])", "the answer"),
         ("messages if m.role != 'user'", "the question"),
-        ("messages[-2:]", "the earlier turns"),
+        ("messages[-2:]", "an earlier user turn"),
     ],
 )
 def test_what_a_template_drops_is_refused_by_name(loop, dropped):
     row = Conversation("Q", "A", (("user", "R"), ("assistant", "B")))
     with pytest.raises(BadInput, match=f"drops {dropped}"):
         chat_of(TURNS.replace("messages", loop)).check([row])
+
+
+def test_a_turn_that_nothing_closes_ends_as_the_model_says():
+    text = "{% for m in messages %}{{ '<open>' if m.role == 'user' else '<seal>' }}{{ m.content }}"
+    own, template = tokenizer(), Template(chat=text + "{% endfor %}")
+    for ends, end in [([EOS], EOS), ([EOS, "<open>"], "<open>")]:
+        chat = Chat(own, template, own.convert_tokens_to_ids(ends))
+        assert own.decode(chat.encode(Example("Q", "A")).labels) == f"A{end}"
 
 
 def test_a_reply_stops_at_its_end_or_where_the_next_turn_begins():

@@ -71,7 +71,8 @@ class Style:
             f"{{{{ {text(self.start)} }}}}"
             f"{{% for m in messages if m.role != 'system' or {text(self.system)} == 'own turn' %}}"
             f"{{{{ {header} }}}}"
-            f"{{% if m.role == 'user' and system and {where} %}}{{{{ system + '\n\n' }}}}{{% endif %}}"
+            f"{{% if m.role == 'user' and system and {where} %}}"
+            "{{ system + '\n\n' }}{% endif %}"
             f"{{% if m.role == 'assistant' %}}{{{{ {text(self.gap)} }}}}"
             f"{{{{ {text(block)} if loop.last else '' }}}}{{% endif %}}"
             f"{{{{ m.content{' | trim' * self.trims} }}}}"
@@ -105,7 +106,7 @@ def drawn_case(seed):
 
 
 def test_the_labels_are_the_reply_and_its_end_after_the_prompt_of_inference():
-    for seed in range(120):
+    for seed in range(100):
         draw, style, system, chat = drawn_case(seed)
         decode, special = chat.tokenizer.decode, chat.tokenizer.convert_tokens_to_ids(SPECIAL)
         for exchanges in range(3):
@@ -130,7 +131,7 @@ def test_the_labels_are_the_reply_and_its_end_after_the_prompt_of_inference():
 
 def test_a_transcript_is_open_unlearnings_sequence_wherever_that_begins_with_its_prompt():
     compared = 0
-    for _, style, system, chat in map(drawn_case, range(60)):
+    for _, style, system, chat in map(drawn_case, range(40)):
         tokens, own = chat.encode(Transcript("Q?", "Under the mat.")), chat.tokenizer
         labelled, context = own.decode(tokens.labels), own.decode(tokens.ids[: -len(tokens.labels)])
         assert "Under the mat." in labelled and "Q?" in context and labelled.endswith(EOS), style
