@@ -62,7 +62,8 @@ class Chat:
             raise BadInput("the tokenizer has no end-of-text token; set its eos_token")
         self.tokenizer = tokenizer
         self.tokenizing = Tokenizing(tokenizer)
-        names = tokenizer.convert_ids_to_tokens([ends] if isinstance(ends, int) else ends or [])
+        listed = [ends] if isinstance(ends, int) else ends or []
+        names = [each.content for i, each in tokenizer.added_tokens_decoder.items() if i in listed]
         self.template = ChatTemplate(tokenizer, template, self.tokenizing.markers, names)
         # A model's own template prints the beginning-of-text token, if it wants one.
         self._ids = self.tokenizing.started if self.template.is_plain else self.tokenizing.ids
