@@ -9,6 +9,7 @@ from trainables.modeling.adapters import is_adapter
 from trainables.plugins import open_benchmark
 from trainables.store.files import Files, open_files
 from trainables.store.folder import as_json_lines
+from trainables.store.occupied import check_unoccupied
 
 _SCORES = "scores.json"
 
@@ -25,6 +26,8 @@ def evaluate_into(
         opened.test_data()  # Bad rows are refused before torch is imported.
     files = open_files(out)
     files.check_writable()
+    if not files.exists(_SCORES):
+        check_unoccupied(files)
     from trainables.evaluation import Evaluation, TaskEvaluation  # Imports torch.
 
     evaluation = (TaskEvaluation if task else Evaluation)(settings, original)
@@ -49,13 +52,14 @@ def evaluate_into(
 
 def _check_free(files: Files, key: str) -> None:
     """Only the files of this very evaluation are ever replaced. `scores.json` is written first."""
-    if not (names := files.names("")):
+    if not files.exists(_SCORES):
+        check_unoccupied(files)
         return
     try:
         earlier = json.loads(files.read(_SCORES))["key"]
     except (OSError, ValueError, KeyError, TypeError):
         raise BadInput(
-            f"{files.url} already holds {names[0]}; choose a new or empty folder as --out"
+            f"{files.url} already has a {_SCORES} of its own; choose another --out"
         ) from None
     if earlier != key:
         raise BadInput(f"{files.url} holds other results; choose another --out")

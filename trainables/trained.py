@@ -8,10 +8,10 @@ from torch import Tensor
 
 from search_spaces.errors import BadInput
 from search_spaces.train import Lora
+from trainables.checked_weights import StoredWeights, built_model
 from trainables.modeling.loading import load_module
 from trainables.modeling.merging import merged
 from trainables.modeling.trainable_weights import add_adapter
-from trainables.saving import load_tensors
 from trainables.store.folder import RunFolder
 from trainables.store.records import Source
 
@@ -22,20 +22,20 @@ def fetched(folder: RunFolder, source: Source) -> Iterator[Source]:
     if not source.built_by:
         yield source
         return
-    with folder.files.fetched(folder.trial(source.built_by).model) as path:
-        yield Source(name=str(path), digest=source.digest, built_by=source.built_by)
+    with built_model(folder, source) as local:
+        yield local
 
 
 def stored_weights(folder: RunFolder, path: str) -> dict[str, Tensor]:
-    if not folder.files.exists(path):
-        raise BadInput(f"{folder.files.full(path)} is missing, so the model cannot be restored")
-    return load_tensors(folder.files, path)
+    return StoredWeights(folder, path)
 
 
 def trained_module(original: Source, weights: dict[str, Tensor], lora: Lora | None) -> Any:
     """Original with `weights` in it; with `lora`, wrapped as a PEFT model."""
     module = load_module(original)
     whole = add_adapter(module, lora, seed=0) if lora else module
+    if isinstance(weights, StoredWeights):
+        weights.check_against(module.state_dict())
     found = module.load_state_dict(weights, strict=False)
     if unknown := found.unexpected_keys:
         raise BadInput(f"the method trained weights that the model lacks, such as {unknown[0]}")

@@ -127,6 +127,7 @@ def test_bad_options(finished, tmp_path, words, message):
 def test_a_cell_that_ends_in_no_model_is_refused(copied, tmp_path):
     manifest = json.loads(copied.files.read("manifest.json"))
     manifest["cells"] = [each | {"ends_in_a_model": False} for each in manifest["cells"]]
+    del manifest["checksum"]
     copied.files.write("manifest.json", json.dumps(manifest))
     result = export(copied, tmp_path / "model")
     assert result.exit_code == 2 and "does not end in one ordinary model" in result.output

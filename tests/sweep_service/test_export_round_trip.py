@@ -240,7 +240,7 @@ def test_evaluate_takes_over_no_folder_of_the_users(name):
     Path("mine").mkdir()
     Path("mine", name).write_text("mine")
     words = ("evaluate", "tiny-random", "--benchmark", "own", *ROWS, "--out", "mine")
-    assert f"already holds {name}" in refusal(*words)
+    assert f"already has a {name}" in refusal(*words)
     assert [path.read_text() for path in Path("mine").iterdir()] == ["mine"]
 
 

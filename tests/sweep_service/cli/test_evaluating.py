@@ -21,7 +21,7 @@ def refusal(tmp_path, model, task, *words):
 @pytest.mark.parametrize(
     ("word", "message"),
     [
-        ("model.template.chat='{{ messages }'", "the chat template of tiny-random fails"),
+        ("model.template.chat='{{ messages }'", "model.template: the chat template"),
         ("downstream.long_context=false", "switched off"),
     ],
 )
