@@ -8,6 +8,7 @@ from search_spaces.documents import Document
 from search_spaces.errors import BadInput
 from search_spaces.loading import parse_document
 from sweep_service.continuation import continued
+from sweep_service.inheritance import with_exported_templates
 from trainables.store.damage import MISSING, Damaged, damaged
 from trainables.store.folder import SWEEP_FILE, RunFolder
 
@@ -25,7 +26,8 @@ def stored_document(folder: RunFolder) -> Document:
     if written.encode().startswith(content) if written else not looks_whole:
         raise _refusal(folder, "is cut short")
     try:
-        continued(folder, expand(document := _parsed(content)))
+        document = _parsed(content)
+        continued(folder, with_exported_templates(expand(document), folder))
     except BadInput as error:
         cause = str(error).removesuffix(". Choose another --out")
         raise _refusal(folder, f"is damaged, or edited beyond what may change ({cause})") from None

@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from search_spaces.errors import BadInput
 from trainables.engines.world import World
 from trainables.method import State
 from trainables.modeling.language_model import LanguageModel
@@ -44,7 +45,11 @@ def read_tensors(files: Files, path: str) -> tuple[dict[str, Tensor], bool]:
         with files.fetched(path) as local, safe_open(local, "pt") as file:
             stored = (file.metadata() or {}).get(CHECKSUM)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):
+        if files.exists(path):  # Formats 1 and 2 kept weights for their owner alone.
+            raise BadInput(
+                f"{files.full(path)} may not be read; its owner can `chmod` it"
+            ) from None
         raise damaged(files, path, MISSING) from None
     except SafetensorError:
         raise damaged(files, path, CHANGED) from None

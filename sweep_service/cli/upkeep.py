@@ -112,14 +112,12 @@ def gc(path: str, dry_run: bool, as_json: bool) -> None:
 
 def _sync(folder: "RunFolder", tracking: "Tracking", with_report: bool = False) -> int:
     from sweep_service.tracking import tracker
-    from trainables.store.damage import Damaged
 
+    folder.histories()  # Damage is refused before the store is touched.
     try:
         sent = tracker.sync(folder, tracking)
         if with_report:
             tracker.attach_report(folder, tracking)
         return sent
-    except Damaged:
-        raise
     except Exception as error:  # Each kind of store has errors of its own.
         raise click.ClickException(f"MLflow is behind ({tracker.cause_of(error)})") from None

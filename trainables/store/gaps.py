@@ -15,12 +15,16 @@ Lost = dict[str, Trial | None]
 
 
 def lost_trials(files: Files, manifest: Manifest, histories: Mapping[str, History]) -> Lost:
+    """Those that the stored report names, that others have built on, or that a gap shows."""
     report = _stored_report(files)
     was_complete = report.get("state") == "completed" and _is_unchanged_since_report(files)
-    implied = [name for cell in report.get("cells", ()) for name in cell.get("trials", ())]
+    reported = [name for cell in report.get("cells", ()) for name in cell.get("trials", ())]
+    implied = [*reported]
     for cell in manifest.cells:
         own = [e.trial for e in histories.values() if e.trial.cell == cell.id and e.trial.competes]
         implied += _implied_by(cell, own, was_complete)
+        winners = (e.id for e in own if was_complete and e.stage == "search" and e.id in reported)
+        implied += [f"{name}-seed{seed}" for name in winners for seed in cell.settings.seeds[1:]]
     implied += [each.trial.subject for each in histories.values() if each.trial.subject]
     lost: Lost = dict.fromkeys(name for name in implied if name not in histories)
     cells = {cell.id: cell for cell in manifest.cells}
