@@ -54,7 +54,7 @@ def continued(folder: RunFolder, sweep: Sweep) -> Sweep:
 
 def check_contents(folder: RunFolder, cells: list[CellRecord]) -> None:
     """Refuse models, rows and plug-ins that are not the ones which the sweep began with."""
-    histories = folder.histories().values()
+    histories = folder.remaining_histories().values()
     # A plug-in that has only ever crashed may be mended.
     trained = {
         e.trial.cell for e in histories if (e.steps or e.state == "diverged") and e.trial.competes

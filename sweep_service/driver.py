@@ -67,8 +67,7 @@ def run_sweep(request: Request, progress: Progress) -> tuple[Results, dict[str, 
             progress.say(f"{ADMITTED}; results go to {folder.files.url}")
             tracker = held.enter_context(Tracker(folder, sweep.outline.tracking, progress.say))
             campaign = Campaign(folder, [tracker.notice])
-            for path in leftovers(folder, campaign.histories):
-                folder.files.remove(path)
+            folder.files.discard(leftovers(folder, campaign.histories))
             held.enter_context(frozen_inputs(folder.files, sweep, modules))
             with progress.watching(campaign), deferring_signals() as check_signals:
                 tidy = partial(placement.free_abandoned, campaign.running)

@@ -8,9 +8,10 @@ from search_spaces.cells import Sweep
 from search_spaces.data_paths import data_paths
 from search_spaces.errors import BadInput
 from sweep_service.cluster import carrying
-from trainables.inputs.copies import INDEX, INPUTS, Copies, Module
+from trainables.inputs.copies import INDEX, Copies, Module
 from trainables.plugins import plugin_files
 from trainables.store.files import Files, LocalFiles
+from trainables.store.layout import INPUTS
 
 
 def read_plugins(sweep: Sweep) -> dict[str, Module]:

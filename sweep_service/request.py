@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from search_spaces.cells import Sweep, expand
-from search_spaces.loading import load_sweep, overridden, parse_document
+from search_spaces.loading import load_sweep, overridden
 from sweep_service.cluster import carrying
-from trainables.store.folder import CARRIED, SWEEP_FILE, RunFolder
+from sweep_service.stored_sweep import stored_document
+from trainables.store.folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,10 @@ def new_request(spec: str, overrides: Sequence[str], out: str, address: str | No
 
 def resumed_request(out: str, overrides: Sequence[str], address: str | None) -> Request:
     folder = RunFolder(out)
-    files, earlier = folder.files, folder.manifest.plugin_folders
-    with files.fetched(SWEEP_FILE) as path:
-        sweep = expand(overridden(parse_document(path), overrides))
-    if files.exists(CARRIED):
-        return Request(sweep, folder, address, carried=files.read(CARRIED))
-    return Request(sweep, folder, address, _plugin_folders(sweep, earlier))
+    sweep = expand(overridden(stored_document(folder), overrides))
+    if carried := folder.carried():
+        return Request(sweep, folder, address, carried=carried)
+    return Request(sweep, folder, address, _plugin_folders(sweep, folder.manifest.plugin_folders))
 
 
 def find_plugins_in(folders: Sequence[str]) -> None:

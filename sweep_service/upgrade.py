@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 
 from search_spaces.cells import Cell, Sweep
 from search_spaces.data_paths import data_paths
-from trainables.store.folder import CARRIED, MANIFEST, SWEEP_FILE, RunFolder
+from trainables.store.folder import RunFolder
+from trainables.store.layout import CACHE, CARRIED, MANIFEST, SWEEP_FILE, TRIAL_INDEX, TRIALS
 from trainables.store.records import SCORING_VERSION, CellRecord, History
 
 if TYPE_CHECKING:
     from trainables.preflight import Preflight
 
 _DESCRIPTION = (SWEEP_FILE, CARRIED, MANIFEST)
-_RESULTS = ("trials", "cells", "cache", "report", "artifacts", "mlflow.db")
+_RESULTS = (TRIALS, TRIAL_INDEX, CACHE, "cells", "report", "artifacts", "mlflow.db")
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def _changes(folder: RunFolder, cells: list[CellRecord], preflight: "Preflight")
 
     if folder.files.exists(f"{_archive(folder)}/{MANIFEST}"):
         return ("as an interrupted run had found",)
-    histories, found = folder.histories().values(), []
+    histories, found = folder.remaining_histories().values(), []
     for cell in cells:
         if not (stored := folder.cells.get(cell.id)):
             continue

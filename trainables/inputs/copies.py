@@ -13,9 +13,9 @@ from pydantic import ConfigDict, Field
 from search_spaces.loading import with_paths
 from search_spaces.sweep import TrialSettings
 from trainables.store.files import Files
+from trainables.store.layout import INPUTS
 from trainables.store.records import Record
 
-INPUTS = ".running-inputs"
 INDEX = f"{INPUTS}/index.json"
 AnySettings = TypeVar("AnySettings", bound=TrialSettings)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from trainables.rescoring import tokens
+from trainables.rescoring import loaded_models, tokens
 from trainables.rescoring.stored import StoredCell
 
-CHECKS: tuple[Callable[[StoredCell], str | None], ...] = (tokens.changed,)
+CHECKS: tuple[Callable[[StoredCell], str | None], ...] = (tokens.changed, loaded_models.changed)

@@ -1,10 +1,11 @@
 """One rank: a Ray actor that outlives its trials, with its imports, peers and model."""
 
+import io
 import os
-import shutil
 import socket
 import sys
 import tempfile
+import zipfile
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,10 +17,11 @@ import psutil
 import ray
 
 from trainables.failures import Ended, failure
-from trainables.inputs.copies import INPUTS, Copies
+from trainables.inputs.copies import Copies
 from trainables.modeling.devices import keep_freed_memory
 from trainables.store.files import LocalFiles
-from trainables.store.folder import CARRIED, RunFolder
+from trainables.store.folder import RunFolder
+from trainables.store.layout import INPUTS
 from trainables.store.records import Outcome, Step
 
 if TYPE_CHECKING:
@@ -53,13 +55,12 @@ def opened_folder(url: str) -> RunFolder:
     """Also lets this process find the plug-ins and data that the sweep began with."""
     folder = RunFolder(url)
     Copies.of(folder.files).serve_imports()
-    if folder.files.exists(CARRIED):
+    if carried := folder.carried():
         # The driver removes its copies when it ends, so private rows stay nowhere else.
         is_local, scratch = isinstance(folder.files, LocalFiles), ray.get_runtime_context()
         parent = folder.files.full(INPUTS) if is_local else scratch.get_temp_dir()
         place = tempfile.mkdtemp(prefix="carried-", dir=parent)
-        with folder.files.fetched(CARRIED) as path:
-            shutil.unpack_archive(path, place, "zip")
+        zipfile.ZipFile(io.BytesIO(carried)).extractall(place)
         sys.path.append(place)
         os.chdir(place)
     return folder
