@@ -11,12 +11,14 @@ import numpy as np
 
 from search_spaces.settings import PlugIn
 from sweep_service.reporting.families import Family, Member, rivals
+from sweep_service.reporting.late_resamplings import late_resamplings
 from sweep_service.reporting.results import TIE, CellResult, Group
 from trainables.benchmarks.resampling import RESAMPLES, decoded, resamplings
 from trainables.benchmarks.sample import SampledBenchmark, Values
 from trainables.plugins import open_benchmark
 from trainables.store.folder import RunFolder
-from trainables.store.records import CellRecord
+from trainables.store.records import CellRecord, History, Reference
+from trainables.store.unverified import check_rows_give
 
 # In a larger family, only the leader is compared with the others.
 _MOST_IN_ALL_PAIRS = 6
@@ -159,18 +161,20 @@ def _finals(result: CellResult, metric: str) -> dict[int, float]:
 
 def _resampled(folder: RunFolder, result: CellResult, metric: str) -> Scores:
     is_plug_in = isinstance(result.cell.settings.benchmark, PlugIn)
-    draws = _stored(result, metric) if is_plug_in else _computed(folder, result, metric)
+    draws = _stored(folder, result, metric) if is_plug_in else _computed(folder, result, metric)
     finals = _finals(result, metric)
     return Scores(finals, dict(zip(finals, draws, strict=True)))
 
 
-def _stored(result: CellResult, metric: str) -> list[Values]:
+def _stored(folder: RunFolder, result: CellResult, metric: str) -> list[Values]:
     """A folder may be anyone's, so the code that it names is never imported."""
-    stored = [run.steps[-1].resampled.get(metric) for run in result.runs]
+    late = late_resamplings(folder, result.cell)
+    stored = [(e.steps[-1].resampled or late.get(e.trial.id, {})).get(metric) for e in result.runs]
     if not all(stored):
         raise _RowsUnavailable(
             "the trials stored no resamplings of them (the plug-in is no SampledBenchmark, "
-            f"{metric} is not defined on every resampling, or an earlier release ran it)"
+            f"{metric} is not defined on every one, or an earlier release ran it, in which case "
+            "`sweep resume` adds them)"
         )
     return list(map(decoded, filter(None, stored)))
 
@@ -180,12 +184,12 @@ def _computed(folder: RunFolder, result: CellResult, metric: str) -> list[Values
     cell, draws = result.cell, []
     benchmark = cast(SampledBenchmark, open_benchmark(cell.settings.benchmark))
     against = cell.references.get(cell.against)
-    try:
-        reference = folder.trial(against.scored_by).examples() if against else None
-        examples = [folder.trial(run.trial.id).examples(run.steps[-1]) for run in result.runs]
-    except FileNotFoundError:
-        raise _RowsUnavailable("per-example scores are missing from the folder") from None
-    for run, rows in zip(result.runs, examples, strict=True):
+    reference = folder.trial(against.scored_by).examples() if against else None
+    for run in result.runs:
+        own, step = folder.trial(run.trial.id), run.steps[-1]
+        rows = own.examples(step)
+        if step.examples_checksum is None:
+            _check_unverified(folder, benchmark, run, against)
         again = benchmark.aggregate(rows, reference).get(metric, np.nan)
         if not np.isclose(again, run.metrics[metric]):
             raise _RowsUnavailable("the stored rows no longer give the stored scores")
@@ -193,3 +197,16 @@ def _computed(folder: RunFolder, result: CellResult, metric: str) -> list[Values
             raise _RowsUnavailable(f"{metric} is not defined on every resampling of them")
         draws.append(values)
     return draws
+
+
+def _check_unverified(
+    folder: RunFolder, benchmark: SampledBenchmark, run: History, against: Reference | None
+) -> None:
+    """Rows without a checksum may have been cut at a line's end. The reference's are read first."""
+    reference = None
+    for name in (*([against.scored_by] if against else []), run.trial.id):
+        own = folder.trial(name)
+        step = own.history().steps[-1]
+        rows = own.examples(step)
+        reference = rows if against and reference is None else reference
+        check_rows_give(folder.files, own, step, benchmark.aggregate(rows, reference))

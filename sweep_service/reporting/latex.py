@@ -72,7 +72,7 @@ def _escaped(character: str) -> str:
 
 
 def _tight(entry: str) -> str:
-    return re.sub("^-", "−", entry).replace(" ", "") if isinstance(entry, Number) else entry
+    return re.sub("^-", "−", entry).replace(" ± ", "±") if isinstance(entry, Number) else entry
 
 
 def _part(table: Table, columns: list[int], caption: str, widths: list[int], tall: bool) -> str:

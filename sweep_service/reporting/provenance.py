@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import yaml
+
 from search_spaces.yaml_text import from_yaml, to_yaml
 from sweep_service.reporting.tables import ABSENT, Table
 from trainables.store.addresses import scrubbed, without_credentials
@@ -22,9 +24,9 @@ class Listing:
 
 
 def provenance_parts(folder: RunFolder, manifest: Manifest) -> Iterator[Table | Listing]:
-    if folder.files.exists(SWEEP_FILE):
+    if sweep_file := _sweep_file(folder, manifest):
         title = "The sweep file, with its overrides applied"
-        yield Listing(SWEEP_FILE, title, _without_credentials(folder.files.read(SWEEP_FILE)))
+        yield Listing(SWEEP_FILE, title, sweep_file)
     settings = [
         each.model_dump(mode="json", include={"axes", "settings"}) for each in manifest.cells
     ]
@@ -60,11 +62,18 @@ def provenance_parts(folder: RunFolder, manifest: Manifest) -> Iterator[Table | 
     yield Table(header, rows, f"Sweep {manifest.id}.", "inputs", "Models, data and code", labels=2)
 
 
-def _without_credentials(stored: bytes) -> str:
-    """Earlier releases stored some. By values, since YAML may escape or fold an address."""
-    text = stored.decode()
-    document = from_yaml(text) or {}
+def _sweep_file(folder: RunFolder, manifest: Manifest) -> str | None:
+    """As it ran, but without the credentials that formats 1 and 2 may hold."""
+    text = manifest.sweep_file
+    try:
+        text = folder.files.read(SWEEP_FILE).decode() if text is None else text
+        # By values, since YAML may escape or fold an address.
+        document = from_yaml(text)
+    except (FileNotFoundError, ValueError, yaml.YAMLError):
+        return None
+    if not isinstance(document, dict):
+        return None
     shown = scrubbed(document)
-    if uri := (document.get("tracking") or {}).get("uri"):
-        shown["tracking"]["uri"] = without_credentials(uri)
+    if isinstance(tracking := document.get("tracking"), dict) and tracking.get("uri"):
+        shown["tracking"]["uri"] = without_credentials(str(tracking["uri"]))
     return text if shown == document else to_yaml(shown)

@@ -1,5 +1,6 @@
 """The run folder as nested MLflow runs: sweep → cell → trial → task. Repeating is harmless."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,9 +11,11 @@ from mlflow.entities import Metric, Param, RunData, RunTag
 from search_spaces.documents import leaves
 from search_spaces.sweep import Tracking
 from sweep_service.continuation import may_change
-from sweep_service.reporting.results import CellResult, Results
+from sweep_service.privacy import shown_reason
+from sweep_service.reporting.results import CellResult, Results, losses
 from sweep_service.scheduling.downstream import is_current
-from sweep_service.tracking.address import artifacts_in, tracking_uri
+from sweep_service.tracking.address import artifacts_in, talking_to, tracking_uri
+from trainables.store.addresses import scrubbed, with_credentials
 from trainables.store.folder import RunFolder
 from trainables.store.records import CellRecord, History, Step, Trial
 
@@ -24,7 +27,8 @@ _METRICS, _PARAMS, _CHARACTERS = 800, 90, 5000
 
 def check_store(uri: str) -> None:
     """A real query: a server that refuses this host's name still passes its health check."""
-    MlflowClient(uri).search_experiments(max_results=1)
+    with talking_to(uri):
+        MlflowClient(uri).search_experiments(max_results=1)
 
 
 class Mirror:
@@ -49,6 +53,11 @@ class Mirror:
         """Send what the store lacks of a trial, and say whether it lacked anything."""
         trial = history.trial
         mark = f"{len(history.steps)} steps, {history.attempts} attempts, {history.state}"
+        reason = shown_reason(self._manifest, history) if history.outcome else None
+        is_finding = bool(trial.task) and history.state == "diverged"
+        # So that what an earlier release, or an earlier setting, sent of these is replaced.
+        withheld = history.outcome is not None and reason != history.outcome.reason
+        mark += ", reason withheld" * withheld + ", a finding" * is_finding
         if (earlier := self._shown.get(trial.id, "0")) == mark:
             return False
         run = self._trial_run(history.trial, is_new=earlier == "0")
@@ -58,10 +67,11 @@ class Mirror:
             for key, value in (step.logged | (step.metrics or {}) | _costs(step)).items()
         ]
         if outcome := history.outcome:
-            self._client.set_terminated(run, _STATUS[outcome.state], _milliseconds(outcome.time))
+            status = "FINISHED" if is_finding else _STATUS[outcome.state]
+            self._client.set_terminated(run, status, _milliseconds(outcome.time))
         elif history.attempts > 1:
             self._client.update_run(run, "RUNNING")
-        reason = (outcome and outcome.reason) or ("" if history.attempts > 1 else None)
+        reason = reason or ("" if history.attempts > 1 else None)
         self._log(run, points, {"state": history.state, "stop_reason": reason, _SHOWN: mark})
         self._shown[trial.id] = mark
         return True
@@ -103,12 +113,17 @@ class Mirror:
     def _show_winner(self, result: CellResult) -> None:
         run = self._cell_run(result.cell)
         if result.winner and result.finished:
-            time = max(each.steps[-1].time for each in result.winner.completed)
+            ends = [each.outcome.time for each in result.lost if each.outcome]
+            time = max(*ends, *(each.steps[-1].time for each in result.runs), 0)
+            stored = self._client.get_run(run).data
             values = {key: spread.mean for key, spread in result.metrics.items()}
+            if result.lost:
+                # A metric cannot be deleted, so the means from before that seed are blanked.
+                values = {k: math.nan for k, v in stored.metrics.items() if not math.isnan(v)}
             values |= {"best_lr": result.lr} if result.lr else {}
-            seeds = len(result.winner.completed)
-            points = [(key, value, time, seeds) for key, value in values.items()]
-            self._log(run, points, {"winner": result.winner.search.trial.id})
+            points = [(key, value, time, len(result.winner.runs)) for key, value in values.items()]
+            lost = losses(result.lost) or ("" if "lost_seeds" in stored.tags else None)
+            self._log(run, points, {"winner": result.winner.search.trial.id, "lost_seeds": lost})
         self._client.set_terminated(run, "FINISHED" if result.finished else "KILLED")
 
     def _sweep_run(self) -> str:
@@ -155,7 +170,7 @@ class Mirror:
                 self._experiment,
                 _milliseconds(start),
                 _as_text(own | dict(tags)),
-                f"{name[:200]} [reduced]" if reduced else name[:200],
+                scrubbed(name)[:200] + " [reduced]" * bool(reduced),
             ).info.run_id
         present = found.params if found else {}
         pairs = [Param(*pair) for pair in _as_text(params).items() if pair[0] not in present]
@@ -209,8 +224,13 @@ def _axis_tags(cell: CellRecord) -> dict[str, Any]:
 
 def _as_text(values: Mapping[str, Any]) -> dict[str, str]:
     return {
-        _key(key): str(value)[:_CHARACTERS] for key, value in values.items() if value is not None
+        _key(key): _shown(value)[:_CHARACTERS] for key, value in values.items() if value is not None
     }
+
+
+def _shown(value: Any) -> str:
+    """An earlier release's manifest may hold credentials among a plug-in's arguments."""
+    return str(scrubbed(value) if any(with_credentials(value)) else value)
 
 
 def _key(name: str) -> str:

@@ -14,7 +14,8 @@ def serve(uri: str, port: int, scratch: str) -> int:
     """Until it is stopped. Returns its exit code."""
     command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--host", "127.0.0.1"]
     command += ["--port", str(port), "--backend-store-uri", uri, "--artifacts-destination", scratch]
-    with subprocess.Popen(command, env=os.environ | QUIET_MLFLOW | _LEAN) as server:
+    # `-m` imports from the working directory, which may be a run folder of someone else's.
+    with subprocess.Popen(command, cwd=scratch, env=os.environ | QUIET_MLFLOW | _LEAN) as server:
         try:
             return server.wait()
         finally:

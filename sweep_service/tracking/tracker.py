@@ -8,7 +8,10 @@ from typing import Self
 
 from search_spaces.errors import missing_extra
 from search_spaces.sweep import Tracking
-from sweep_service.tracking.address import QUIET_MLFLOW, tracking_uri
+from sweep_service.reporting.results import Results
+from sweep_service.tracking.address import QUIET_MLFLOW, Unreachable, talking_to, tracking_uri
+from sweep_service.tracking.copies import may_be_sent, renew_copies
+from sweep_service.tracking.database import is_database_damaged
 from trainables.store.folder import RunFolder
 from trainables.store.records import History
 from trainables.store.secrets import redacted
@@ -26,21 +29,31 @@ def sync(folder: RunFolder, tracking: Tracking) -> int:
     os.environ.update(QUIET_MLFLOW)
     from sweep_service.tracking.mirror import Mirror  # MLflow reads its settings on import.
 
-    mirror = Mirror(folder, tracking)
-    sent = sum(map(mirror.show, folder.histories().values()))
-    mirror.conclude()
+    histories = folder.histories()
+    with talking_to(tracking.uri):
+        mirror = Mirror(folder, tracking)
+        sent = sum(map(mirror.show, histories.values()))
+        mirror.conclude()
     return sent
 
 
 def attach_report(folder: RunFolder, tracking: Tracking) -> None:
-    """Where there is a report, and a store."""
-    if folder.files.exists("report/report.html") and (
-        tracking.uri or (tracking_uri(tracking, folder) and folder.files.exists("mlflow.db"))
-    ):
+    """Where there is a report, and a store. One that may quote rows is first written anew."""
+    if not folder.files.exists("report/report.html"):
+        return
+    if not may_be_sent(folder):
+        from sweep_service.reporting.report import write_report  # Imports matplotlib.
+
+        write_report(folder, Results(folder))
+    renew_copies(folder)
+    if not tracking.uri and is_database_damaged(folder):
+        raise Unreachable("mlflow.db is damaged")
+    if tracking.uri or (tracking_uri(tracking, folder) and folder.files.exists("mlflow.db")):
         os.environ.update(QUIET_MLFLOW)
         from sweep_service.tracking.attachment import attach
 
-        attach(folder, tracking)
+        with talking_to(tracking.uri):
+            attach(folder, tracking)
 
 
 def cause_of(error: Exception) -> str:
@@ -49,7 +62,7 @@ def cause_of(error: Exception) -> str:
         return "postgresql:// needs psycopg 3; install it, or write postgresql+psycopg2://"
     if missing and missing in _NEEDED_BY:
         return str(missing_extra(_NEEDED_BY[missing], "cluster"))
-    return redacted(str(error)).partition("\n")[0][:200]
+    return redacted(str(error)).partition("\n")[0][:300]
 
 
 class Tracker:
@@ -88,13 +101,15 @@ class Tracker:
             )
             try:
                 # After an outage a new mirror asks the store what it has, which may be nothing.
-                mirror = mirror or Mirror(self._folder, self._tracking)
-                for history in self._histories.copy().values():
-                    mirror.show(history)
-                    self._answered = time.monotonic()
-                if closing:
-                    mirror.conclude()
-                    self._answered = time.monotonic()
+                with talking_to(self._tracking.uri):
+                    mirror = mirror or Mirror(self._folder, self._tracking)
+                    for history in self._histories.copy().values():
+                        mirror.show(history)
+                        self._answered = time.monotonic()
+                    if closing:
+                        mirror.conclude()
+                        self._answered = time.monotonic()
+                if closing and may_be_sent(self._folder):
                     attach_report(self._folder, self._tracking)
             # Whatever a tracking store raises, the sweep must go on.
             except Exception as error:

@@ -12,12 +12,6 @@ _SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY|_KEY_ID)$", re.IGNORECAS
 _SHORTEST = 6
 
 
-def without_password(text: str) -> str:
-    """Drop the password of every URI in `text`."""
-    text = re.sub(r"(://[^/:@\s]*):(?!\d{2,5}/)\S*@", r"\1@", text)
-    return re.sub(r"(?i)(?<=[?&])(password|token)=[^&\s]*&?", "", text)
-
-
 def redacted(text: str) -> str:
     """`text` without the secrets that this process was given, or any address's credentials."""
     secrets = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]

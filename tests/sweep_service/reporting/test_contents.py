@@ -119,7 +119,8 @@ def twice(folder, lr, **first):
     histories = folder.histories()
     run = next(e for e in histories.values() if (e.trial.stage, e.trial.lr) == ("search", lr))
     earlier = replace(run, trial=run.trial.model_copy(update={"id": "first"}), **first)
-    return Results(folder, {"first": earlier} | histories)
+    before = {"first": earlier} if first else {}
+    return Results(folder, before | histories | {"first": earlier})
 
 
 def test_a_pruned_rate_that_is_run_again_has_saved_nothing(tmp_path):

@@ -15,7 +15,7 @@ from sweep_service.reporting.report import write_report
 from sweep_service.reporting.results import Results
 from sweep_service.reporting.tables import Table, rate, winners_table
 from tests.support.sweeps import own_trials, run_inline, small_sweep
-from tests.sweep_service.reporting.invented import cell, grid, invented, marked, parts_of
+from tests.sweep_service.reporting.invented import grid, invented, marked, parts_of
 from trainables.store.folder import RunFolder
 from trainables.store.records import TaskRecord
 
@@ -103,20 +103,6 @@ def test_the_command_keeps_the_released_document_and_files(tmp_path):
     page = (run / "report/report.html").read_text()
     assert all(f">{each}<" in page for each in (*hashes, *manifest["versions"].values()))
     assert (run / "report/sweep.yaml").read_text() == (run / "sweep.yaml").read_text()
-
-
-def test_a_report_holds_nothing_of_an_earlier_one(tmp_path):
-    def files(run):
-        found = (each for each in (run / "report").rglob("*") if each.is_file())
-        return {each.relative_to(run): each.read_bytes() for each in found}
-
-    folder = invented(tmp_path, [cell({"method": "npo"})])
-    write_report(folder, Results(folder))
-    first = files(tmp_path)
-    for name in ("tables/relearning.tex", "figures/relearning.pdf", "learning_rates_2.png"):
-        folder.files.write(f"report/{name}", "of another winner")
-    write_report(folder, Results(folder))
-    assert files(tmp_path) == first
 
 
 def test_a_figure_is_the_same_whatever_the_users_settings():

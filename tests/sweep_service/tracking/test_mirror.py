@@ -7,6 +7,7 @@ from mlflow import MlflowClient
 
 from search_spaces.sweep import Tracking
 from sweep_service.reporting.results import Results
+from sweep_service.reporting.written import replace_report
 from sweep_service.tracking import tracker
 from sweep_service.tracking.address import tracking_uri
 from tests.support.sweeps import own_trials, run_inline, small_sweep
@@ -82,10 +83,9 @@ def test_a_task_nests_under_its_subject_and_the_report_is_attached(tmp_path):
     task = "downstream=[{relearning: {epochs: 1}}]"
     folder = run_inline(small_sweep(task), tmp_path / "a folder? #1 100%")
     tracker.sync(folder, Tracking())
+    page = b'<meta name="quote_rows" content="false">'
     for name in ("stale.png", "report.html"):
-        folder.files.remove("report")
-        folder.files.write("report/report.html", "a page")
-        folder.files.write(f"report/{name}", "a page")
+        replace_report(folder, {"report.html": page, name: page})
         tracker.attach_report(folder, Tracking())
     client = MlflowClient(tracking_uri(Tracking(), folder))
     runs = client.search_runs([client.get_experiment_by_name("smoke").experiment_id])

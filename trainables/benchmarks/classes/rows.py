@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import random
 import re
 from collections.abc import Container
@@ -16,8 +15,9 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from search_spaces.errors import BadInput
 from search_spaces.settings import GENERATED
 from trainables.data.columns import Located, column_key
-from trainables.data.formats import SUFFIXES, file_records
+from trainables.data.formats import file_records, row_files, stem_of
 from trainables.data.hub import hub_name, hub_table, table_records
+from trainables.data.json_files import parse_json
 from trainables.data.rows import checked_rows
 from trainables.data.text import plain_text
 
@@ -84,11 +84,7 @@ def _from_folder(folder: Path) -> Splits:
         return _clinc_release(release)
     splits = {}
     for split, stems in _STEMS.items():
-        found = [
-            path
-            for path in folder.iterdir()
-            if path.stem.lower() in stems and path.suffix.lower() in SUFFIXES
-        ]
+        found = row_files(path for path in folder.iterdir() if stem_of(path) in stems)
         if len(found) > 1 or not (found or split == "validation"):
             raise BadInput(
                 f"benchmark.data: {folder} must hold one {split}.csv (or .jsonl, .json, .tsv, "
@@ -102,7 +98,7 @@ def _from_folder(folder: Path) -> Splits:
 def _clinc_release(path: Path) -> Splits:
     text = plain_text(path)
     try:
-        stored = json.loads(text)
+        stored = parse_json(text)
         pairs = {
             split: [{"text": query, "label": label} for query, label in stored[key]]
             for split, key in {"train": "train", "validation": "val", "test": "test"}.items()

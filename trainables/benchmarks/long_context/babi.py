@@ -28,8 +28,7 @@ def read_stories(path: Path) -> list[Story]:
             continue
         if not (found := _LINE.fullmatch(line.strip())):
             raise BadInput(
-                f"{path}, line {number}: expected 'n A fact.' or 'n A question?<TAB>answer', "
-                f"not {line!r:.60}"
+                f"{path}, line {number}: expected 'n A fact.' or 'n A question?<TAB>answer'"
             )
         if found[1] == "1":
             facts = []

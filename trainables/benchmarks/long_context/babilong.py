@@ -14,7 +14,7 @@ from search_spaces.errors import BadInput
 from search_spaces.settings import GENERATED
 from trainables.benchmarks.long_context import babi, haystack
 from trainables.benchmarks.long_context.suite import Document, Query, Suite
-from trainables.data.formats import SUFFIXES
+from trainables.data.formats import row_files
 from trainables.data.hub import hub_rows
 from trainables.data.rows import read_rows
 from trainables.interfaces import Prompt
@@ -153,15 +153,16 @@ def _document(task: str, text: str, question: str, target: str) -> Document:
     labels = tuple(label for label in _LABELS[task] if label not in question.lower())
     if (answer := target.strip().lower()) not in labels:
         raise BadInput(
-            f"babilong.data: {question.strip()!r} has the target {target!r}, which no reply "
-            f"could match; {task}'s labels are {', '.join(_LABELS[task])}"
+            f"babilong.data: a question of {task} has a target that no reply could match; it "
+            f"must be one of {', '.join(_LABELS[task])}, and not be in the question itself"
         )
     prompt = Prompt(f"{_INSTRUCTION}\n{question.strip()}")
     return Document(text.strip(), (Query(prompt, answer, labels, task),))
 
 
 def _one_file(folder: Path, pattern: str) -> Path:
-    found = [path for path in folder.glob(pattern) if path.suffix.lower() in (".txt", *SUFFIXES)]
+    paths = list(folder.glob(pattern))
+    found = row_files(paths) or [path for path in paths if path.suffix.lower() == ".txt"]
     if len(found) != 1:
         raise BadInput(f"babilong.data: {folder} must hold one {pattern}, and has {len(found)}")
     return found[0]

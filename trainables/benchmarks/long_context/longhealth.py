@@ -35,7 +35,7 @@ class _Question(BaseModel):
     @model_validator(mode="after")
     def _is_an_option(self) -> Self:
         if self.correct.lower() not in map(str.lower, self.options):
-            raise ValueError(f"`correct` must be the text of an option, not {self.correct!r}")
+            raise ValueError("`correct` must be the text of an option")
         return self
 
 

@@ -20,7 +20,15 @@ from trainables.benchmarks.mathematics.rows import (
     solved_problems,
 )
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
-from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor, Sampler
+from trainables.interfaces import (
+    BarePrompt,
+    Episode,
+    Example,
+    ExampleScores,
+    Objective,
+    Predictor,
+    Sampler,
+)
 from trainables.store.hashing import digest
 from trainables.store.records import Role
 
@@ -57,7 +65,7 @@ class Mathematics(SampledBenchmark):
         ]
         # Every model gets the same random numbers, which steadies their differences.
         draws = [
-            (problem.question, (zlib.crc32(problem.question.encode()), sample))
+            (BarePrompt(problem.question), (zlib.crc32(problem.question.encode()), sample))
             for *_, problem, count in asked
             for sample in range(count)
         ]
@@ -134,7 +142,7 @@ class Mathematics(SampledBenchmark):
             for number, problem in enumerate(problems, 1):
                 if not is_readable(problem.final):
                     raise BadInput(
-                        f"benchmark.data: math-verify cannot read {problem.final!r:.60}, the "
+                        f"benchmark.data: math-verify cannot read the "
                         f"answer to {COMPETITIONS[name].stem}'s row {number}; write it in LaTeX"
                     )
         return found

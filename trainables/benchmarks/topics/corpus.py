@@ -132,7 +132,7 @@ class Corpus:
 
     def _topic(self, label: object) -> int:
         if not isinstance(label, str | int | None):
-            raise ValueError(f"a topic is a word or a whole number, not {label!r:.60}")
+            raise ValueError(f"a topic is a word or a whole number, not a {type(label).__name__}")
         if (code := self._labels.get(label)) is None:
             if len(self._labels) == MAX_TOPICS:
                 raise ValueError(f"over {MAX_TOPICS:,} topics; check benchmark.columns.topic")
@@ -165,7 +165,7 @@ class Corpus:
 
 def _checked(text: object) -> str:
     if not isinstance(text, str | None):
-        raise ValueError(f"the text must be text, not {text!r:.60}")
+        raise ValueError(f"the text must be text, not a {type(text).__name__}")
     return text if text and not text.isspace() else ""
 
 
