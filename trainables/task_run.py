@@ -16,6 +16,7 @@ from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.loading import load_tokenizer
 from trainables.store.folder import RunFolder
 from trainables.store.records import Step
+from trainables.store.unverified import final_examples
 from trainables.trained import fetched, merged_module, stored_weights
 from trainables.vitals import Vitals
 
@@ -37,13 +38,14 @@ class TaskRun:
         trial, settings = self._trial, self._given.settings
         assert trial.task
         task = open_task(self._cell.settings.tasks[trial.task], settings, self._benchmark)
-        against = self._given.reference_scores
+        against, aggregate = self._given.reference_scores, self._benchmark.aggregate
+        reference = final_examples(self._folder, against, aggregate, against) if against else None
         subject = Subject(
             load=lambda: self._load(None if trial.role else trial.subject),
             load_original=lambda: self._load(None),
             lr=trial.lr or 0.0,
             seed=trial.seed,
-            reference=self._folder.trial(against).examples() if against else None,
+            reference=reference,
         )
         step = (Step(done=0), *self._own.history().steps)[-1]
         torch.manual_seed(trial.seed)

@@ -29,7 +29,7 @@ from trainables.modeling.trainable_weights import prepared_for_training
 from trainables.showcase import generations
 from trainables.store.folder import RunFolder
 from trainables.store.records import Outcome, Step
-from trainables.store.unverified import check_rows_give
+from trainables.store.unverified import final_examples
 from trainables.trained import fetched
 from trainables.vitals import Vitals
 
@@ -165,14 +165,8 @@ class TrialRun:
 
     @cached_property
     def _reference(self) -> list[ExampleScores] | None:
-        if not self._given.reference_scores:
-            return None
-        scored = self._folder.trial(self._given.reference_scores)
-        step = scored.history().steps[-1]
-        rows = scored.examples(step)
-        if not step.examples_checksum:
-            check_rows_give(self._folder.files, scored, step, self._benchmark.aggregate(rows, rows))
-        return rows
+        scores, aggregate = self._given.reference_scores, self._benchmark.aggregate
+        return final_examples(self._folder, scores, aggregate, scores) if scores else None
 
     def _keep_weights(self, method: Method, path: str) -> None:
         files, weights = self._folder.files, method.state().weights
