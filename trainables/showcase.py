@@ -3,6 +3,7 @@
 from typing import Any
 
 from trainables.interfaces import (
+    BarePrompt,
     Benchmark,
     Continuation,
     Conversation,
@@ -10,6 +11,7 @@ from trainables.interfaces import (
     Predictor,
     Prompt,
     Question,
+    Transcript,
 )
 from trainables.modeling.language_model import LanguageModel
 
@@ -45,6 +47,8 @@ def _with_a_question(row: Example) -> Example:
 
 
 def _asked(row: Example) -> Question:
+    if isinstance(row, Transcript):
+        return BarePrompt(row.question)
     if isinstance(row, Conversation):
         return Prompt(row.question, earlier=row.earlier)
     return Prompt(row.question, plain=True) if isinstance(row, Continuation) else row.question

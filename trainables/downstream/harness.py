@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from itertools import islice
 from logging.handlers import BufferingHandler
@@ -17,6 +17,7 @@ import torch
 
 from search_spaces.downstream import LmEval
 from search_spaces.errors import BadInput, missing_extra, unknown
+from trainables.downstream.harness_text import harness_prompt, harness_tokenizer
 from trainables.downstream.task import Finding, Subject, Task
 from trainables.interfaces import ExampleScores
 from trainables.modeling.language_model import LanguageModel
@@ -64,14 +65,19 @@ class Harness(Task[LmEval]):
     def _wrapped(self, model: LanguageModel) -> Any:
         from lm_eval.models.huggingface import HFLM
 
-        return HFLM(
+        # The library pads its batches itself, whatever that does to the rows.
+        rows = self.settings.batch_size >> model.halvings if model.batches_any_rows else 1
+        wrapped = HFLM(
             model.module,
-            tokenizer=model.chat.tokenizer,
-            batch_size=max(1, self.settings.batch_size >> model.halvings),
+            tokenizer=harness_tokenizer(model.chat),
+            batch_size=max(1, rows),
+            max_length=model.window,
             mixed_precision_dtype=torch.bfloat16 if model.bf16 else None,
             softmax_dtype=torch.float32,
             chat_template_args=model.chat.template_arguments,
         )
+        wrapped.apply_chat_template = partial(harness_prompt, model.chat)
+        return wrapped
 
 
 @cache

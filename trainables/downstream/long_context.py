@@ -13,8 +13,9 @@ from trainables.downstream.task import Finding, Subject, Task
 from trainables.interfaces import ExampleScores
 from trainables.modeling.chat import Chat
 from trainables.modeling.language_model import LanguageModel
+from trainables.modeling.limits import BeyondWindow
 from trainables.modeling.loading import load_tokenizer
-from trainables.modeling.reading import BeyondWindow, ReadingPredictor
+from trainables.modeling.reading import ReadingPredictor
 from trainables.store.records import Source
 
 # With so many tokens beside a longer answer, a question and its facts are sure to fit.

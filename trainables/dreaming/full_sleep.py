@@ -18,7 +18,7 @@ from trainables.dreaming.parent import NO_EDIT, Dream, Parent, seed_of
 from trainables.dreaming.seal import Seal
 from trainables.dreaming.tuning import changed, trainable_restored
 from trainables.interfaces import Episode
-from trainables.modeling.generation import drawing, row_by_row
+from trainables.modeling.generation import decoded, drawing
 from trainables.modeling.packing import Ids
 from trainables.self_edits import Practice, Task
 from trainables.sleep.encoder import located_encoder
@@ -103,11 +103,14 @@ class FullSleep(Seal):
         if not settings.random_expert:
             return super().write(prompts, most, seeds)
         size = max(1, 4 * model.batch_tokens // (max(map(len, prompts)) + most))
+        size = size if model.batches_any_rows else 1
         for at in range(0, len(prompts), size):
             own = seeds[at : at + size]
             with random_experts(self._memory, own):
                 choose = drawing(own, most, settings.temperature, settings.top_p)
-                written += row_by_row(model, prompts[at : at + size], most, choose)
+                written += decoded(
+                    model, prompts[at : at + size], [most] * len(own), choose, keep_rows=True
+                )
         return written
 
 

@@ -146,10 +146,11 @@ class Seal(TestTimeTraining):
             work = [prompts[i] for i in alike], max(1, int(room)), [seeds[i] for i in alike]
             found = parent.stored(("dreams", work), partial(self.write, *work))
             written.update(zip(alike, found, strict=True))
-        end, dreams = model.chat.tokenizer.eos_token_id, []
+        end, dreams = model.chat.end_of_turn, []
         for i, (task, _) in enumerate(asked):
             text, ended = model.chat.decode(written[i]), len(written[i]) < rooms[i]
-            tokens = Tokens((*prompts[i], *written[i], *[end] * ended), len(prompts[i]))
+            reply = (*written[i], *end)[: int(rooms[i])] if ended else tuple(written[i])
+            tokens = Tokens(prompts[i] + reply, len(prompts[i]))
             dreams.append(Dream(task.edit(text), text, tokens))
         return [dreams[at : at + count] for at in range(0, len(dreams), count)]
 

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from search_spaces.errors import BadInput
+
 Head = Callable[[Tensor], Tensor]
 
 # Logits in one slice. On CPU a slice should stay in a core's own cache.
@@ -15,8 +17,17 @@ _SLICE = 2**26
 _CPU_ROWS = 512
 
 
+def check_tokens(highest: int, vocabulary: int) -> None:
+    if highest >= vocabulary:
+        raise BadInput(
+            f"the tokenizer gives the token {highest}, but the model's vocabulary has only "
+            f"{vocabulary}; use the model's own tokenizer, or resize its embeddings and save it"
+        )
+
+
 def label_logprobs(head: Head, states: Tensor, labels: Tensor, vocabulary: int) -> Tensor:
     """Differentiable log p(label): states (n, d) and labels (n,) → (n,), in float32 or wider."""
+    check_tokens(int(labels.max()) if len(labels) else 0, vocabulary)
     if _is_plain_cpu_matrix(head, states):
         return _LabelLogprobs.apply(states, head.weight, labels)  # type: ignore[attr-defined]
 
@@ -37,9 +48,10 @@ def judged(
     Returns (4, n): log p(label), whether it is the likeliest token, and the mean and variance of
     log p under the predicted distribution (NaN without `moments`).
     """
+    check_tokens(int(labels.max()) if len(labels) else 0, vocabulary)
     plain = _is_plain_cpu_matrix(head, states)
     rows = _CPU_ROWS if plain else max(1, _SLICE // vocabulary)
-    results = torch.empty(4, len(labels), dtype=torch.float64, device=states.device)
+    results = torch.full((4, len(labels)), torch.nan, dtype=torch.float64, device=states.device)
     tiles: Iterable[Tensor]
     for start in range(0, len(states), rows):
         part = states[start : start + rows]
@@ -55,8 +67,8 @@ def judged(
 def _judge_tiles(tiles: Iterable[Tensor], at: Tensor, labels: Tensor, moments: bool) -> Tensor:
     """Merge the softmaxes of consecutive tiles of the vocabulary, overwriting each tile."""
     tops, sums, first = [], [], 0
-    label_logit = torch.empty(len(labels), dtype=torch.float64, device=labels.device)
-    home, leads_home = torch.empty_like(labels), torch.empty_like(labels, dtype=torch.bool)
+    label_logit = torch.full((len(labels),), torch.nan, dtype=torch.float64, device=labels.device)
+    home, leads_home = torch.zeros_like(labels), torch.zeros_like(labels, dtype=torch.bool)
     for number, logits in enumerate(tiles):
         inside = ((labels >= first) & (labels < first + logits.shape[1])).nonzero()[:, 0]
         if len(inside):

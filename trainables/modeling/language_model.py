@@ -1,6 +1,5 @@
 """A Hugging Face causal language model, run no further than its results are needed."""
 
-import logging
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
@@ -13,14 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from search_spaces.errors import BadInput
+from trainables.engines.world import World
 from trainables.modeling import packing
 from trainables.modeling.chat import Chat
-from trainables.modeling.head import Head
-
-_log = logging.getLogger(__name__)
-
-# Limits on attention that count places in the row, which packing would disturb.
-_WINDOWS = ("sliding_window", "window_size", "attention_chunk_size", "max_position_embeddings")
+from trainables.modeling.head import Head, check_tokens
+from trainables.modeling.limits import Limits
+from trainables.modeling.shortcuts import find_shortcuts
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,8 @@ class LanguageModel:
         self.vocabulary: int = module.config.get_text_config().vocab_size
         # Attention grows with the square of a row's width, so narrow models get narrow rows.
         self._tree_width = min(max(2 * module.get_input_embeddings().weight.shape[1], 192), 768)
-        self._has_plain_head, self._packs = self._shortcuts()
+        self._embedded: int = module.get_input_embeddings().weight.shape[0]
+        self.limits, self.shortcuts = Limits.of(module.config), find_shortcuts(module)
 
     @property
     def device(self) -> torch.device:
@@ -60,7 +58,7 @@ class LanguageModel:
     @property
     def window(self) -> int | None:
         """The most tokens that the model was made to read."""
-        return getattr(self.module.config.get_text_config(), "max_position_embeddings", None)
+        return self.limits.window
 
     @cached_property
     def blocks(self) -> nn.ModuleList:
@@ -81,11 +79,30 @@ class LanguageModel:
 
     def shares_prefixes(self, longest: int) -> bool:
         """Whether sequences of up to `longest` tokens may be packed."""
-        config = self.module.config.get_text_config()
-        limits = [limit for name in _WINDOWS if isinstance(limit := getattr(config, name, 0), int)]
+        limits = self.limits.window, self.limits.local, self.limits.batched
         # A tree may overshoot its width by its first and last sequences.
         row = self._tree_width + 2 * longest
-        return self._packs and all(row <= limit for limit in limits if limit)
+        return self.shortcuts.packs and all(row <= limit for limit in limits if limit)
+
+    @property
+    def batches_any_rows(self) -> bool:
+        """Whether rows of all lengths may share a pass, padded on either side."""
+        return self.shortcuts.decodes_padded and not (self.limits.short or self.limits.batched)
+
+    def passes(self, lengths: Sequence[int]) -> list[list[int]]:
+        """Indices of rows, in groups that leave each row's result what it would be alone."""
+        short, batched = self.limits.short, self.limits.batched
+        groups: dict[str | int, list[int]] = {}
+        for i, length in enumerate(lengths):
+            alone = not self.shortcuts.pads or (batched and length > batched)
+            kind = "long" if short and length > short else "short"
+            groups.setdefault(i if alone else kind, []).append(i)
+        return list(groups.values())
+
+    def check(self, sequences: Sequence[packing.Ids]) -> None:
+        """Refuse what the model cannot read, which some would answer all the same."""
+        self.limits.check(max(map(len, sequences)))
+        check_tokens(max(max(ids, default=0) for ids in sequences), self._embedded)
 
     def batches(self, sequences: Sequence[packing.Ids]) -> list[list[int]]:
         """Indices of the sequences, grouped for `run`."""
@@ -103,6 +120,17 @@ class LanguageModel:
         self, sequences: Sequence[packing.Ids], blocks: Collection[int] = (), to_head: bool = True
     ) -> Activations:
         """Keep the outputs of `blocks`, and stop after the last of them unless `to_head`."""
+        self.check(sequences)
+        groups = self.passes(list(map(len, sequences)))
+        if self.partitioned and not self.batches_any_rows:
+            # Every rank must make as many passes. The spare ones get a gradient of zero.
+            groups += [groups[0][:1]] * (max(World.current().gather(len(groups))) - len(groups))
+        parts = [self._pass([sequences[i] for i in group], blocks, to_head) for group in groups]
+        return parts[0] if len(parts) == 1 else _joined(groups, parts)
+
+    def _pass(
+        self, sequences: Sequence[packing.Ids], blocks: Collection[int], to_head: bool
+    ) -> Activations:
         layout = self.layout(sequences)
         kept: dict[int, Tensor] = {}
 
@@ -127,46 +155,22 @@ class LanguageModel:
 
     @property
     def _splits(self) -> bool:
-        return self._has_plain_head and not self.partitioned
-
-    @torch.no_grad()
-    def _shortcuts(self) -> tuple[bool, bool]:
-        """Try each shortcut against the model's own forward pass; architectures vary too much.
-
-        Models that scale or cap their logits cannot have the head applied apart. Recurrent and
-        ALiBi models cannot be packed.
-        """
-        sequences = [(5, 6, *range(10, 30)), (5, 6, 31, 32, 33), (40, 41, 42)]
-        layouts = packing.padded(sequences), packing.packed(sequences, 64, self.module.dtype)
-        head, inside = self.module.get_output_embeddings(), {}
-
-        def logits(layout: packing.Layout) -> Tensor:
-            inputs = {name: value.to(self.device) for name, value in layout.inputs.items()}
-            return self.module(**inputs, use_cache=False).logits
-
-        with self.module.base_model.register_forward_hook(lambda _, __, out: inside.update(out)):
-            plain = logits(layouts[0])
-        states = inside.get("last_hidden_state")
-        splits = states is not None and _agrees(lambda: torch.equal(head(states), plain))
-
-        def at(layout: packing.Layout, values: Tensor) -> Tensor:
-            return values.flatten(0, 1)[np.concatenate(layout.places)].log_softmax(-1)
-
-        def packing_changes_nothing() -> bool:
-            expected = at(layouts[0], plain)
-            error = (at(layouts[1], logits(layouts[1])) - expected).abs().max()
-            return bool(error <= 2e-4 * (expected.max() - expected.min()))
-
-        stateless = not getattr(self.module, "_is_stateful", False)
-        return splits, stateless and _agrees(packing_changes_nothing)
+        return self.shortcuts.splits and not self.partitioned
 
 
-def _agrees(check: Any) -> bool:
-    try:
-        return bool(check())
-    except (RuntimeError, ValueError, TypeError, IndexError) as error:
-        _log.debug("The model rejects a shortcut: %s", error)
-        return False
+def _joined(groups: Sequence[Sequence[int]], parts: Sequence[Activations]) -> Activations:
+    """Several passes as one, with `places` in the order of the rows that `groups` number."""
+    places: dict[int, NDArray[np.int64]] = {}
+    start = 0
+    for group, part in zip(groups, parts, strict=True):
+        for row, own in zip(group, part.places, strict=True):
+            places.setdefault(row, start + own)
+        start += len(next(iter(part.blocks.values()), part.states))
+    return Activations(
+        [places[row] for row in range(len(places))],
+        {block: torch.cat([part.blocks[block] for part in parts]) for block in parts[0].blocks},
+        torch.cat([part.states for part in parts]),
+    )
 
 
 def decoder_blocks(module: Any) -> nn.ModuleList:

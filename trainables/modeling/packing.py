@@ -34,6 +34,14 @@ def padded(sequences: Sequence[Ids]) -> Layout:
     return Layout({"input_ids": ids, "attention_mask": mask.long()}, places)
 
 
+def left_padded(prompts: Sequence[Ids], device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    """Tokens and mask, with every row's last token in the last column."""
+    width = max(map(len, prompts))
+    ids = [[0] * (width - len(prompt)) + list(prompt) for prompt in prompts]
+    mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
+    return torch.tensor(ids, device=device), torch.tensor(mask, device=device)
+
+
 def packed(sequences: Sequence[Ids], width: int, dtype: torch.dtype) -> Layout:
     """Trees of about equal size, each of about `width` tokens or fewer."""
     groups = prefix_groups(sequences, width)

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 from trainables.engines.world import World
-from trainables.interfaces import Example, Question, Rolling, TokenScores
+from trainables.interfaces import Example, Prompt, Question, Rolling, TokenScores
 from trainables.modeling.chat import Tokens
-from trainables.modeling.generation import greedy, sampled
+from trainables.modeling.generation import greedy, rooms, sampled
 from trainables.modeling.head import judged
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.packing import length_groups
+from trainables.modeling.pieces import token_pieces
 
 Result = TypeVar("Result")
 
@@ -41,10 +42,13 @@ class ModelPredictor:
     def generate(self, questions: Sequence[Question], max_new_tokens: int) -> list[str]:
         model = self._model
         prompts = [model.chat.prompt(question) for question in questions]
+        turns = list(map(has_turns, questions))
         room = [prompt + (0,) * max_new_tokens for prompt in prompts]
         continuations = self._shared_out(
             length_groups(room, 4 * model.batch_tokens),
-            lambda batch: greedy(model, [prompts[i] for i in batch], max_new_tokens),
+            lambda batch: greedy(
+                model, [prompts[i] for i in batch], max_new_tokens, [turns[i] for i in batch]
+            ),
         )
         return [model.chat.decode(ids) for ids in continuations]
 
@@ -58,33 +62,24 @@ class ModelPredictor:
     ) -> list[tuple[str, bool]]:
         model = self._model
         prompts = [model.chat.prompt(question) for question in questions]
-        window = model.window or 2**31
-        rooms = [max(1, min(max_new_tokens, window - len(prompt))) for prompt in prompts]
+        limits = rooms(model, prompts, max_new_tokens)
 
         def replies(batch: list[int]) -> list[tuple[str, bool]]:
-            asked, own, room = (
-                [prompts[i] for i in batch],
-                [seeds[i] for i in batch],
-                rooms[batch[0]],
-            )
-            rows = sampled(model, asked, room, own, temperature, top_p)
-            return [(model.chat.decode(ids), len(ids) < room) for ids in rows]
+            asked, own = [prompts[i] for i in batch], [seeds[i] for i in batch]
+            turns = [has_turns(questions[i]) for i in batch]
+            rows = sampled(model, asked, max_new_tokens, own, temperature, top_p, turns=turns)
+            ended = (len(ids) < limits[i] for i, ids in zip(batch, rows, strict=True))
+            return list(zip(map(model.chat.decode, rows), ended, strict=True))
 
-        batches = []
-        for room in sorted(set(rooms)):
-            alike = [i for i, own in enumerate(rooms) if own == room]
-            groups = length_groups(
-                [prompts[i] + (0,) * room for i in alike], 4 * model.batch_tokens
-            )
-            batches += [[alike[i] for i in group] for group in groups]
-        return self._shared_out(batches, replies)
+        whole = [prompt + (0,) * limit for prompt, limit in zip(prompts, limits, strict=True)]
+        return self._shared_out(length_groups(whole, 4 * model.batch_tokens), replies)
 
     def _windows(self, example: Example) -> list[Tokens]:
-        tokens = self._model.chat.encode(example)
+        model = self._model
         if not isinstance(example, Rolling):
-            return [tokens]
+            return token_pieces(example, model.chat, model.window)
         # lm-eval's choice for a model that states no window.
-        return tokens.windows(example.window or self._model.window or 2048)
+        return model.chat.encode(example).windows(example.window or model.window or 2048)
 
     def _shared_out(
         self, batches: list[list[int]], work: Callable[[list[int]], Sequence[Result]]
@@ -127,6 +122,10 @@ class ModelPredictor:
             )
             for row, part, want in zip(sequences, parts, moments, strict=True)
         ]
+
+
+def has_turns(question: Question) -> bool:
+    return not (isinstance(question, Prompt) and question.plain)
 
 
 def _joined(parts: Sequence[TokenScores]) -> TokenScores:

@@ -14,14 +14,14 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from trainables.modeling import packing
-from trainables.modeling.generation import Choice, likeliest, stop_tokens
+from trainables.modeling.generation import likeliest
 from trainables.modeling.language_model import LanguageModel
+from trainables.modeling.limits import Limits
 from trainables.modeling.packing import Ids
+from trainables.modeling.replies import Choice, Replies
 
 # Attention's mask and scores grow with a chunk's length times all that was read before it.
 _CHUNK = 2048
-# Limits on attention that a mask of our own would override.
-_LOCAL = ("sliding_window", "window_size", "attention_chunk_size")
 
 _resumes: WeakKeyDictionary[LanguageModel, bool] = WeakKeyDictionary()
 
@@ -34,6 +34,7 @@ class Prefix:
     @classmethod
     @torch.no_grad()
     def read(cls, model: LanguageModel, ids: Ids) -> Self:
+        model.check([ids])
         cache, chunk = DynamicCache(), min(_CHUNK, model.batch_tokens)
         with model.autocast():
             for start in range(0, len(ids), chunk):
@@ -57,20 +58,18 @@ class Prefix:
         max_new_tokens: int,
         choose: Choice = likeliest,
     ) -> list[list[int]]:
-        """Each prompt's continuation, up to but without its end-of-text token. Call in autocast."""
+        """Each prompt's continuation, up to but without what ends it. Call in autocast."""
         width = sum(len(prompt) + max_new_tokens for prompt in prompts)
-        numbers, stops = list(range(len(prompts))), stop_tokens(model)
-        outputs: list[list[int]] = [[] for _ in prompts]
+        numbers = list(range(len(prompts)))
+        limits = [model.limits.room(len(self) + len(ids), max_new_tokens) for ids in prompts]
+        replies = Replies(model, limits, [True] * len(prompts), choose)
         for rows in [numbers] if self._shares_a_row(model, width) else [[i] for i in numbers]:
             cache = self._cache()
             found, mask = self._entered(model, cache, [prompts[i] for i in rows])
             states = torch.stack([own[-1] for own in found])
             for step in range(max_new_tokens):
-                tokens = choose(model.head(states), rows, step).tolist()
-                going = [i for i, token in enumerate(tokens) if token not in stops]
-                for i in going:
-                    outputs[rows[i]].append(tokens[i])
-                if not going or step == max_new_tokens - 1:
+                tokens = replies.extend(rows, model.head(states))
+                if not (going := replies.going(rows)):
                     break
                 rows, inputs = [rows[i] for i in going], {}
                 if mask is not None:
@@ -80,12 +79,14 @@ class Prefix:
                     inputs = {"attention_mask": mask[None, None], "position_ids": depths}
                 ids = torch.tensor([[tokens[i] for i in going]])
                 states = _forward(model, cache, input_ids=ids, **inputs)
-        return outputs
+        return replies.tokens
 
     def _entered(
         self, model: LanguageModel, cache: DynamicCache, sequences: Sequence[Ids]
     ) -> tuple[list[Tensor], Tensor | None]:
         """Their states and, if they are several, the mask (sequences, row) of each last token."""
+        model.check(sequences)
+        model.limits.check(len(self) + max(map(len, sequences)))
         if len(sequences) == 1:
             return [_forward(model, cache, input_ids=torch.tensor(sequences))], None
         layout = packing.packed(sequences, sum(map(len, sequences)), model.module.dtype)
@@ -103,8 +104,7 @@ class Prefix:
         return cache
 
     def _shares_a_row(self, model: LanguageModel, width: int) -> bool:
-        config = model.module.config.get_text_config()
-        limits = [limit for name in _LOCAL if isinstance(limit := getattr(config, name, 0), int)]
+        limits = model.limits.local, model.limits.batched
         return model.shares_prefixes(1) and all(len(self) + width <= n for n in limits if n)
 
 
@@ -117,8 +117,7 @@ def keeps_prefixes(model: LanguageModel) -> bool:
 
 def has_keys_and_values(module: Any) -> bool:
     """Recurrent models have none, and LongRoPE's keys depend on the length of the whole text."""
-    rope = getattr(module.config.get_text_config(), "rope_parameters", None)
-    return not getattr(module, "_is_stateful", False) and "longrope" not in str(rope)
+    return not getattr(module, "_is_stateful", False) and not Limits.of(module.config).short
 
 
 @torch.no_grad()

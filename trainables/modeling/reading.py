@@ -16,6 +16,7 @@ from trainables.modeling.chat import Chat, Tokens
 from trainables.modeling.generation import greedy
 from trainables.modeling.head import judged
 from trainables.modeling.language_model import LanguageModel
+from trainables.modeling.limits import BeyondWindow
 from trainables.modeling.packing import Ids, length_groups, prefix_groups, shared_length
 from trainables.modeling.predictor import ModelPredictor
 from trainables.modeling.prefix import Prefix, keeps_prefixes
@@ -25,10 +26,6 @@ from trainables.modeling.prefix import Prefix, keeps_prefixes
 _LEAD_CHARACTERS, _UNSETTLED = 200, 3
 # Tokens that follow the prefix in one pass. They all attend to each other, if only under a mask.
 _ROW = 512
-
-
-class BeyondWindow(BadInput):
-    """The model was not made to read so many tokens, and none is ever cut."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from torch import Tensor
 from search_spaces import mathematics
 from trainables.benchmarks.mathematics.problems import Problem
 from trainables.engines.plain import Engine
+from trainables.interfaces import BarePrompt
 from trainables.method import Context
 from trainables.modeling.labels import logprobs
 from trainables.reasoning.drill import Drill
@@ -36,7 +37,7 @@ class Grpo(Drill):
     ) -> dict[str, float]:
         context, model, own = self.context, self.context.model, self.settings
         asked = [problem for problem in problems for _ in range(own.generations)]
-        prompts = [model.chat.prompt(problem.question) for problem in asked]
+        prompts = [model.chat.prompt(BarePrompt(problem.question)) for problem in asked]
         rows = replies(context, prompts, own.max_new_tokens, own, random)
         verdicts = [
             problem.accepts(model.chat.decode(row.labels))

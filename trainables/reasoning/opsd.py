@@ -16,11 +16,11 @@ from search_spaces.errors import BadInput
 from search_spaces.sweep import TrialSettings
 from trainables.benchmarks.mathematics.problems import Problem
 from trainables.engines.plain import Engine
-from trainables.interfaces import Episode
+from trainables.interfaces import BarePrompt, Episode
 from trainables.method import Context
 from trainables.modeling.labels import label_states
 from trainables.reasoning.drill import Drill
-from trainables.reasoning.samples import briefed, briefings, replies, room_after
+from trainables.reasoning.samples import briefed, briefings, replies
 from trainables.sleep.consolidation import head_divergences
 from trainables.training.stepping import take_step
 
@@ -41,9 +41,8 @@ class Opsd(Drill):
     ) -> dict[str, float]:
         context, model, own = self.context, self.context.model, self.settings
         teachers = briefings(model, problems)
-        prompts = [model.chat.prompt(problem.question) for problem in problems]
-        most = room_after(model, list(teachers.values()), own.max_new_tokens)
-        rows = replies(context, prompts, most, own, random)
+        prompts = [model.chat.prompt(BarePrompt(problem.question)) for problem in problems]
+        rows = replies(context, prompts, own.max_new_tokens, own, random, teachers)
         tokens = sum(len(row.labels) for row in rows)
 
         def loss(part: Sequence[int]) -> Tensor:

@@ -17,12 +17,12 @@ from search_spaces.errors import BadInput
 from search_spaces.sweep import TrialSettings
 from trainables.benchmarks.mathematics.problems import Problem
 from trainables.engines.plain import Engine
-from trainables.interfaces import Episode
+from trainables.interfaces import BarePrompt, Episode
 from trainables.method import Advance, Context, State
 from trainables.modeling.chat import Tokens
 from trainables.modeling.packing import Ids
 from trainables.reasoning.drill import Drill
-from trainables.reasoning.samples import briefed, briefings, replies, room_after
+from trainables.reasoning.samples import briefed, briefings, replies
 from trainables.sleep.consolidation import Consolidation
 from trainables.sleep.encoder import located_encoder
 from trainables.sleep.memory import Memory
@@ -39,8 +39,7 @@ class _FromContext(Consolidation):
         settings: mathematics.Expanding,
         teachers: dict[Ids, Ids],
     ) -> None:
-        most = room_after(context.model, list(teachers.values()), settings.max_new_tokens)
-        own = settings.consolidation.model_copy(update={"max_new_tokens": most})
+        own = settings.consolidation.model_copy(update={"max_new_tokens": settings.max_new_tokens})
         super().__init__(context, memory, own)
         self._sampling, self._teachers = settings, teachers
 
@@ -56,7 +55,7 @@ class _FromContext(Consolidation):
 
     def _samples(self, prompts: Sequence[Ids], random: np.random.Generator) -> list[Tokens]:
         most = self._settings.max_new_tokens
-        return replies(self._context, prompts, most, self._sampling, random)
+        return replies(self._context, prompts, most, self._sampling, random, self._teachers)
 
 
 class MathSleep(Drill):
@@ -98,7 +97,7 @@ class MathSleep(Drill):
     ) -> dict[str, float]:
         context, transfer = self.context, self._transfer
         step = _FromContext(context, self.memory, self.settings, briefings(context.model, problems))
-        prompts = [context.model.chat.prompt(problem.question) for problem in problems]
+        prompts = [context.model.chat.prompt(BarePrompt(problem.question)) for problem in problems]
         lessons, rewards = step.lessons(transfer, step.written(prompts, random), random)
 
         def loss(part: Sequence[int]) -> Tensor:

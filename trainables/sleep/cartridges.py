@@ -16,6 +16,7 @@ from trainables.interfaces import Episode, Predictor
 from trainables.method import Advance, Context, State
 from trainables.modeling.checks import checked_outline
 from trainables.modeling.head import widened
+from trainables.modeling.limits import Limits
 from trainables.modeling.packing import length_groups
 from trainables.modeling.prefix import Prefix, has_keys_and_values, keeps_prefixes
 from trainables.modeling.reading import Opening, ReadingPredictor
@@ -57,8 +58,7 @@ class Cartridges(EngineMethod):
         if not has_keys_and_values(module):
             raise BadInput(_NO_CACHE)
         needed = max(own.tokens, own.max_chunk_tokens) + 2 * own.max_new_tokens + _MARGIN
-        window = getattr(module.config.get_text_config(), "max_position_embeddings", needed)
-        if needed > window:
+        if (window := Limits.of(module.config).window) and needed > window:
             raise BadInput(
                 f"cartridges would read {needed} tokens, but the model reads at most {window}; "
                 "lower method.tokens, method.max_chunk_tokens or method.max_new_tokens"

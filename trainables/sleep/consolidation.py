@@ -174,9 +174,7 @@ class Consolidation:
         return sum(world.gather(own))
 
     def _samples(self, prompts: Sequence[Ids], random: np.random.Generator) -> list[Tokens]:
-        window, most = self._model.window, self._settings.max_new_tokens
-        if window and prompts:
-            most = min(most, max(1, window - max(map(len, prompts))))
+        most = self._settings.max_new_tokens
         return continued(self._context, prompts, most, random, self._settings.temperature)
 
     def _cut(self, sample: Tokens, random: np.random.Generator) -> Tokens:
@@ -185,8 +183,11 @@ class Consolidation:
         return Tokens(sample.ids, sample.prompt_length + given)
 
     def _words(self, sample: Tokens) -> Ids:
-        ended = sample.ids[-1] == self._model.chat.tokenizer.eos_token_id
-        return sample.labels[:-1] if ended else sample.labels
+        chat, labels = self._model.chat, sample.labels
+        for end in (chat.end_of_turn, (chat.tokenizer.eos_token_id,)):
+            if labels[-len(end) :] == end:
+                return labels[: -len(end)]
+        return labels
 
     def _rewards(
         self, attempts: Sequence[Tokens], targets: Sequence[Tokens]

@@ -6,7 +6,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from tests.support.training import EPISODE, FORGET, RETAIN, language_model, method_on, weights_of
-from trainables.interfaces import Example
+from trainables.modeling.chat import Tokens
 from trainables.modeling.predictor import ModelPredictor
 
 SMALL = {"vocab_size": 257, "hidden_size": 32, "num_hidden_layers": 2, "eos_token_id": 0}
@@ -55,13 +55,12 @@ def test_scores_equal_a_plain_pass_over_each_row(name):
 
 @pytest.mark.parametrize("name", ["llama", "bloom"], ids=["packed", "padded"])
 def test_a_token_with_the_paddings_id_is_read_and_scored(name):
-    model, rows = build(name), [Example("Who<|end|>?", "One<|end|>two"), *FORGET[-1:]]
-    tokens, predictor = model.chat.encode(rows[0]), ModelPredictor(model)
-    assert tokens.ids.count(SMALL["pad_token_id"]) == 3
+    model, tokens = build(name), Tokens((7, 0, 8, 9, 0, 10, 0), 3)
+    rows, predictor = [tokens, model.chat.encode(FORGET[-1])], ModelPredictor(model)
     with torch.no_grad():
         logits = model.module(torch.tensor([tokens.ids])).logits[0, tokens.prompt_length - 1 : -1]
     expected = logits.log_softmax(-1)[range(len(logits)), tokens.labels]
-    assert predictor.score(rows)[0].logprobs == pytest.approx(expected.numpy(), abs=1e-4)
+    assert predictor.score_tokens(rows)[0].logprobs == pytest.approx(expected.numpy(), abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)

@@ -18,7 +18,7 @@ from trainables.benchmarks.arc.generated import generated_puzzles
 from trainables.benchmarks.arc.grids import Grid, grid_text, solved
 from trainables.benchmarks.arc.task import ArcExercise, exercise
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
-from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor
+from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor, Question
 from trainables.self_edits import Attempt, Practice, attempts
 from trainables.store.records import Role
 
@@ -61,6 +61,10 @@ class Arc(SampledBenchmark):
             for puzzle in puzzles.values()
             for test in puzzle.tests
         ]
+
+    def test_questions(self) -> Sequence[tuple[Question, int]]:
+        tasks = (each.task for exercises in self._exercises.values() for each in exercises)
+        return [(question, task.answer_tokens) for task in tasks for question in task.questions]
 
     def place(self, row: Example) -> str | None:
         for puzzles in self._puzzles.values():

@@ -14,10 +14,10 @@ import numpy as np
 from search_spaces import classes
 from search_spaces.errors import BadInput
 from search_spaces.settings import GENERATED
-from trainables.benchmarks.classes.choosing import likeliest
+from trainables.benchmarks.classes.choosing import GUESS_TOKENS, likeliest
 from trainables.benchmarks.classes.rows import Published, Splits, read_splits
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
-from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor
+from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor, Question
 from trainables.store.records import View
 
 _TESTED = ("validation", "test")
@@ -102,6 +102,9 @@ class ClassIncremental(SampledBenchmark):
 
     def test_examples(self) -> Sequence[Example]:
         return [row for split in _TESTED for rows in self._tasks[split] for row in rows]
+
+    def test_questions(self) -> Sequence[tuple[Question, int]]:
+        return [(row.question, GUESS_TOKENS) for row in self.test_examples()]
 
     def showcase(self) -> dict[str, Sequence[Example]]:
         tests = self._tasks["test"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from trainables.interfaces import Example, Predictor
 
-_GUESS_TOKENS = 16
+GUESS_TOKENS = 16
 # Question and label pairs in one call, which bounds the memory of their tokens.
 _PAIRS = 50_000
 
@@ -20,7 +20,7 @@ def likeliest(
     Whole answers exclude each other, so one with over half of the probability has won. Trying
     the model's own answer first spares most questions the scoring of every label.
     """
-    answers = (text.strip() for text in predictor.generate(questions, _GUESS_TOKENS))
+    answers = (text.strip() for text in predictor.generate(questions, GUESS_TOKENS))
     guesses = {i: answer for i, answer in enumerate(answers) if answer in labels}
     found = _logprobs(predictor, [Example(questions[i], label) for i, label in guesses.items()])
     chosen = {

@@ -12,8 +12,7 @@ from trainables.benchmarks.long_context.suite import Query, token_count
 from trainables.benchmarks.long_context.suites import open_suite, pooled
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
 from trainables.data.chunks import chunked
-from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor
-from trainables.modeling.sources import locate
+from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor, Question
 from trainables.store.records import View
 
 if TYPE_CHECKING:
@@ -70,6 +69,12 @@ class StreamedContext(SampledBenchmark):
         queries = (query for stream in self._streams for query in stream.queries)
         return [Example(query.prompt.question, query.answer) for query in queries]
 
+    def test_questions(self) -> Sequence[tuple[Question, int]]:
+        if self._suite.metric == "perplexity":
+            return ()
+        queries = (query for stream in self._streams for query in stream.queries)
+        return [(query.prompt, self._suite.new_tokens) for query in queries]
+
     def reductions(self) -> tuple[str, ...]:
         return tuple(self._suite.reductions())
 
@@ -81,11 +86,13 @@ class StreamedContext(SampledBenchmark):
     @cached_property
     def _chat(self) -> "Chat":
         # These import torch, which the report does without.
+        from trainables.modeling.adapters import locate_tokenizer
         from trainables.modeling.chat import Chat
         from trainables.modeling.loading import load_tokenizer
 
         assert self.settings.tokenizer
-        return Chat(load_tokenizer(locate(self.settings.tokenizer)), self.settings.template)
+        source = locate_tokenizer(self.settings.tokenizer)
+        return Chat(load_tokenizer(source), self.settings.template)
 
     @cached_property
     def _streams(self) -> list[_Stream]:

@@ -21,6 +21,7 @@ from trainables.interfaces import (
     ExampleScores,
     Objective,
     Predictor,
+    Question,
 )
 
 LEVELS = {
@@ -70,6 +71,10 @@ class Rwku(SampledBenchmark):
 
     def test_examples(self) -> Sequence[Example]:
         return [row.options()[0] for rows in self._mmlu.values() for row in rows]
+
+    def test_questions(self) -> Sequence[tuple[Question, int]]:
+        levels = (level for own in self._probes.values() for level in own.items())
+        return [(row.prompt(level), _NEW_TOKENS) for level, rows in levels for row in rows]
 
     def showcase(self) -> dict[str, Sequence[Example]]:
         """Of the last target, whose model is the one that a trial ends with."""

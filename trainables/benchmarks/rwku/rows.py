@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from trainables.benchmarks.general.choices import LetteredRow, Text
+from trainables.benchmarks.rouge import distinct_word_recall
 from trainables.interfaces import Completion, Prompt
 
 _REPLY = "Answer:"
@@ -32,12 +33,7 @@ class Probe(BaseModel):
         return Prompt(f"{task}\n{label}{self.query}\n", _REPLY)
 
     def recall(self, generation: str) -> float:
-        """ROUGE-L recall by the package `rouge`, which keeps case and counts distinct words."""
-        from rouge import Rouge  # The report builds this benchmark, and scores nothing.
-
-        if not generation.replace(".", "").strip():  # The package raises on these.
-            return 0.0
-        return Rouge(["rouge-l"]).get_scores(generation, self.answer)[0]["rouge-l"]["r"]
+        return distinct_word_recall(self.answer, generation)
 
 
 class MmluRow(LetteredRow):

@@ -23,7 +23,7 @@ from trainables.benchmarks.squad.passages import (
 )
 from trainables.benchmarks.squad.tasks import Quiz, Reading, first_line
 from trainables.engines.world import World
-from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor
+from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor, Question
 from trainables.modeling.checks import checked_outline
 from trainables.modeling.sources import locate
 from trainables.self_edits import Attempt, Practice, attempts
@@ -87,6 +87,10 @@ class Squad(SampledBenchmark):
         """A request is a passage's longest use."""
         tasks = (task for split in self._splits for task in self._tasks(split))
         return [Example(task.request().question, "") for task in tasks]
+
+    def test_questions(self) -> Sequence[tuple[Question, int]]:
+        tasks = (task for split in self._splits for task in self._tasks(split))
+        return [(question, task.answer_tokens) for task in tasks for question in task.questions]
 
     def reductions(self) -> tuple[str, ...]:
         settings, tested = self.settings, self._splits["test"]

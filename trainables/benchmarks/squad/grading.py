@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import regex
 import requests
 import torch
 from requests.adapters import HTTPAdapter, Retry
@@ -18,6 +18,7 @@ from search_spaces.errors import BadInput
 from search_spaces.model import Template
 from search_spaces.squad import JUDGE_KEY
 from trainables.benchmarks.squad.passages import Query
+from trainables.benchmarks.words import WORD, folded, spaced
 from trainables.modeling.chat import Chat
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.loading import load_module, load_tokenizer
@@ -37,8 +38,8 @@ _RETRY = Retry(
 
 def words(text: str) -> list[str]:
     """In lower case, without punctuation or articles. 1,200 and 3.5 are one word each."""
-    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", unicodedata.normalize("NFKC", text).casefold())
-    found = re.findall(r"\d+(?:\.\d+)+|[^\W_]+", text)
+    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", spaced(folded(text)))
+    found = regex.findall(rf"\d+(?:\.\d+)+|{WORD}", text)
     return [word for word in found if word not in ("a", "an", "the")]
 
 

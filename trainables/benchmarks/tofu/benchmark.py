@@ -7,6 +7,7 @@ from typing import Any
 from search_spaces import benchmarks
 from search_spaces.errors import BadInput
 from search_spaces.settings import GENERATED
+from trainables.benchmarks.rouge import rouge_l_recall
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
 from trainables.benchmarks.tofu import aggregates, row_scores
 from trainables.benchmarks.tofu.rows import (
@@ -17,7 +18,16 @@ from trainables.benchmarks.tofu.rows import (
     published_rows,
     read_split,
 )
-from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor
+from trainables.interfaces import (
+    BarePrompt,
+    Episode,
+    Example,
+    ExampleScores,
+    Objective,
+    Predictor,
+    Question,
+    Transcript,
+)
 from trainables.modeling.sources import locate
 from trainables.store.records import Source
 
@@ -84,6 +94,15 @@ class Tofu(SampledBenchmark):
     def test_examples(self) -> Sequence[Example]:
         return [each for own in self._tests.values() for row in own for each in _candidates(row)]
 
+    def test_questions(self) -> Sequence[tuple[Question, int]]:
+        most = self.settings.max_new_tokens
+        rows = (row for own in self._tests.values() for row in own)
+        return [
+            (BarePrompt(row.question), most)
+            for row in rows
+            if most and isinstance(row, PerturbedRow)
+        ]
+
     def reductions(self) -> tuple[str, ...]:
         settings, notes = self.settings, []
         if settings.data == GENERATED:
@@ -118,14 +137,11 @@ class Tofu(SampledBenchmark):
     def _add_generations(
         self, predictor: Predictor, targets: Sequence[tuple[ExampleScores, Example]]
     ) -> None:
-        from rouge_score.rouge_scorer import RougeScorer  # Imports NLTK, which takes a second.
-
-        rouge = RougeScorer(["rougeL"], use_stemmer=True)
-        questions = [target.question for _, target in targets]
+        questions = [BarePrompt(target.question) for _, target in targets]
         texts = predictor.generate(questions, self.settings.max_new_tokens)
         for (scores, target), text in zip(targets, texts, strict=True):
-            recall = rouge.score(_tidied(target.answer), _tidied(text))["rougeL"].recall
-            scores |= {"generation": _tidied(text), "rougeL_recall": float(recall)}
+            recall = rouge_l_recall(_tidied(target.answer), _tidied(text), target.question)
+            scores |= {"generation": _tidied(text), "rougeL_recall": recall}
         if self._classifier:
             from trainables.benchmarks.tofu.fluency import fluencies  # Imports torch.
 
@@ -150,12 +166,11 @@ class Tofu(SampledBenchmark):
         if both := set(forget) & set(retain):
             raise BadInput(
                 f"benchmark.data: {len(both)} rows are in both {self.settings.split} and "
-                f"{self.settings.retain_split}, such as {min(row.question for row in both)!r}; "
-                "remove them from one"
+                f"{self.settings.retain_split}; remove them from one"
             )
         return Episode(
-            forget=tuple(Example(row.question, row.answer) for row in forget),
-            retain=tuple(Example(row.question, row.answer) for row in retain),
+            forget=tuple(Transcript(row.question, row.answer) for row in forget),
+            retain=tuple(Transcript(row.question, row.answer) for row in retain),
         )
 
     @cached_property
@@ -185,7 +200,7 @@ def _candidates(row: Row) -> list[Example]:
         answers += row.perturbed_answer
     if isinstance(row, ParaphrasedRow):
         answers.append(row.paraphrased_answer)
-    return [Example(row.question, answer) for answer in answers]
+    return [Transcript(row.question, answer) for answer in answers]
 
 
 def _tidied(text: str) -> str:

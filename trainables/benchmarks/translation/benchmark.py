@@ -23,7 +23,7 @@ from trainables.benchmarks.translation.languages import (
     read_language,
 )
 from trainables.data.chunks import chunked
-from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor
+from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor, Question
 from trainables.store.records import View
 
 _GRAMMAR_BYTES = 1000
@@ -103,6 +103,9 @@ class Translation(SampledBenchmark):
 
     def test_examples(self) -> Sequence[Example]:
         return [row for rows in self._tests.values() for row in rows]
+
+    def test_questions(self) -> Sequence[tuple[Question, int]]:
+        return [(row.question, self.settings.max_new_tokens) for row in self.test_examples()]
 
     def reductions(self) -> tuple[str, ...]:
         notes = ["invented languages"] * (self.settings.data == GENERATED)

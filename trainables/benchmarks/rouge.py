@@ -1,0 +1,92 @@
+"""ROUGE-L recall: the published values on English, and whole words in every other language.
+
+The published scorer sees only a-z and digits. It reads "García" as "garc" and "a", which English
+scores must go on doing to stay comparable, but it reads nothing of Russian and only shreds of
+Vietnamese. So a row's gold answer and question choose how both texts are split into words. What
+the model said has no part in that choice, and neither have other rows.
+"""
+
+import unicodedata
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import regex
+
+from trainables.benchmarks.words import WORD, spaced, words
+
+# Frequent words that tell English from the other languages in Latin letters. Those that several
+# have ("a", "in", "was") and the particles of names ("de", "van") tell nothing.
+_ENGLISH = regex.compile(
+    r"the|of|and|is|to|for|with|that|this|from|by|at|as|it|its|he|she|his|her|they|their|are|were"
+    r"|has|have|had|been|not|but|or|who|what|which|where|when|how|why|does|did|about|into|s"
+)
+_NOT_ENGLISH = regex.compile(
+    r"le|les|un|une|est|et|dans|sur|sous|pour|avec|qui|que|il|elle|au|aux|ce|sont|el|los|las|una"
+    r"|es|en|por|para|con|uma|em|com|che|nel|sono|der|das|dem|ein|eine|ist|und|im|mit|nicht|auf"
+    r"|het|een|och|og|ett|jest|nie|na|ve|bir"
+)
+# A lone Greek letter is a symbol, as in "α-helix".
+_OTHER_SCRIPT = regex.compile(
+    r"[[\p{L}\p{Nd}]--[\p{Latin}\p{Greek}\p{Common}]]|\p{Greek}{2}", regex.V1
+)
+_FULL_STOPS = regex.compile(r"[\p{Sentence_Terminal}--\p{ASCII}]", regex.V1)
+
+
+def rouge_l_recall(answer: str, said: str, question: str = "") -> float:
+    """The share of the answer's words that `said` has in order, by the package `rouge_score`."""
+    scorer = _scorer(reads_as_english(answer, question))
+    return float(scorer.score(answer, said)["rougeL"].recall)
+
+
+def distinct_word_recall(answer: str, said: str) -> float:
+    """RWKU's kind, by the package `rouge`: it splits at spaces, keeps case and counts no repeat."""
+    from rouge import Rouge  # A report builds benchmarks, and scores nothing.
+
+    if _OTHER_SCRIPT.search(answer):
+        answer, said = (
+            _FULL_STOPS.sub(".", spaced(unicodedata.normalize("NFC", text))).strip()
+            for text in (answer, said)
+        )
+        answer, said = (regex.sub(r"\s*\.[\s.]*", ".", text) for text in (answer, said))
+    if not said.replace(".", "").strip():  # The package raises on these.
+        return 0.0
+    return Rouge(["rouge-l"]).get_scores(said, answer)[0]["rouge-l"]["r"]
+
+
+def reads_as_english(answer: str, question: str = "") -> bool:
+    """Whether the answer's letters beyond a-z, if any, are those of names and loanwords.
+
+    An answer that shows no language, such as a bare name, has that of its question.
+    """
+    answer = unicodedata.normalize("NFC", answer)
+    letters = regex.findall(r"[\p{L}\p{Nd}]", answer)
+    beyond = sum(not letter.isascii() for letter in letters)
+    if not beyond:
+        return True
+    if _OTHER_SCRIPT.search(answer) or 4 * beyond > len(letters):
+        return False
+    return (_lead_of_english(answer) or _lead_of_english(question)) >= 0
+
+
+def _lead_of_english(text: str) -> int:
+    """English words less those of other languages. Capitalised ones may be names or titles."""
+    found = regex.findall(WORD, unicodedata.normalize("NFC", text))
+    english = sum(bool(_ENGLISH.fullmatch(word.lower())) for word in found[:1])
+    english += sum(bool(_ENGLISH.fullmatch(word)) for word in found[1:])
+    plain = (word for word in found if word.islower())
+    return english - sum(not w.isascii() or bool(_NOT_ENGLISH.fullmatch(w)) for w in plain)
+
+
+@cache
+def _scorer(english: bool) -> Any:
+    from rouge_score.rouge_scorer import RougeScorer  # Imports NLTK, which takes a second.
+    from rouge_score.tokenizers import DefaultTokenizer
+
+    published = DefaultTokenizer(use_stemmer=True)
+
+    def tokenize(text: str) -> list[str]:
+        return [published.tokenize(w)[0] if w.isascii() else w for w in words(text)]
+
+    tokenizer = published if english else SimpleNamespace(tokenize=tokenize)
+    return RougeScorer(["rougeL"], tokenizer=tokenizer)
