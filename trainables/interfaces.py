@@ -91,7 +91,7 @@ class Prompt:
 
 @dataclass(frozen=True)
 class BarePrompt(Prompt):
-    """The template's generation prompt and no more, which is the context of a `Transcript`."""
+    """The template's generation prompt and no more, after which a thinking model thinks first."""
 
 
 Question = str | Prompt
