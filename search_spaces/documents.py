@@ -108,7 +108,9 @@ def validated(schema: type[Schema], document: Document, where: str = "") -> Sche
                 continue  # An echo of the complaint about the list's own entries.
             key = ".".join(str(part) for part in problem["loc"] if not str(part).startswith("<"))
             message = problem["msg"].removeprefix("Value error, ")
-            if problem["type"] not in ("value_error", "missing"):
+            # An address may hold a password.
+            is_address = key.startswith("tracking") or "://" in repr(problem["input"])
+            if problem["type"] not in ("value_error", "missing") and not is_address:
                 message += f", not {problem['input']!r}"
             lines.append(f"{key}: {message}" if key else message)
         raise BadInput("\n".join(lines) + where) from None

@@ -66,7 +66,7 @@ def read_document(path: Path) -> Document:
 
 
 def parse_document(path: Path) -> Document:
-    """`${…}` stays text."""
+    """A sweep file as it is written."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise BadInput(f"{path} is over {MAX_FILE_BYTES:,} bytes, too large for a sweep file")
     try:
@@ -117,8 +117,10 @@ def overridden(document: Document, overrides: Iterable[str]) -> Document:
 
 def _parse(word: str) -> tuple[str, Any]:
     key, equals, text = word.partition("=")
-    if not (key and equals):
-        raise BadInput(f"'{word}' is not an override; write key=value, such as train.epochs=5")
+    is_address = "://" in key or "@" in key  # Which may hold a password.
+    if is_address or not (key and equals):
+        shown = "an address" if is_address else f"'{word}'"
+        raise BadInput(f"{shown} is not an override; write key=value, such as train.epochs=5")
     try:
         check_nesting(text, key)
         value = from_yaml(text)

@@ -183,6 +183,13 @@ def test_a_complaint_names_the_line(load, text, message):
         load(text)
 
 
+@pytest.mark.parametrize("start", ["", "tracking=", "tracking.uri=[", "seeds="])
+def test_a_misplaced_address_is_not_quoted(load, start):
+    with pytest.raises(BadInput) as refusal:
+        load("", f"{start}https://ann:hunter2@host/?a=b")
+    assert "hunter2" not in str(refusal.value)
+
+
 def test_a_plug_ins_arguments_are_not_taken_for_paths(load, tmp_path):
     sweep = load("benchmark: {name: 'a:b', data: d, filler: lorem, opts: {data: wiki}}")
     expected = {"data": f"{tmp_path}/d", "filler": "lorem", "opts": {"data": "wiki"}}
