@@ -9,6 +9,7 @@ from search_spaces.errors import BadInput, unknown
 from sweep_service.model_card import model_card
 from sweep_service.privacy import shown_cautions
 from sweep_service.publishing import WITHHELD, public_settings
+from sweep_service.reporting.outdated import outdated_notes
 from sweep_service.reporting.results import CellResult, Results
 from trainables.modeling.export_record import ExportRecord
 from trainables.modeling.model_files import ADAPTER_CONFIG, model_json
@@ -87,6 +88,7 @@ def export(
     as_adapter = bool(cell.trial_settings(trial.sampled).train.lora) and not merge
     if with_original and not as_adapter:
         raise BadInput("--with-original is for an adapter, and this is a whole model; leave it out")
+    outdated = [note.removesuffix(".") for note in outdated_notes(folder.manifest)]
     cautions = shown_cautions(cell, quote_rows=False)
     document: dict[str, Any] = {
         "path": str(final),
@@ -97,7 +99,7 @@ def export(
         "seed": trial.seed,
         "step": choice.step.done,
         "metrics": choice.step.metrics or {},
-        "warnings": [*choice.result.warnings, *cautions, *cell.reduced],
+        "warnings": [*outdated, *choice.result.warnings, *cautions, *cell.reduced],
     }
     model = trial_model(folder, choice)
     with parent.staged(final.name) as draft:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.benchmarks import Tofu
+from search_spaces.mathematics import Mathematics
 from search_spaces.model import TINY_RANDOM
-from search_spaces.sweep import TrialSettings
 from trainables.interfaces import Example, Transcript
 from trainables.modeling.adapters import BASE, record_original
 from trainables.modeling.chat import Chat
@@ -34,13 +34,13 @@ class TrialModel:
         """The model, with any adapter merged, and its tokenizer."""
         with fetched(self._folder, self._original) as original:
             model = merged_module(original, self._weights, self._settings.train.lora)
-            return model, _tokenizer(original, self._settings, self._record)[0]
+            return model, self._tokenizer(original, model)[0]
 
     def write_whole(self, draft: Path) -> str:
         """Fill the folder `draft`. Returns a sample row in the words that the model knows."""
         with fetched(self._folder, self._original) as original:
             model = merged_module(original, self._weights, self._settings.train.lora)
-            tokenizer, sample = _tokenizer(original, self._settings, self._record)
+            tokenizer, sample = self._tokenizer(original, model)
         _save(draft, model, tokenizer)
         return sample
 
@@ -52,7 +52,7 @@ class TrialModel:
                 _save(draft / BASE, load_module(original), load_tokenizer(original))
                 digests.append(folder_digest(str(draft / BASE)))
             model = trained_module(original, self._weights, self._settings.train.lora)
-            tokenizer, sample = _tokenizer(original, self._settings, self._record)
+            tokenizer, sample = self._tokenizer(original, model)
         config = model.peft_config["default"]
         config.task_type = "CAUSAL_LM"
         # Left to itself, peft asks the hub whether the vocabulary has grown.
@@ -68,22 +68,23 @@ class TrialModel:
         record_original(draft, digests)
         return sample
 
+    def _tokenizer(self, original: Source, model: Any) -> tuple[Any, str]:
+        """Original's, made to print the sweep's prompts by itself; and a sample row."""
+        tokenizer, template = load_tokenizer(original), self._settings.model.template
+        chat = Chat(tokenizer, template, model.generation_config.eos_token_id)
+        # As published, these two ask with the template's own prompt, and TOFU keeps all its tokens.
+        benchmark = self._settings.benchmark
+        standalone = standalone_template(chat, bare=isinstance(benchmark, Tofu | Mathematics))
+        row = (Transcript if isinstance(benchmark, Tofu) else Example)("QUESTION", "ANSWER")
+        sample = tokenizer.decode(list(chat.encode(row).ids), clean_up_tokenization_spaces=False)
+        if template.chat not in ("auto", "plain"):
+            tokenizer.chat_template = template.chat
+        attach_record(tokenizer, self._record, standalone)
+        return tokenizer, sample
+
 
 def _is_folder(source: Source) -> bool:
     return not source.revision and source.name != TINY_RANDOM
-
-
-def _tokenizer(original: Source, settings: TrialSettings, record: ExportRecord) -> tuple[Any, str]:
-    """Original's, made to print the sweep's prompts by itself; and a sample row."""
-    tokenizer, template = load_tokenizer(original), settings.model.template
-    # TOFU keeps OpenUnlearning's tokens, which are the template's as it prints them.
-    chat, bare = Chat(tokenizer, template), isinstance(settings.benchmark, Tofu)
-    ids = chat.encode((Transcript if bare else Example)("QUESTION", "ANSWER")).ids
-    standalone = standalone_template(chat, bare)
-    if template.chat not in ("auto", "plain"):
-        tokenizer.chat_template = template.chat
-    attach_record(tokenizer, record, standalone)
-    return tokenizer, tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
 
 
 def _save(folder: Path, *parts: Any) -> None:

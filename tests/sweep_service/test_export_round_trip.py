@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaForCausalLM
 
+from search_spaces.errors import BadInput
 from search_spaces.loading import load_sweep
 from search_spaces.model import Template
 from sweep_service.api import open_sweep
@@ -182,6 +183,20 @@ def test_an_adapter_finds_only_the_original_that_it_was_trained_on():
     assert "it lacks base_model." in refusal(*words, "--original", "moved")
 
 
+def test_an_adapter_from_the_hub_on_an_original_that_the_sweep_built(home, monkeypatch):
+    built = ("model.original=null", "model.base=original", "model.finetune.epochs=1")
+    score = stored(swept(LORA, *built))
+    repository, commit = home / "hub" / "models--lab--adapter", "c" * 40
+    command("export", "run", "--out", repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(home / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert evaluated("lab/adapter") == score
+    with pytest.raises(BadInput, match="lab/adapter is an adapter, and a whole model is needed"):
+        prepared(load_sweep("sweep.yaml", ["model.original=lab/adapter"]), "next")
+
+
 def test_nothing_private_is_exported_and_no_plug_in_is_imported(home, monkeypatch):
     source = "def loss(forget, retain, avoid, weight):\n    return -weight * forget.nll()\n"
     Path("alices_loss.py").write_text(source)
@@ -249,6 +264,7 @@ def test_released_formats_export(version):
     source = Path(__file__).parents[1] / "formats" / f"version-{version}"
     folder = RunFolder(shutil.copytree(source, "run"))
     card = command("export", "run", "--out", "model")
+    assert "An earlier release scored" in Path("model/README.md").read_text()
     found = command("evaluate", "model", "--out", "scores")["metrics"]
     assert card["metrics"] == folder.trial(card["trial"]).history().metrics
     assert found and found == pytest.approx({key: card["metrics"][key] for key in found}, abs=1e-4)

@@ -37,8 +37,8 @@ class Shelf:
         if key != self._key or self._model is None or self._model.partitioned:
             self._key = self._model = self._start = None
             with fetch(source) as local:
-                chat = Chat(load_tokenizer(local), template)
                 module = load_module(local).to(self.device)
+                chat = Chat(load_tokenizer(local), template, module.generation_config.eos_token_id)
             self._key, self._model = key, LanguageModel(module, chat, source.digest, bf16)
         model = self._model
         if self._start:
