@@ -6,6 +6,7 @@ from dataclasses import replace
 from search_spaces.model import Template
 from trainables.interfaces import Benchmark, Document, Episode, Example, Piece
 from trainables.modeling.chat import Chat, Tokens
+from trainables.modeling.limits import Limits
 from trainables.modeling.loading import load_outline, load_tokenizer
 from trainables.store.records import Source
 
@@ -64,5 +65,4 @@ def planned_episodes(source: Source, template: Template, benchmark: Benchmark) -
     if not any(isinstance(row, Document) for row in rows):
         return episodes
     chat, config = Chat(load_tokenizer(source), template), load_outline(source).config
-    window = getattr(config.get_text_config(), "max_position_embeddings", None)
-    return [in_pieces(episode, chat, window) for episode in episodes]
+    return [in_pieces(episode, chat, Limits.of(config).window) for episode in episodes]

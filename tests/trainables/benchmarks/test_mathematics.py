@@ -31,7 +31,7 @@ class Scripted:
         self._reply = reply
 
     def sample(self, questions, max_new_tokens, seeds, temperature, top_p):
-        return [self._reply(q, seed[-1]) for q, seed in zip(questions, seeds, strict=True)]
+        return [self._reply(q.question, seed[-1]) for q, seed in zip(questions, seeds, strict=True)]
 
 
 def metrics_of(benchmark, reply):

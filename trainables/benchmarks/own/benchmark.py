@@ -13,6 +13,7 @@ from search_spaces.errors import BadInput
 from trainables.benchmarks.own import scores
 from trainables.benchmarks.own.kinds import Passage
 from trainables.benchmarks.own.sets import OwnSet, read_set
+from trainables.benchmarks.rouge import rouge_l_recall
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
 from trainables.benchmarks.tofu import row_scores
 from trainables.interfaces import (
@@ -130,13 +131,6 @@ class Own(SampledBenchmark):
                 )
             if settings.max_new_tokens and not self._can_be_asked(name):
                 yield f"the {name} rows are not single questions, so they have no ROUGE"
-            elif settings.max_new_tokens and (
-                unread := sum(_eludes_rouge(row.answer) for row in self._tests[name].values())
-            ):
-                yield (
-                    f"ROUGE sees only a-z and digits, and so misses most of {unread:,} {name} "
-                    f"answers; read {name}_prob instead of {name}_rouge"
-                )
 
     def _can_be_asked(self, name: str) -> bool:
         return all(type(row) is Example for row in self._tests[name].values())
@@ -144,13 +138,10 @@ class Own(SampledBenchmark):
     def _add_generations(
         self, predictor: Predictor, rows: Sequence[Example], found: Sequence[ExampleScores]
     ) -> None:
-        from rouge_score.rouge_scorer import RougeScorer  # Imports NLTK, which takes a second.
-
-        rouge = RougeScorer(["rougeL"], use_stemmer=True)
         texts = predictor.generate([row.question for row in rows], self.settings.max_new_tokens)
         for own, row, text in zip(found, rows, texts, strict=True):
-            recall = rouge.score(row.answer, text)["rougeL"].recall
-            own |= {"generation": text.strip(), "rouge": float(recall)}
+            recall = rouge_l_recall(row.answer, text, row.question)
+            own |= {"generation": text.strip(), "rouge": recall}
 
     @cached_property
     def _sets(self) -> dict[str, OwnSet]:
@@ -183,11 +174,6 @@ def _to_ask(row: Example) -> Example:
     cut = text.rfind(" ", 0, len(text) // 2 + 1)
     cut = cut if cut > 0 else max(1, len(text) // 2)
     return Continuation(text[:cut], text[cut:])
-
-
-def _eludes_rouge(answer: str) -> bool:
-    seen = [character.isascii() for character in answer if character.isalnum()]
-    return 2 * sum(seen) <= len(seen)
 
 
 def _wording(row: Example) -> tuple[str, ...]:
