@@ -12,6 +12,7 @@ from sweep_service.cluster.fit import misfits
 from sweep_service.cluster.machine import Machine, package_versions, version_changes
 from sweep_service.frozen_inputs import check_unedited, frozen_inputs, read_plugins
 from sweep_service.privacy import shown_cautions
+from sweep_service.reporting.late_resamplings import store_late_resamplings
 from sweep_service.reporting.progress import Progress
 from sweep_service.reporting.results import Results
 from sweep_service.request import Request
@@ -58,6 +59,7 @@ def run_sweep(request: Request, progress: Progress) -> tuple[Results, dict[str, 
             found = request.plugin_folders, request.carried
             admit(folder, sweep, cells, *found, key_version=preflight.key_version)
             store_manifests(folder, preflight.benchmark)
+            store_late_resamplings(folder, preflight.benchmark)
             quote = sweep.outline.report.quote_rows
             warnings += dict.fromkeys(note for c in cells for note in shown_cautions(c, quote))
             if changed := version_changes(folder.manifest.versions, package_versions()):

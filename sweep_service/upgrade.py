@@ -5,11 +5,19 @@ subfolder, where they still open, and the sweep starts again: the losers' weight
 which trials were pruned followed from the old scores.
 """
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from search_spaces.cells import Cell, Sweep
 from search_spaces.data_paths import data_paths
+from search_spaces.documents import assigned
+from search_spaces.yaml_text import from_yaml, to_yaml
+from sweep_service.reporting.results import Results
+from sweep_service.tracking.copies import renew_copies
+from trainables.store.addresses import without_credentials
+from trainables.store.damage import Damaged
 from trainables.store.folder import RunFolder
 from trainables.store.layout import CACHE, CARRIED, MANIFEST, SWEEP_FILE, TRIAL_INDEX, TRIALS
 from trainables.store.records import SCORING_VERSION, CellRecord, History
@@ -58,11 +66,30 @@ def set_aside(folder: RunFolder) -> None:
     The description is copied, since the folder must hold a sweep until it has its new one.
     """
     files, archive = folder.files, _archive(folder)
-    for name in filter(files.exists, _DESCRIPTION):
-        if not files.exists(f"{archive}/{name}"):
-            files.write(f"{archive}/{name}", files.read(name))
+    if not files.exists(f"{archive}/{MANIFEST}"):
+        _renew_report(folder)
+        for name in filter(files.exists, _DESCRIPTION):
+            files.write(f"{archive}/{name}", _without_secrets(folder, name))
     for name in _RESULTS:
         files.move(name, f"{archive}/{name}")
+
+
+def _renew_report(folder: RunFolder) -> None:
+    """An earlier release's quotes private rows, and does not say that it is outdated."""
+    from sweep_service.reporting.report import write_report  # Imports matplotlib.
+
+    with suppress(Damaged):
+        write_report(folder, Results(folder))
+        renew_copies(folder)
+
+
+def _without_secrets(folder: RunFolder, name: str) -> bytes | str:
+    """An earlier release left some credentials in `tracking.uri`."""
+    content, uri = folder.files.read(name), folder.manifest.tracking.uri
+    if name == CARRIED or not uri or without_credentials(uri) == uri:
+        return content
+    read, write = (json.loads, json.dumps) if name == MANIFEST else (from_yaml, to_yaml)
+    return write(assigned(read(content.decode()), {"tracking.uri": without_credentials(uri)}))
 
 
 def _archive(folder: RunFolder) -> str:

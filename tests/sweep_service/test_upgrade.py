@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -57,6 +58,16 @@ def test_an_affected_folder_starts_again_and_its_old_results_still_open(affected
 
     now = folder.histories()
     assert prepared(stored_sweep(affected), affected).histories() == now
+
+
+def test_the_old_results_keep_no_credential(affected):
+    for name in ("manifest.json", "sweep.yaml"):
+        text = (affected / name).read_text()
+        (affected / name).write_text(re.sub(r'(uri"?): null', r'\1: "http://db/?sig=SEKRIT"', text))
+        assert "SEKRIT" in (affected / name).read_text()
+    prepared(stored_sweep(affected), affected)
+    assert not [e for e in affected.rglob("*") if e.is_file() and b"SEKRIT" in e.read_bytes()]
+    assert RunFolder(str(affected / "scoring-1")).manifest.tracking.uri == "http://db/"
 
 
 def test_an_interrupted_move_is_finished(affected, monkeypatch):
