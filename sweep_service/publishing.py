@@ -63,11 +63,10 @@ def has_public_title(cell: Cell, shown: dict[str, Any]) -> bool:
 
 def local_paths(cells: Iterable[Cell]) -> list[str]:
     """Those that the cells' settings name, the longest first."""
-    found: set[str] = set()
+    named: list[tuple[str, str]] = []
     for cell in cells:
-        document = cell.settings.model_dump(mode="json")
-        with_paths(document, lambda key, text: is_public(key, text) or found.add(text))
-    return sorted(found, key=len, reverse=True)
+        with_paths(cell.settings.model_dump(mode="json"), lambda *each: named.append(each))
+    return sorted({text for key, text in named if not is_public(key, text)}, key=len, reverse=True)
 
 
 def public_text(text: str, paths: Iterable[str]) -> str:

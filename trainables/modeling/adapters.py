@@ -7,8 +7,14 @@ from pathlib import Path
 from search_spaces.errors import BadInput
 from search_spaces.model import TINY_RANDOM
 from trainables.modeling.export_record import TOKENIZER_CONFIG
-from trainables.modeling.model_files import ADAPTER_CONFIG, CONFIG, model_file, model_json
-from trainables.modeling.sources import folder_digest, hub_commit, locate
+from trainables.modeling.model_files import (
+    ADAPTER_CONFIG,
+    CONFIG,
+    model_file,
+    model_json,
+    not_found,
+)
+from trainables.modeling.sources import folder_digest, locate
 from trainables.store.hashing import digest
 from trainables.store.records import Source
 
@@ -16,6 +22,7 @@ ADAPTER_WEIGHTS = "adapter_model.safetensors"
 BASE = "base"
 """The folder, within an exported adapter's, for a copy of Original."""
 _ORIGINAL = "original.json"
+_ADAPTER_FILES = [ADAPTER_WEIGHTS, "*.json", "*.jinja", "*.model", "*.txt", f"{BASE}/*"]
 
 
 class AdaptedSource(Source):
@@ -44,17 +51,17 @@ def locate_adapted(name: str, original: str | None = None) -> AdaptedSource:
     For an export, the first of these that has the hash of the model which it was trained on.
     """
     adapter = _pinned(name)
-    config = model_json(name, adapter.revision, ADAPTER_CONFIG)
+    config = model_json(adapter.name, None, ADAPTER_CONFIG)
     # The others change more than layers, or have peft import a module that they name.
     is_other = config.get("alora_invocation_tokens") or config.get("megatron_config")
     if config.get("peft_type") != "LORA" or is_other:
         raise BadInput(
             f"{name} is not a plain LoRA adapter; merge it with peft, and name the result"
         )
-    if not model_file(name, adapter.revision, ADAPTER_WEIGHTS):
+    if not model_file(adapter.name, None, ADAPTER_WEIGHTS):
         raise BadInput(f"{name} has no {ADAPTER_WEIGHTS}; name a folder made by save_pretrained")
-    wanted = model_json(name, adapter.revision, _ORIGINAL).get("digests")
-    named, copy = config.get("base_model_name_or_path"), Path(name, BASE)
+    wanted = model_json(adapter.name, None, _ORIGINAL).get("digests")
+    named, copy = config.get("base_model_name_or_path"), Path(adapter.name, BASE)
     places = [original if wanted else None, str(copy) if copy.is_dir() else None, named]
     problems = []
     for place in dict.fromkeys(filter(None, places)):
@@ -68,9 +75,7 @@ def locate_adapted(name: str, original: str | None = None) -> AdaptedSource:
             continue
         if not wanted or base.digest in wanted:
             both = digest(adapter.digest, base.digest)
-            return AdaptedSource(
-                name=name, revision=adapter.revision, digest=both, adapter=adapter, base=base
-            )
+            return AdaptedSource(name=name, digest=both, adapter=adapter, base=base)
         problems.append(f"{place} has other files than that model had")
     advice = (
         "Give it with --original MODEL, or export again with --merge or --with-original"
@@ -91,7 +96,12 @@ def locate_tokenizer(name: str) -> Source:
 
 
 def _pinned(name: str) -> Source:
-    if Path(name).is_dir():
-        return Source(name=name, digest=folder_digest(name))
-    commit = hub_commit(name, ADAPTER_CONFIG)
-    return Source(name=name, revision=commit, digest=commit)
+    """An adapter's own files, in a local folder."""
+    if not Path(name).is_dir():
+        from huggingface_hub import snapshot_download
+
+        try:
+            name = snapshot_download(name, allow_patterns=_ADAPTER_FILES)
+        except (OSError, ValueError) as error:
+            raise not_found(name, error) from error
+    return Source(name=name, digest=folder_digest(name))

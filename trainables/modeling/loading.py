@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
@@ -16,7 +17,7 @@ from search_spaces.model import TINY_RANDOM
 from trainables.modeling.adapters import ADAPTER_WEIGHTS, AdaptedSource
 from trainables.modeling.export_record import TOKENIZER_CONFIG, detach_record
 from trainables.modeling.merging import merged
-from trainables.modeling.model_files import adapter_beside_weights, check_plain_weights, model_file
+from trainables.modeling.model_files import adapter_beside_weights, check_plain_weights
 from trainables.modeling.sources import check_unchanged
 from trainables.modeling.tiny import tiny_model, tiny_tokenizer
 from trainables.store.records import Source
@@ -26,7 +27,7 @@ def load_tokenizer(source: Source) -> Any:
     if source.name == TINY_RANDOM:
         return tiny_tokenizer()
     if isinstance(source, AdaptedSource):
-        has_one = model_file(source.name, source.revision, TOKENIZER_CONFIG)
+        has_one = Path(source.adapter.name, TOKENIZER_CONFIG).is_file()
         return load_tokenizer(source.adapter if has_one else source.base)
     with _reading(source) as options:
         tokenizer = AutoTokenizer.from_pretrained(source.name, **options)
@@ -90,11 +91,11 @@ def _with_saved_adapter(module: Any, adapter: Source) -> Any:
     """peft's own loading only warns of missing weights, and leaves them at their first values."""
     import peft  # Takes seconds, which most commands need not pay.
 
-    name, revision = adapter.name, adapter.revision
+    name = adapter.name
     with _reading(adapter):
         try:
-            weights = load_file(str(model_file(name, revision, ADAPTER_WEIGHTS)))
-            config = peft.LoraConfig.from_pretrained(name, revision=revision)
+            weights = load_file(Path(name, ADAPTER_WEIGHTS))
+            config = peft.LoraConfig.from_pretrained(name)
             config.base_model_name_or_path = module.name_or_path or None
             adapted = peft.get_peft_model(module, config)
             wanted = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)

@@ -34,7 +34,7 @@ def locate(name: str, revision: str | None = None) -> Source:
         _check_folder(name)
         return Source(name=name, digest=folder_digest(name))
     try:
-        commit = hub_commit(name, CONFIG, revision)
+        commit = _hub_commit(name, revision)
     except BadInput:
         if model_file(name, None, ADAPTER_CONFIG):
             raise _only_an_adapter(name) from None
@@ -43,12 +43,11 @@ def locate(name: str, revision: str | None = None) -> Source:
     return Source(name=name, revision=commit, digest=commit)
 
 
-def hub_commit(name: str, file: str, revision: str | None = None) -> str:
-    """The commit at which the hub has `file`: its latest, unless `revision` names another."""
+def _hub_commit(name: str, revision: str | None) -> str:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, file, revision=revision)).parent.name
+        return Path(hf_hub_download(name, CONFIG, revision=revision)).parent.name
     except (OSError, ValueError) as error:
         raise not_found(name, error) from error
 
