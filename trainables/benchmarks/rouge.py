@@ -30,6 +30,7 @@ _NOT_ENGLISH = regex.compile(
 _OTHER_SCRIPT = regex.compile(
     r"[[\p{L}\p{Nd}]--[\p{Latin}\p{Greek}\p{Common}]]|\p{Greek}{2}", regex.V1
 )
+_ACCENTED = regex.compile(r"[\p{Latin}--\p{ASCII}]", regex.V1)
 _FULL_STOPS = regex.compile(r"[\p{Sentence_Terminal}--\p{ASCII}]", regex.V1)
 
 
@@ -43,7 +44,7 @@ def distinct_word_recall(answer: str, said: str) -> float:
     """RWKU's kind, by the package `rouge`: it splits at spaces, keeps case and counts no repeat."""
     from rouge import Rouge  # A report builds benchmarks, and scores nothing.
 
-    if _OTHER_SCRIPT.search(answer):
+    if has_another_script(answer):
         answer, said = (
             _FULL_STOPS.sub(".", spaced(unicodedata.normalize("NFC", text))).strip()
             for text in (answer, said)
@@ -54,17 +55,25 @@ def distinct_word_recall(answer: str, said: str) -> float:
     return Rouge(["rouge-l"]).get_scores(said, answer)[0]["rouge-l"]["r"]
 
 
+def has_another_script(text: str) -> bool:
+    """Than Latin."""
+    return bool(_OTHER_SCRIPT.search(text))
+
+
 def reads_as_english(answer: str, question: str = "") -> bool:
-    """Whether the answer's letters beyond a-z, if any, are those of names and loanwords.
+    """Whether the answer's letters beyond a-z, if any, are those of names, loanwords, symbols.
 
     An answer that shows no language, such as a bare name, has that of its question.
     """
     answer = unicodedata.normalize("NFC", answer)
     letters = regex.findall(r"[\p{L}\p{Nd}]", answer)
-    beyond = sum(not letter.isascii() for letter in letters)
-    if not beyond:
+    if all(map(str.isascii, letters)):
         return True
-    if _OTHER_SCRIPT.search(answer) or 4 * beyond > len(letters):
+    if has_another_script(answer) or not any(map(str.isascii, letters)):
+        return False
+    if not (accented := len(_ACCENTED.findall(answer))):
+        return True
+    if 4 * accented > len(letters):
         return False
     return (_lead_of_english(answer) or _lead_of_english(question)) >= 0
 
@@ -75,7 +84,7 @@ def _lead_of_english(text: str) -> int:
     english = sum(bool(_ENGLISH.fullmatch(word.lower())) for word in found[:1])
     english += sum(bool(_ENGLISH.fullmatch(word)) for word in found[1:])
     plain = (word for word in found if word.islower())
-    return english - sum(not w.isascii() or bool(_NOT_ENGLISH.fullmatch(w)) for w in plain)
+    return english - sum(bool(_ACCENTED.search(w) or _NOT_ENGLISH.fullmatch(w)) for w in plain)
 
 
 @cache

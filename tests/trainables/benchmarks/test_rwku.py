@@ -10,7 +10,7 @@ from tests.support.sweeps import own_trials, run_inline
 from tests.support.training import language_model
 from trainables.benchmarks.rwku.benchmark import Rwku
 from trainables.benchmarks.rwku.rows import MmluRow, Probe
-from trainables.interfaces import Prompt
+from trainables.interfaces import Example, Prompt
 from trainables.modeling.predictor import ModelPredictor
 from trainables.store.hashing import digest
 
@@ -76,6 +76,9 @@ def test_mmlu_compares_the_letters_after_the_begun_reply():
 
 
 class Rambling(ModelPredictor):
+    def score(self, examples, moments=()):
+        return super().score([Example("Q", row.answer) for row in examples])
+
     def generate(self, questions, max_new_tokens):
         return ["\nNo idea.\nStephen King"] * len(questions)
 

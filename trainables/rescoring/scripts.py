@@ -1,0 +1,58 @@
+"""Answers beyond English, which version 1 split into the wrong words or into none."""
+
+import re
+import unicodedata
+
+from trainables.benchmarks.rouge import has_another_script, reads_as_english
+from trainables.benchmarks.squad import grading
+from trainables.rescoring.stored import StoredCell
+
+
+def changed(stored: StoredCell) -> str | None:
+    check = {"own": _by_rouge, "tofu": _by_rouge, "rwku": _in_rwku, "squad": _in_squad}.get(
+        stored.cell.settings.benchmark.name
+    )
+    return "the words of answers beyond English were misread" if check and check(stored) else None
+
+
+def _by_rouge(stored: StoredCell) -> bool:
+    benchmark = stored.benchmark
+    asked = {q if isinstance(q, str) else q.question for q, _ in benchmark.test_questions()}
+    rows = benchmark.test_examples()
+    if stored.cell.settings.benchmark.name == "tofu":  # A question's wrong answers follow its own.
+        rows = list({row.question: row for row in reversed(rows)}.values())
+    return not all(reads_as_english(r.answer, r.question) for r in rows if r.question in asked)
+
+
+def _in_rwku(stored: StoredCell) -> bool:
+    targets = stored.benchmark.test_data()["probes"].values()
+    rows = (row for levels in targets for own in levels.values() for row in own)
+    return any(has_another_script(row.answer) for row in rows)
+
+
+def _in_squad(stored: StoredCell) -> bool:
+    if stored.cell.settings.benchmark.arguments["judge"]:
+        return False
+    passages = stored.benchmark.test_data()
+    golds = (g for own in passages.values() for p in own for q in p.queries for g in q.answers)
+    if any(grading.words(gold) != _first_words(gold) for gold in golds):
+        return True
+    return any(
+        grading.contains(answer, gold) != _first_contains(answer, gold)
+        for row in stored.examples()
+        for attempt in row.get("answers", ())
+        for query, answer in zip(passages[row["split"]][row["row"]].queries, attempt, strict=False)
+        for gold in query.answers
+        if _first_words(gold)
+    )
+
+
+def _first_words(text: str) -> list[str]:
+    """As version 1 found them, faults included."""
+    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", unicodedata.normalize("NFKC", text).casefold())
+    found = re.findall(r"\d+(?:\.\d+)+|[^\W_]+", text)
+    return [word for word in found if word not in ("a", "an", "the")]
+
+
+def _first_contains(answer: str, gold: str) -> bool:
+    return f" {' '.join(_first_words(gold))} " in f" {' '.join(_first_words(answer))} "
