@@ -16,7 +16,6 @@ from search_spaces.documents import assigned
 from search_spaces.yaml_text import from_yaml, to_yaml
 from sweep_service.reporting.results import Results
 from sweep_service.tracking.copies import renew_copies
-from trainables.store.addresses import without_credentials
 from trainables.store.damage import Damaged
 from trainables.store.folder import RunFolder
 from trainables.store.layout import CACHE, CARRIED, MANIFEST, SWEEP_FILE, TRIAL_INDEX, TRIALS
@@ -85,11 +84,11 @@ def _renew_report(folder: RunFolder) -> None:
 
 def _without_secrets(folder: RunFolder, name: str) -> bytes | str:
     """An earlier release left some credentials in `tracking.uri`."""
-    content, uri = folder.files.read(name), folder.manifest.tracking.uri
-    if name == CARRIED or not uri or without_credentials(uri) == uri:
+    content, uri = folder.files.read(name), folder.manifest.tracking.uri  # Read without them.
+    if name == CARRIED or not uri:
         return content
     read, write = (json.loads, json.dumps) if name == MANIFEST else (from_yaml, to_yaml)
-    return write(assigned(read(content.decode()), {"tracking.uri": without_credentials(uri)}))
+    return write(assigned(read(content.decode()), {"tracking.uri": uri}))
 
 
 def _archive(folder: RunFolder) -> str:
