@@ -15,7 +15,7 @@ from sweep_service.tracking.database import set_aside_if_damaged
 from trainables.interfaces import Benchmark
 from trainables.store.addresses import without_credentials
 from trainables.store.folder import CARRIED, SWEEP_FILE, RunFolder
-from trainables.store.layout import LEASES
+from trainables.store.layout import LEASES, TRIALS
 from trainables.store.lease import lease_numbers
 from trainables.store.occupied import check_unoccupied
 from trainables.store.records import SCORING_VERSION, CellRecord, Manifest
@@ -58,7 +58,7 @@ def admit(
         folder.mend()
         set_aside_if_damaged(folder)
         origin = folder.manifest.model_dump(include={*origin, "created"})
-    elif folder.holds_a_sweep and folder.files.names("trials"):
+    elif folder.holds_a_sweep and folder.files.sizes(TRIALS):
         raise BadInput(f"another driver changed {folder.files.url} just now; run this again")
     now = {"tracking": tracking, "cells": cells, "plugin_folders": plugin_folders}
     now |= {"scoring_version": SCORING_VERSION, "key_version": key_version}

@@ -6,13 +6,14 @@ that it began with had none, and a failed disk or copy does.
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from safetensors.torch import load_file
 from torch import Tensor
 
-from trainables.modeling.loading import load_module
+from search_spaces.errors import BadInput
+from trainables.modeling.loading import load_module, load_tokenizer
 from trainables.saving import read_tensors, zeroed_blocks
 from trainables.store.built_models import fetched_model
 from trainables.store.damage import damaged
@@ -42,14 +43,24 @@ def built_model(folder: RunFolder, source: Source) -> Iterator[Source]:
     path = folder.trial(source.built_by).model
     with fetched_model(folder.files, path) as local:
         found = Source(name=str(local), digest=source.digest, built_by=source.built_by)
-        is_verified = folder.files.exists(model_checksums(source.built_by))
-        if not is_verified and (file := _file_with_zeros(local)):
+        if not folder.files.exists(model_checksums(source.built_by)):
             base = folder.cells[folder.trial(source.built_by).record().cell].base
-            assert base
-            built, start = (load_module(each).state_dict() for each in (found, base))
-            if name := _first_zeroed(built, start):
-                raise damaged(folder.files, f"{path}/{file}", f"has zeroed bytes, in {name}")
+            if base and (loss := _lost_since(base, found)):
+                raise damaged(folder.files, f"{path}/{loss[0]}", loss[1])
         yield found
+
+
+def _lost_since(base: Source, built: Source) -> tuple[str, str] | None:
+    """A file of `built` that lacks what its base has, and how; as far as the base is at hand."""
+    with suppress(BadInput, OSError):
+        start, own = (load_tokenizer(each).chat_template or "" for each in (base, built))
+        if isinstance(start, str) and own != start and start.startswith(own):
+            return "chat_template.jinja", "is missing or cut short"
+        if file := _file_with_zeros(Path(built.name)):
+            weights, before = (load_module(each).state_dict() for each in (built, base))
+            if name := _first_zeroed(weights, before):
+                return file, f"has zeroed bytes, in {name}"
+    return None
 
 
 def _first_zeroed(weights: Mapping[str, Tensor], start: Mapping[str, Tensor]) -> str | None:

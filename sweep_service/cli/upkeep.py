@@ -72,7 +72,8 @@ def ui(path: str, port: int) -> None:
     stop_on_signals()
     with tempfile.TemporaryDirectory() as scratch:
         uri = tracking_uri(tracking, folder)
-        has_own = folder.files.exists(DATABASE) and not is_database_damaged(folder)
+        is_empty = not folder.files.exists(DATABASE) or 0 in folder.files.sizes(DATABASE).values()
+        has_own = not (is_empty or is_database_damaged(folder))
         if not (uri and (tracking.uri or has_own)):
             click.echo(f"This folder has no usable {DATABASE}; building a passing one.")
             uri = database_in(Path(scratch))

@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
@@ -68,17 +69,21 @@ def _unlisted(folder: RunFolder) -> Iterator[tuple[str, str]]:
     """The files of a report without a list: the tables and figures that its pages show."""
     markdown, html = _read(folder, "report.md"), _read(folder, "report.html")
     names = [path.removeprefix("report/") for path in folder.files.sizes("report")]
+    tables = {e: _read(folder, e).strip() for e in names if re.fullmatch(r"tables/\w+\.md", e)}
+    counts = Counter(tables.values())
     for name in names:
         stem, own = name.rpartition(".")[0], []
-        if re.fullmatch(r"tables/\w+\.md", name):
-            table = _read(folder, name).strip()
-            is_shown = f"]({name})".encode() in markdown or (table and table in markdown)
+        if name in tables:
+            # Of two that are alike, either may be a user's copy.
+            table = tables[name]
+            is_shown = table.startswith(b"|") and table in markdown and counts[table] == 1
             # These quote rows, so they go even if the pages are lost.
-            if is_shown or re.fullmatch(r"tables/(generations(_\d+)?|exhibit_\w+)", stem):
+            quotes = re.fullmatch(r"tables/(generations(_\d+)?|exhibit_\w+)", stem)
+            if is_shown or quotes or f"]({name})".encode() in markdown:
                 own = [f"{stem}.{ending}" for ending in ("md", "tex", "csv")]
-        elif re.fullmatch(r"figures/\w+\.png|learning_rates(_\d+)?(_page\d+)?\.png", name):
-            image = _read(folder, name)
-            if image and base64.b64encode(image) in html:
+        elif re.fullmatch(r"(figures/|learning_rates)\w*\.png", name):
+            is_linked = f"](figures/{name.removeprefix('figures/')})".encode() in markdown
+            if is_linked and base64.b64encode(_read(folder, name)) in html:
                 own = [name, f"{stem}.pdf"] if "/" in name else [name]
         if set(own) <= set(names):
             yield from ((each, checksum(_read(folder, each))) for each in own)

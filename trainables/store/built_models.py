@@ -16,6 +16,7 @@ from trainables.store.records import BuiltModel, Trial
 _SHARDS = "model.safetensors.index.json"
 # What a model without checksums cannot do without.
 _NEEDED = ("config.json", "tokenizer_config.json")
+_USUAL = ("tokenizer.json", "generation_config.json", "chat_template.jinja")
 
 
 def record_model(files: Files, path: str, draft: Path) -> None:
@@ -58,9 +59,9 @@ def _has_checksum(file: Path, expected: str) -> bool:
 
 def _unrecorded_files(model: Path) -> Iterator[str]:
     yield from _NEEDED
-    yield from (
-        name for name in ("tokenizer.json", "chat_template.jinja") if (model / name).exists()
-    )
+    yield from (name for name in _USUAL if (model / name).exists())
+    if not any(each.suffix == ".model" or "vocab" in each.name for each in model.iterdir()):
+        yield "tokenizer.json"
     if (model / _SHARDS).exists():
         yield _SHARDS  # It is checked before it is read here.
         yield from sorted(set(json.loads((model / _SHARDS).read_bytes())["weight_map"].values()))

@@ -53,7 +53,9 @@ class Files(ABC):
         """Every file at or below `folder`, scratch too, but no symbolic link."""
         root = self._fs._strip_protocol(self.url)
         found = self._fs.find(self.full(folder), detail=True)
-        return {name[len(root) + 1 :]: info["size"] for name, info in found.items()}
+        # Some S3 servers keep a folder that has been emptied.
+        files = {name: info for name, info in found.items() if info["type"] == "file"}
+        return {name[len(root) + 1 :]: info["size"] for name, info in files.items()}
 
     def read(self, path: str) -> bytes:
         return self._fs.cat_file(self.full(path))
@@ -147,6 +149,9 @@ class LocalFiles(Files):
                 if stat.S_ISREG((info := path.lstat()).st_mode):
                     found[path.relative_to(self._root).as_posix()] = info.st_size
         return dict(sorted(found.items()))
+
+    def read(self, path: str) -> bytes:
+        return Path(self.full(path)).read_bytes()
 
     def write(self, path: str, content: bytes | str) -> None:
         with self._draft(path) as draft:

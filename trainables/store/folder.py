@@ -11,7 +11,14 @@ from trainables.store.checksums import is_whole_zip, parse_record, read_file, wr
 from trainables.store.damage import CHANGED, MISSING, START_OVER, Damaged, damaged, resume_command
 from trainables.store.files import LocalFiles, open_files
 from trainables.store.gaps import Lost, lost_trials
-from trainables.store.layout import CARRIED, MANIFEST, SWEEP_FILE, TRIAL_INDEX, TRIALS
+from trainables.store.layout import (
+    CARRIED,
+    MANIFEST,
+    SWEEP_FILE,
+    TRIAL_INDEX,
+    TRIALS,
+    model_checksums,
+)
 from trainables.store.records import FORMAT_VERSION, CellRecord, History, Manifest, Trial
 from trainables.store.trial_folder import TrialFolder, as_json_lines
 
@@ -147,10 +154,11 @@ class RunFolder:
 
     def _check_repeatable(self, lost: Lost) -> None:
         """Without its checksums, a model that is built again may not be the one that was used."""
-        for cell in self.manifest.cells:
-            for name in (each.model.built_by for each in cell.references.values()):
-                if name and name in lost and lost[name] is None:
-                    raise damaged(self.files, self.trial(name).root, MISSING, START_OVER)
+        models = (each.model for cell in self.manifest.cells for each in cell.references.values())
+        for name in lost.keys() & {each.built_by or "" for each in models}:
+            was_built = (trial := lost[name]) is None or trial.repeated
+            if was_built and not self.files.exists(model_checksums(name)):
+                raise damaged(self.files, self.trial(name).root, MISSING, START_OVER)
 
     def _pool(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(1 if isinstance(self.files, LocalFiles) else 16)

@@ -17,7 +17,7 @@ def check_unoccupied(files: Files, ours: Collection[str] = ()) -> None:
     """Refuse a folder that holds anything but `ours`, logs, hidden files and empty folders."""
     for name in files.names(""):
         path = Path(files.full(name))
-        is_empty = not path.is_symlink() and path.is_dir() and not files.names(name)
+        is_empty = not (path.is_symlink() or files.names(name) or files.sizes(name))
         if not (name in ours or is_empty or _HARMLESS.fullmatch(name) or _is_our_output(path)):
             raise BadInput(
                 f"{files.url} already has a {name} of its own; choose another --out, "

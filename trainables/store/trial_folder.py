@@ -97,10 +97,11 @@ class TrialFolder:
                 self._read(name, type(record))
             except Damaged:
                 self._write(name, record)
-        entry = self.index_entry()
-        if not entry or (history.outcome and entry.outcome != history.outcome):
-            ending = {"attempt": history.attempts, "outcome": history.outcome}
-            self._index(IndexEntry(trial=history.trial, **ending if history.outcome else {}))
+        entry, outcome = self.index_entry(), history.outcome
+        if outcome and outcome.done is None:
+            outcome = outcome.model_copy(update={"done": history.done})
+        if not entry or (outcome and entry.outcome != outcome):
+            self._index(IndexEntry(trial=history.trial, attempt=history.attempts, outcome=outcome))
 
     def start(self, attempt: int, halvings: int = 0) -> None:
         self._write(f"attempts/{attempt:04}.json", Attempt(halvings=halvings))

@@ -8,7 +8,9 @@ from unittest.mock import patch
 import pytest
 
 from search_spaces.errors import BadInput
+from sweep_service.scheduling.campaign import Campaign
 from tests.support.servers import Site, free_port, missing
+from tests.sweep_service.scheduling.scripted import RATES, cell_of, drive, folder_of
 from trainables.store.files import open_files
 
 
@@ -52,6 +54,31 @@ def test_removing_spares_names_that_begin_alike(files):
         files.remove(name)
     assert sorted(files.sizes()) == ["file2", "trial-seed1/x"]
     assert files.names("absent") == []
+
+
+def test_a_move_can_be_repeated(files):
+    for name in ("a/b/c", "a2", "file"):
+        files.write(name, name)
+    for name in ("a", "file", "a", "absent"):
+        files.move(name, f"old/{name}")
+    found = {name: files.read(name) for name in files.sizes()}
+    assert found == {"a2": b"a2", "old/a/b/c": b"a/b/c", "old/file": b"file"}
+
+
+def test_a_lost_trial_is_missed_and_a_losers_weights_go(files):
+    folder = folder_of(files.url, cell_of(1, lr=RATES[:2]))
+
+    def score(lr, done, trial):
+        files.write(folder.trial(trial.id).weights, "x")
+        return -lr
+
+    drive(Campaign(folder), score)
+    assert [e for e in files.sizes() if "weights" in e] == ["trials/cell-001/weights.safetensors"]
+    files.remove("trials/cell-001")
+    with pytest.raises(BadInput, match="cell-001 is missing"):
+        folder.histories()
+    folder.mend()
+    assert folder.histories()["cell-001"].state == "pending"
 
 
 def test_only_the_first_creates(files):

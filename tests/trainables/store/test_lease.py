@@ -42,6 +42,14 @@ def test_a_dead_drivers_lease_does_not_block(files, monkeypatch, host, pid, age)
     assert files.names("leases") == []
 
 
+def test_a_damaged_lease_does_not_block_and_a_copy_of_one_stays(files):
+    for name in ("000001.json", "000001 (copy).json"):
+        files.write(f"leases/{name}", "{")
+    with leased(files):
+        assert live_lease(files)
+    assert files.names("leases") == ["000001 (copy).json"]
+
+
 def test_a_driver_elsewhere_that_renews_is_respected(files, monkeypatch):
     with patch("socket.gethostname", return_value="elsewhere"):
         other = Tenure(files, 1)
