@@ -22,6 +22,7 @@ from trainables.benchmarks.mathematics.rows import solved_problems
 from trainables.data import hub
 from trainables.modeling.generation import drawing
 from trainables.modeling.predictor import ModelPredictor
+from trainables.modeling.tiny import tiny_model
 
 GENERATED = {"training": {"data": "generated"}, "validation_rows": 4}
 
@@ -240,8 +241,9 @@ def test_a_killed_trial_on_real_problems_ends_as_an_unbroken_one(tmp_path, share
 
 
 def test_a_reply_depends_on_its_seed_alone_and_ends_with_the_window():
-    model = language_model()
-    model.module.config.max_position_embeddings = 32
+    module = tiny_model()
+    module.config.max_position_embeddings = 32
+    model = language_model(module)
     sample, asked = ModelPredictor(model).sample, ["A?", "A?", "A longer one?"]
     together = sample(asked, 10, [(0,), (1,), (2,)], 1.0, 1.0)
     assert together == [sample([q], 10, [(i,)], 1.0, 1.0)[0] for i, q in enumerate(asked)]
