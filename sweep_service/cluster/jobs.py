@@ -144,7 +144,7 @@ def _check_travels(out: str, settings: Any) -> None:
         )
     for given in with_credentials([out, settings]):
         raise BadInput(
-            f"the address of {scrubbed(given)} may hold a password, which Ray would keep with the job. "
-            "Give only that much of it, and set MLFLOW_TRACKING_USERNAME and "
+            "an address holds a password, or a part that may be one, which Ray would keep with the "
+            f"job. Give only {scrubbed(given)}, and set MLFLOW_TRACKING_USERNAME and "
             "MLFLOW_TRACKING_PASSWORD, or PGPASSWORD, on the head node"
         )

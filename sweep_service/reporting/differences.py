@@ -17,8 +17,8 @@ from trainables.benchmarks.resampling import RESAMPLES, decoded, resamplings
 from trainables.benchmarks.sample import SampledBenchmark, Values
 from trainables.plugins import open_benchmark
 from trainables.store.folder import RunFolder
-from trainables.store.records import CellRecord, History, Reference
-from trainables.store.unverified import check_rows_give
+from trainables.store.records import CellRecord
+from trainables.store.unverified import final_examples
 
 # In a larger family, only the leader is compared with the others.
 _MOST_IN_ALL_PAIRS = 6
@@ -184,12 +184,12 @@ def _computed(folder: RunFolder, result: CellResult, metric: str) -> list[Values
     cell, draws = result.cell, []
     benchmark = cast(SampledBenchmark, open_benchmark(cell.settings.benchmark))
     against = cell.references.get(cell.against)
-    reference = folder.trial(against.scored_by).examples() if against else None
+    scored_by = against.scored_by if against else None
+    reference = (
+        final_examples(folder, scored_by, benchmark.aggregate, scored_by) if scored_by else None
+    )
     for run in result.runs:
-        own, step = folder.trial(run.trial.id), run.steps[-1]
-        rows = own.examples(step)
-        if step.examples_checksum is None:
-            _check_unverified(folder, benchmark, run, against)
+        rows = final_examples(folder, run.trial.id, benchmark.aggregate, scored_by)
         again = benchmark.aggregate(rows, reference).get(metric, np.nan)
         if not np.isclose(again, run.metrics[metric]):
             raise _RowsUnavailable("the stored rows no longer give the stored scores")
@@ -197,16 +197,3 @@ def _computed(folder: RunFolder, result: CellResult, metric: str) -> list[Values
             raise _RowsUnavailable(f"{metric} is not defined on every resampling of them")
         draws.append(values)
     return draws
-
-
-def _check_unverified(
-    folder: RunFolder, benchmark: SampledBenchmark, run: History, against: Reference | None
-) -> None:
-    """Rows without a checksum may have been cut at a line's end. The reference's are read first."""
-    reference = None
-    for name in (*([against.scored_by] if against else []), run.trial.id):
-        own = folder.trial(name)
-        step = own.history().steps[-1]
-        rows = own.examples(step)
-        reference = rows if against and reference is None else reference
-        check_rows_give(folder.files, own, step, benchmark.aggregate(rows, reference))
