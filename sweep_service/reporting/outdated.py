@@ -1,12 +1,49 @@
-"""What to say of a folder that an earlier version of the scoring filled, from its records alone."""
+"""What to say of a folder that an earlier version of the scoring filled, from its records alone.
 
-from trainables.store.records import SCORING_VERSION, Manifest
+Only resuming can be sure of most faults, since that takes the tokenizer and the rows.
+"""
+
+from collections.abc import Iterator
+
+from search_spaces.model import TINY_RANDOM
+from search_spaces.own_data import Own
+from search_spaces.settings import GENERATED
+from trainables.store.records import SCORING_VERSION, CellRecord, Manifest
+
+# Words of the cautions that version 1 gave for a user's own rows → the fault that they show.
+_CAUTIONS = {
+    "texts are cut at": "long texts were cut",
+    "ROUGE sees only a-z": "ROUGE missed words in other scripts",
+}
 
 
 def outdated_notes(manifest: Manifest) -> list[str]:
-    if manifest.scoring_version == SCORING_VERSION:
-        return []
-    return [
-        "An earlier release scored this sweep, and fixes since may change its numbers. "
-        "`sweep resume` checks, and scores it again if they do."
-    ]
+    cells = manifest.cells if manifest.scoring_version < SCORING_VERSION else ()
+    if known := dict.fromkeys(fault for cell in cells for fault in _known_faults(cell)):
+        return [
+            f"An earlier release scored this sweep wrongly ({'; '.join(known)}), so do not "
+            "publish these numbers. `sweep resume` runs it again."
+        ]
+    if possible := dict.fromkeys(fault for cell in cells for fault in _possible_faults(cell)):
+        return [
+            f"An earlier release scored this sweep, and fixes since (to {'; '.join(possible)}) may "
+            "change these numbers. `sweep resume` checks, and runs it again only if they do."
+        ]
+    return []
+
+
+def _known_faults(cell: CellRecord) -> Iterator[str]:
+    cautions = " ".join(cell.cautions) if isinstance(cell.settings.benchmark, Own) else ""
+    return (fault for words, fault in _CAUTIONS.items() if words in cautions)
+
+
+def _possible_faults(cell: CellRecord) -> Iterator[str]:
+    settings, arguments = cell.settings, cell.settings.benchmark.arguments
+    is_built_in = all(each.model.name == TINY_RANDOM for each in cell.references.values())
+    if not is_built_in or settings.model.template.chat not in ("auto", "plain"):
+        yield "which tokens are labelled, and how models are loaded and batched"
+    tasks = settings.downstream
+    if arguments.get("max_new_tokens") != 0 or tasks.long_context or tasks.lm_eval:
+        yield "where answers end, and ROUGE"
+    if isinstance(settings.benchmark, Own) or arguments.get("data") not in (None, GENERATED):
+        yield "how data files are read"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from search_spaces.documents import assigned
 from search_spaces.errors import BadInput
 from search_spaces.loading import load_sweep
 from sweep_service.admission import admit
@@ -46,6 +47,26 @@ def test_a_folder_that_no_fix_affects_keeps_its_trials_and_shares_them_with_new_
     assert (folder.manifest.scoring_version, folder.manifest.key_version) == (SCORING_VERSION, 1)
     assert folder.histories() == before and not folder.files.exists("scoring-1")
     assert len(Results(folder).groups) == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({}, None),
+        ({"model.template.chat": "{{ messages }}"}, "to which tokens are labelled.* may change"),
+        ({"benchmark.max_new_tokens": 9}, "to where answers end.* may change"),
+        ({"benchmark": {"name": "own", "forget": "a", "retain": "b"}}, "wrongly .long texts were"),
+    ],
+)
+def test_a_report_says_which_fixes_touch_its_numbers(old, changes, said):
+    manifest = json.loads((old / "manifest.json").read_text())
+    [cell] = manifest["cells"]
+    kept = {key: each for key, each in cell["settings"].items() if key not in changes}
+    cell["settings"] = assigned(kept, changes)
+    cell["cautions"] = ["2 texts are cut at 512 tokens, such as a, line 1"]
+    (old / "manifest.json").write_text(json.dumps(manifest))
+    notes = [each for each in Results(RunFolder(str(old))).warnings if "earlier release" in each]
+    assert [bool(re.search(said, each)) for each in notes] == [True] * bool(said)
 
 
 def test_an_affected_folder_starts_again_and_its_old_results_still_open(affected):
