@@ -31,7 +31,7 @@ class Template(Settings):
     """Null gives no system message."""
     date: str = "10 Apr 2025"
     """What templates that print today's date print instead."""
-    arguments: dict[str, JsonValue] = Field({})
+    arguments: dict[str, JsonValue] = Field(default={})
     """The template's own variables, such as `{enable_thinking: false}`."""
 
     def __hash__(self) -> int:

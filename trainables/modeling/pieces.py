@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from search_spaces.model import Template
 from trainables.interfaces import Benchmark, Document, Episode, Example, Piece
@@ -52,9 +53,8 @@ def row_pieces(rows: Iterable[Example], chat: Chat, window: int | None) -> tuple
 
 def in_pieces(episode: Episode, chat: Chat, window: int | None) -> Episode:
     """The episode as a method gets it. One without a long document is returned as it is."""
-    sides = {side: getattr(episode, side) for side in _SIDES}
-    split = {side: row_pieces(rows, chat, window) for side, rows in sides.items()}
-    longer = {side: rows for side, rows in split.items() if len(rows) > len(sides[side])}
+    split: dict[str, Any] = {s: row_pieces(getattr(episode, s), chat, window) for s in _SIDES}
+    longer = {side: rows for side, rows in split.items() if len(rows) > len(getattr(episode, side))}
     return replace(episode, **longer) if longer else episode
 
 
