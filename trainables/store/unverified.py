@@ -5,10 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from trainables.store.damage import damaged
-from trainables.store.files import Files
 from trainables.store.folder import RunFolder
-from trainables.store.records import Step
-from trainables.store.trial_folder import TrialFolder
 
 Rows = list[dict[str, Any]]
 
@@ -36,14 +33,8 @@ def final_examples(
         metrics = aggregate(rows, reference)
     except (LookupError, ValueError, ArithmeticError):  # A whole split is gone.
         metrics = {}
-    check_rows_give(folder.files, trial, step, metrics)
-    return rows
-
-
-def check_rows_give(
-    files: Files, trial: TrialFolder, step: Step, metrics: Mapping[str, float]
-) -> None:
     for name, stored in (step.metrics or {}).items():
         if not math.isclose(metrics.get(name, math.nan), stored, rel_tol=1e-6, abs_tol=1e-9):
             problem = f"does not give the {name} that was stored with it"
-            raise damaged(files, trial.path(str(step.examples)), problem)
+            raise damaged(folder.files, trial.path(str(step.examples)), problem)
+    return rows
