@@ -67,28 +67,22 @@ def shown_reason(manifest: Manifest, history: History) -> str | None:
     return f"{kind}; its message may quote private rows, and stays in {path}"
 
 
-def check_addresses(folder: RunFolder, sweep: Sweep) -> None:
+def check_addresses(folder: RunFolder | None, sweep: Sweep) -> None:
     """Refuse credentials among the settings, which workers read from the manifest.
 
     One that an earlier release has stored there already does not stop its sweep.
     """
-    stored = folder.manifest.cells if folder.holds_a_sweep else ()
-    known = {each for cell in stored for each in with_credentials(_components(cell))}
-    for cell in sweep.cells:
-        for address in with_credentials(_components(cell)):
-            if address not in known:
-                raise BadInput(
-                    f"of an address among the settings, only {scrubbed(address)} is known to be "
-                    "harmless; the rest may be a credential, and would be stored in the run "
-                    "folder. Remove it, or have the plug-in read it from an environment variable"
-                )
-
-
-def _components(cell: Cell) -> dict[str, Any]:
-    """Without the template, whose links are words for the model."""
-    return cell.settings.model_dump(
-        exclude={"model": {"template"}, "benchmark": {"template"}}, mode="json"
-    )
+    stored = folder.manifest.cells if folder and folder.holds_a_sweep else ()
+    known = set(with_credentials([cell.settings.model_dump() for cell in stored]))
+    given = [cell.settings.model_dump() for cell in sweep.cells]
+    given += [] if stored else [{"description": sweep.outline.description}]
+    for address in with_credentials(given):
+        if address not in known:
+            raise BadInput(
+                f"of an address among the settings, only {scrubbed(address)} is known to be "
+                "harmless; the rest may be a credential, and would be stored in the run folder. "
+                "Remove it, or have the plug-in read it from an environment variable"
+            )
 
 
 def _names_data(value: Any, key: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sweep_service.reporting.charts import Chart, Line, Panel, chart_of
 from sweep_service.reporting.families import Family, Model, families, in_order, levels, lines_of
-from sweep_service.reporting.results import CellResult, Group, Results, spreads
+from sweep_service.reporting.results import CellResult, Group, Results, losses, spreads
 from sweep_service.reporting.tables import (
     ABSENT,
     SIGNIFICANT,
@@ -69,6 +69,10 @@ def task_parts(folder: RunFolder, results: Results, group: Group) -> Iterator[Ch
         found = _Found(folder, group, _models(results, group, name), reduced_note(reduced))
         if any("/".join(each) in group.headline for each in found.names):
             found = replace(found, note=reduced_note(tuple(dict.fromkeys(reduced + group.reduced))))
+        if lost := "; ".join(f"{e.name} ({losses(e.lost)})" for e in found.models if e.lost):
+            found = replace(
+                found, note=f"No mean, for lack of a model: {lost}. {found.note}".strip()
+            )
         if found.models:
             yield from _PARTS.get(name, lambda _: ())(found)
             yield _table(name, found)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
@@ -15,6 +16,7 @@ from sweep_service.privacy import shown_reason
 from sweep_service.reporting.results import CellResult, Results, losses
 from sweep_service.scheduling.downstream import is_current
 from sweep_service.tracking.address import artifacts_in, talking_to, tracking_uri
+from sweep_service.tracking.database import DATABASE
 from trainables.store.addresses import scrubbed, with_credentials
 from trainables.store.folder import RunFolder
 from trainables.store.records import CellRecord, History, Step, Trial
@@ -34,6 +36,8 @@ def check_store(uri: str) -> None:
 class Mirror:
     def __init__(self, folder: RunFolder, tracking: Tracking) -> None:
         uri = tracking_uri(tracking, folder) or ""
+        if uri and not tracking.uri and not folder.files.exists(DATABASE):
+            Path(folder.files.full(DATABASE)).touch()  # SQLite would not let the group write.
         self._folder, self._manifest, self._client = folder, folder.manifest, MlflowClient(uri)
         experiment = tracking.experiment or self._manifest.name
         if found := self._client.get_experiment_by_name(experiment):

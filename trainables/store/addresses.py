@@ -46,6 +46,7 @@ _OPTIONS = {
 _CREDENTIAL = r"[\w.-]{0,40}(?:token|secret|passw(?:or)?d|pwd|key|sig|signature|auth|credential)"
 _KNOWN_OPTION = re.compile(rf"(?i)[?&;#](?:{_CREDENTIAL}|{'|'.join(_OPTIONS)})=")
 _ESCAPED_CREDENTIAL = re.compile(rf"(?i)%(?:3F|26|3B|23){_CREDENTIAL}(?:=|%3D)")
+_PROSE = ("description", "system_prompt", "chat")
 _PLAIN_CREDENTIAL = re.compile(rf"(?i)://\S*(?:@|[?&;#]{_CREDENTIAL}=)")
 # In running text an address ends at a space, unless that is within a password.
 _IN_TEXT = re.compile(
@@ -86,11 +87,11 @@ def holds_credentials(text: str) -> bool:
 def with_credentials(value: Any) -> Iterator[str]:
     """The texts among nested settings that `holds_credentials` is true of.
 
-    A `description` is prose, whose links may have any option but a credential's.
+    The links in prose, such as a system prompt, may have any option but a credential's.
     """
     if isinstance(value, dict):
         for key, each in value.items():
-            is_prose = key == "description" and not _PLAIN_CREDENTIAL.search(str(each))
+            is_prose = key in _PROSE and not _PLAIN_CREDENTIAL.search(str(each))
             yield from () if is_prose else with_credentials(each)
     elif isinstance(value, list | tuple):
         for each in value:

@@ -8,6 +8,7 @@ import pytest
 from sweep_service.reporting.compute import compute_parts
 from sweep_service.reporting.contents import shown_warnings
 from sweep_service.reporting.results import Results
+from sweep_service.reporting.tasks import task_parts
 from tests.support.sweeps import run_inline, small_sweep
 from tests.sweep_service.reporting.invented import cell, grid, invented, marked, parts_of
 from trainables.store.records import Outcome, Step, TaskRecord, View
@@ -155,7 +156,10 @@ def test_a_task_that_ended_early_is_warned_of(tmp_path):
     histories = folder.histories()
     run = next(each for each in histories.values() if each.trial.task and each.trial.seed == 1)
     histories[run.trial.id] = replace(run, steps=run.steps[:2])
-    (note,) = Results(folder, histories).warnings
+    results = Results(folder, histories)
+    *_, table = task_parts(folder, results, results.groups[0])
+    assert table.rows[-1] == ["npo", "after 1", "2 of 3", "ended early"]
+    (note,) = results.warnings
     assert note.startswith(f"relearning on {run.trial.subject} ended after 2 of 3 points")
 
 
