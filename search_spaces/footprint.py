@@ -1,6 +1,7 @@
 """Estimates of memory and disk, from the shapes in a model's files. None if those are not here."""
 
 import math
+import os
 import re
 from functools import cache
 from pathlib import Path
@@ -112,11 +113,11 @@ def _shapes_of(cell: Cell) -> Shapes:
 def _shapes(model: str) -> Shapes:
     """From the model's folder or the hub's cache."""
     folder = Path(model)
-    if not folder.is_dir():
+    if not os.path.isdir(folder):  # noqa: PTH112  (Path's raises on a name that is too long)
         from huggingface_hub.constants import HF_HUB_CACHE
 
         cached = Path(HF_HUB_CACHE) / f"models--{model.replace('/', '--')}"
-        if not (cached / "refs" / "main").is_file():
+        if not os.path.isfile(cached / "refs" / "main"):  # noqa: PTH113
             return {}
         folder = cached / "snapshots" / (cached / "refs" / "main").read_text().strip()
     return weight_shapes(folder)

@@ -16,9 +16,12 @@ _NUMBER_FORMAT = re.compile(rf"({_SIGN})(#,##)?(0+)(?:\.(0+))?(%?)({_SIGN})")
 _TIME_FORMATS = {
     "yyyy-mm-dd": "%Y-%m-%d",
     "yyyy-mm-dd hh:mm:ss": "%Y-%m-%d %H:%M:%S",
+    "yyyy-mm-dd h:mm:ss": "%Y-%m-%d %-H:%M:%S",
     "dd/mm/yyyy": "%d/%m/%Y",
     "dd.mm.yyyy": "%d.%m.%Y",
     "mm/dd/yyyy": "%m/%d/%Y",
+    "h:mm": "%-H:%M",
+    "h:mm:ss": "%-H:%M:%S",
     "hh:mm": "%H:%M",
     "hh:mm:ss": "%H:%M:%S",
 }

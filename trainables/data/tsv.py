@@ -41,7 +41,7 @@ def is_quoted(
         for row in reader:
             if any("\n" in cell and separator in cell for cell in row):
                 raise _ambiguous(source, start, "enclose the lines after it")
-            has_breaks |= any("\n" in cell or separator in cell for cell in row)
+            has_breaks |= any("\n" in cell or "\t" in cell for cell in row)
             start = header_at + reader.line_num + 2
     except csv.Error:
         return False

@@ -18,7 +18,7 @@ from trainables.data.columns import Located, Wanted
 from trainables.data.compression import check_unpacked
 from trainables.data.delimited import MOST_TITLE_LINES, find_header, under_header
 
-# A workbook takes about a second for every 100,000 cells.
+# Far lower than for text, since a workbook's XML is slow to parse.
 MAX_UNPACKED_BYTES = 200_000_000
 MAX_CELLS = 5_000_000
 
