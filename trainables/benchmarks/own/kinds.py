@@ -178,7 +178,7 @@ class PromptedDialogue(_Chat):
     answer: Messages
 
     def spoken(self) -> list[Turn]:
-        prompt = [(each.role, each.content, False) for each in self.question]
+        prompt: list[Turn] = [(each.role, each.content, False) for each in self.question]
         return prompt + [(each.role, each.content, each.is_learnt) for each in self.answer]
 
 
