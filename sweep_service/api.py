@@ -113,7 +113,11 @@ def run_sweep(spec: Place, *overrides: str, out: Place, address: str | None = No
     """
     options = [f"--out={os.fspath(out)}", "--json", *([f"--address={address}"] if address else [])]
     command = [sys.executable, "-m", "sweep_service", "run", *options, "--"]
-    code, reported, log = _streamed([*command, os.fspath(spec), *overrides])
+    words = [*command, os.fspath(spec), *overrides]
+    for word in words:
+        if "\0" in word:
+            raise BadInput(f"{word!r} holds a NUL character; remove it")
+    code, reported, log = _streamed(words)
     if code == 2:
         raise BadInput(log.partition("Error: ")[2].strip())
     if not reported:

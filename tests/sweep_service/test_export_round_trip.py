@@ -106,6 +106,14 @@ def test_every_kind_of_export_gives_the_stored_score(trained, tied):
         assert plain_nll(*loaded) == score
 
 
+def test_long_text_is_scored_in_the_sweeps_pieces():
+    for name in ("forget", "retain"):
+        Path(f"{name}.jsonl").write_text(json.dumps({"text": f"Words to {name}. " * 9}))
+    score = stored(swept("benchmark.max_tokens=32"))
+    command("export", "run", "--out", "model")
+    assert evaluated("model") == score
+
+
 def test_a_task_gets_the_model_that_was_scored(monkeypatch):
     findings, given = Relearning.findings, []
 
