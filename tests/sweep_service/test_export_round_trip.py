@@ -272,7 +272,8 @@ def test_released_formats_export(version):
     source = Path(__file__).parents[1] / "formats" / f"version-{version}"
     folder = RunFolder(shutil.copytree(source, "run"))
     card = command("export", "run", "--out", "model")
-    assert "An earlier release scored" in Path("model/README.md").read_text()
+    # Only the second has a task that generates, whose results a fix may change.
+    assert ("An earlier release scored" in Path("model/README.md").read_text()) == (version == 2)
     found = command("evaluate", "model", "--out", "scores")["metrics"]
     assert card["metrics"] == folder.trial(card["trial"]).history().metrics
     assert found and found == pytest.approx({key: card["metrics"][key] for key in found}, abs=1e-4)
