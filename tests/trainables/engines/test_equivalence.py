@@ -3,6 +3,7 @@
 import copy
 import os
 import weakref
+from functools import partial
 from unittest.mock import patch
 
 import pytest
@@ -33,6 +34,8 @@ CASES = {name: {"optimizer": name} for name in OPTIMIZERS} | {
     "zero 2 sophia": {"zero_stage": 2, "optimizer": "sophia"},
     "zero 3 rmu": {"zero_stage": 3, "method": RMU},
     "zero 3 undial": {"zero_stage": 3, "method": "undial"},
+    # The ranks' rows fall on different sides of the short window, and so need unequal passes.
+    "zero 3 longrope": {"zero_stage": 3, "short_window": 66},
     "zero 2 pdu": {"zero_stage": 2, "method": {"name": "pdu", "alpha": 2, "dual_warmup_epochs": 0}},
     "ngdiff lora": {"method": NGDIFF, "lora": {"rank": 2}, "gradient_checkpointing": True},
     "ngdiff auto_lr": {
@@ -51,10 +54,25 @@ CASES = {name: {"optimizer": name} for name in OPTIMIZERS} | {
 }
 
 
+def model_with(short_window):
+    module = tiny_model()
+    if short_window:
+        module.config.rope_parameters |= {
+            "rope_type": "longrope",
+            "short_factor": [1.0] * 8,
+            "long_factor": [8.0] * 8,
+            "factor": 8.0,
+            "original_max_position_embeddings": short_window,
+        }
+        module.model.rotary_emb = type(module.model.rotary_emb)(module.config)
+    return module
+
+
 def train(case, world=None, resume=False, dtype=torch.float32, **layout):
     """Two epochs of a batch of four and a batch of one, which leaves the second rank no row."""
     settings = CASES[case] | layout
-    with method_on(language_model(tiny_model().to(dtype)), world=world, **settings) as method:
+    build = partial(model_with, settings.pop("short_window", None))
+    with method_on(language_model(build().to(dtype)), world=world, **settings) as method:
         method.begin(EPISODE)
         start = weights_of(method)
         # A random model's loss is concave along its first step, so AutoLR's first fit fails.
@@ -69,7 +87,7 @@ def train(case, world=None, resume=False, dtype=torch.float32, **layout):
         "logprobs": [float(each.logprobs.sum()) for each in scores],
     }
     if resume:
-        with method_on(language_model(), world=world, **settings) as method:
+        with method_on(language_model(build()), world=world, **settings) as method:
             method.begin(EPISODE, state)
             method.advance()
             result["resumes"] = all(torch.equal(w, end[n]) for n, w in weights_of(method).items())
