@@ -27,9 +27,11 @@ def plan(spec: str, overrides: tuple[str, ...], out: str | None, as_json: bool) 
     from search_spaces.plan import plan_of
     from sweep_service.cluster.fit import gigabytes, misfits, trials_at_once
     from sweep_service.cluster.machine import Machine
+    from sweep_service.privacy import check_addresses
     from trainables.store.files import open_files
 
     sweep, here = load_sweep(spec, overrides), [Machine.here()]
+    check_addresses(None, sweep)
     document = plan_of(sweep, trials_at_once(sweep, here))
     document["warnings"] = misfits(
         sweep, here, open_files(out or default_folder(spec)).free_bytes()
