@@ -17,10 +17,15 @@ import torch
 
 from search_spaces.downstream import LmEval
 from search_spaces.errors import BadInput, missing_extra, unknown
+from search_spaces.model import Template
 from trainables.downstream.harness_text import harness_prompt, harness_tokenizer
+from trainables.downstream.harness_window import check_answers_fit
 from trainables.downstream.task import Finding, Subject, Task
 from trainables.interfaces import ExampleScores
+from trainables.modeling.chat import Chat
 from trainables.modeling.language_model import LanguageModel
+from trainables.modeling.limits import Limits
+from trainables.modeling.loading import load_outline, load_tokenizer
 from trainables.store.hashing import digest, files_digest
 from trainables.store.records import Source
 
@@ -34,6 +39,7 @@ class Harness(Task[LmEval]):
 
     def check(self, source: Source) -> None:
         self.data()
+        _check_window(self.settings.model_dump_json(), source, self.trial.model.template)
 
     def data(self) -> Any:
         return _contents(self.settings.model_dump_json())
@@ -113,6 +119,19 @@ def _contents(settings: str) -> dict[str, Any]:
     files = Path(own.data).rglob("*") if own.data else ()
     definitions = sorted(files_digest([e]) for e in files if e.suffix in (".yaml", ".py"))
     return {"version": version("lm_eval"), "rows": rows, "definitions": definitions}
+
+
+@cache
+def _check_window(settings: str, source: Source, template: Template) -> None:
+    own = LmEval.model_validate_json(settings)
+    if not (window := Limits.of(load_outline(source).config).window):
+        return
+    manager = _manager(own.data, json.dumps(own.metadata))
+    chat = Chat(load_tokenizer(source), template)
+    for name in own.tasks:
+        for task in manager.load(name)["tasks"].values():
+            if task.config.output_type == "generate_until":
+                check_answers_fit(task, own, chat, template.system_prompt, window)
 
 
 @contextmanager

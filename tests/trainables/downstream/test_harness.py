@@ -5,11 +5,14 @@ import pytest
 import torch
 
 from search_spaces.errors import BadInput
+from search_spaces.model import Template
 from search_spaces.sweep import CellSettings
 from tests.support.training import language_model
 from trainables.downstream import harness
 from trainables.downstream.opening import open_task
 from trainables.downstream.task import Subject
+from trainables.modeling.chat import Chat
+from trainables.modeling.sources import locate
 
 pytestmark = pytest.mark.slow
 tasks = pytest.importorskip("lm_eval.tasks")
@@ -68,6 +71,24 @@ def test_a_task_scores_the_model_in_memory(task):
 def test_a_prompt_that_the_library_cuts_is_counted(task):
     [finding] = task(chat=True).findings(Subject(language_model, None), 0)
     assert finding.metrics["colours/truncations"] == 2
+
+
+@pytest.mark.parametrize("chat", [False, True])
+def test_a_generation_past_the_window_is_refused(task, tmp_path, chat):
+    def asking(name, most):
+        text = TASK.format(name=name, folder=tmp_path, unsafe=False)
+        text = text.replace("multiple_choice", "generate_until").replace("acc", "exact_match")
+        text = text.replace("doc_to_choice: options", "").replace("target: gold", "target: q")
+        options = f"generation_kwargs: {{max_gen_toks: {most}}}"
+        (tmp_path / f"{name}.yaml").write_text(text + options)
+        return task(tasks=name, limit=2, chat=chat)
+
+    model, source = language_model(), locate("tiny-random")
+    prompt = len(Chat(model.chat.tokenizer, Template()).prompt("Rose?")) if chat else len("Rose?")
+    fits, overflows = asking("fits", 1024 - prompt), asking("overflows", 1025 - prompt)
+    fits.check(source)
+    with pytest.raises(BadInput, match=f"prompt of {prompt} tokens .* window of 1024"):
+        overflows.check(source)
 
 
 def test_other_rows_give_another_key(task, tmp_path):
