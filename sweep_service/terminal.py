@@ -15,10 +15,10 @@ class _Output(io.FileIO):
 
 def drop_unread_output() -> None:
     """From here on, what cannot be printed is lost, instead of raising in whoever prints it."""
-    if sys.stdout is sys.__stdout__:
-        sys.stdout = _tolerant(sys.stdout)
-    if sys.stderr is sys.__stderr__:
-        sys.stderr = _tolerant(sys.stderr)
+    for name in ("stdout", "stderr"):
+        # A stream that a caller has put in its place is the caller's to look after.
+        if (stream := getattr(sys, name)) and stream is getattr(sys, f"__{name}__"):
+            setattr(sys, name, _tolerant(stream))
 
 
 def _tolerant(stream: TextIO) -> TextIO:

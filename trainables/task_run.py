@@ -74,9 +74,9 @@ class TaskRun:
         weights = stored_weights(folder, folder.trial(trained_by).weights) if trained_by else {}
         lora = settings.train.lora if trained_by else None
         with fetched(folder, start) as local:
-            chat = Chat(load_tokenizer(local), settings.model.template)
-            module = merged_module(local, weights, lora)
-        module = module.to(self._device)
+            module = merged_module(local, weights, lora).to(self._device)
+            ends = module.generation_config.eos_token_id
+            chat = Chat(load_tokenizer(local), settings.model.template, ends)
         model = LanguageModel(module, chat, None if trained_by else start.digest, self._cell.bf16)
         model.halvings = self._halvings
         self._vitals.watching(module)

@@ -26,8 +26,9 @@ class StoredCell:
     """Of the cell's own trials, its reference models, and the tasks on either."""
 
     def examples(self) -> Iterator[ExampleScores]:
-        """Every per-example score that these trials stored, at every step."""
+        """Every per-example score that the folder holds of these trials, at every step."""
         for history in self.histories:
             own = self.folder.trial(history.trial.id)
             for step in history.steps:
-                yield from own.examples(step) if step.examples else ()
+                if step.examples and self.folder.files.exists(own.path(step.examples)):
+                    yield from own.examples(step)
