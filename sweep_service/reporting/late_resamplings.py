@@ -1,6 +1,7 @@
 """Resamplings for a plug-in benchmark's trials that ended before trials stored their own."""
 
 from collections.abc import Callable
+from functools import partial
 
 from search_spaces.settings import PlugIn
 from sweep_service.scheduling.standings import Standings
@@ -8,8 +9,10 @@ from trainables.benchmarks.resampling import stored_resamplings
 from trainables.benchmarks.sample import SampledBenchmark
 from trainables.interfaces import Benchmark
 from trainables.store.checksums import read_record, write_record
+from trainables.store.damage import CHANGED, Damaged, damaged, resume_command
 from trainables.store.folder import RunFolder
 from trainables.store.records import CellRecord, Record
+from trainables.store.unverified import final_examples
 
 
 class _Resamplings(Record):
@@ -28,8 +31,10 @@ def store_late_resamplings(
         if not (lacking and isinstance(benchmark := benchmark_of(cell), SampledBenchmark)):
             continue
         against = cell.references.get(cell.against)
-        reference = folder.trial(against.scored_by).examples() if against else None
-        rows = {run.trial.id: folder.trial(run.trial.id).examples() for run in lacking}
+        scored_by = against.scored_by if against else None
+        read = partial(final_examples, folder, aggregate=benchmark.aggregate, against=scored_by)
+        reference = read(scored_by) if scored_by else None
+        rows = {run.trial.id: read(run.trial.id) for run in lacking}
         found = {name: stored_resamplings(benchmark, own, reference) for name, own in rows.items()}
         write_record(folder.files, _path(cell), _Resamplings(by_trial=found))
 
@@ -38,7 +43,11 @@ def late_resamplings(folder: RunFolder, cell: CellRecord) -> dict[str, dict[str,
     """Trial → what its last step's `resampled` would hold."""
     if not folder.files.exists(_path(cell)):
         return {}
-    return read_record(folder.files, _path(cell), _Resamplings).by_trial
+    try:
+        return read_record(folder.files, _path(cell), _Resamplings).by_trial
+    except Damaged:
+        way_out = f"run {resume_command(folder.files)}"
+        raise damaged(folder.files, _path(cell), CHANGED, way_out) from None
 
 
 def _path(cell: CellRecord) -> str:
