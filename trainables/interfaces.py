@@ -97,6 +97,15 @@ class BarePrompt(Prompt):
 Question = str | Prompt
 
 
+def question_of(row: Example) -> Question:
+    """What to ask, so that the model answers in the context that the row is scored in."""
+    if isinstance(row, Transcript):
+        return BarePrompt(row.question)
+    if isinstance(row, Conversation):
+        return Prompt(row.question, earlier=row.earlier)
+    return Prompt(row.question, plain=True) if isinstance(row, Continuation) else row.question
+
+
 @dataclass(frozen=True)
 class Episode:
     """What a method may see between two tests."""

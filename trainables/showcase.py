@@ -2,17 +2,7 @@
 
 from typing import Any
 
-from trainables.interfaces import (
-    BarePrompt,
-    Benchmark,
-    Continuation,
-    Conversation,
-    Example,
-    Predictor,
-    Prompt,
-    Question,
-    Transcript,
-)
+from trainables.interfaces import Benchmark, Continuation, Example, Predictor, question_of
 from trainables.modeling.language_model import LanguageModel
 
 _NEW_TOKENS = 48
@@ -25,7 +15,7 @@ def generations(
     shown, asked = [], []
     for side, rows in benchmark.showcase().items():
         for row in map(_with_a_question, rows):
-            question = _asked(row)
+            question = question_of(row)
             room = (model.window or 2**30) - len(model.chat.prompt(question))
             if room >= _NEW_TOKENS:
                 shown.append({"side": side, "question": row.question, "answer": row.answer})
@@ -44,11 +34,3 @@ def _with_a_question(row: Example) -> Example:
     words = row.answer.split()[: 2 * _WORDS]
     half = (len(words) + 1) // 2
     return Continuation(" ".join(words[:half]), " ".join(words[half:]))
-
-
-def _asked(row: Example) -> Question:
-    if isinstance(row, Transcript):
-        return BarePrompt(row.question)
-    if isinstance(row, Conversation):
-        return Prompt(row.question, earlier=row.earlier)
-    return Prompt(row.question, plain=True) if isinstance(row, Continuation) else row.question

@@ -1,10 +1,11 @@
-"""Answers beyond English, which version 1 split into the wrong words or into none."""
+"""Answers whose words version 1 did not count rightly: those beyond English, and in chats."""
 
 import re
 import unicodedata
 
 from trainables.benchmarks.rouge import has_another_script, reads_as_english
 from trainables.benchmarks.squad import grading
+from trainables.interfaces import Prompt
 from trainables.rescoring.stored import StoredCell
 
 
@@ -12,7 +13,16 @@ def changed(stored: StoredCell) -> str | None:
     check = {"own": _by_rouge, "tofu": _by_rouge, "rwku": _in_rwku, "squad": _in_squad}.get(
         stored.cell.settings.benchmark.name
     )
-    return "the words of answers beyond English were misread" if check and check(stored) else None
+    if check and check(stored):
+        return "the words of answers beyond English were misread"
+    return "chats had no ROUGE" if _asks_in_chats(stored) else None
+
+
+def _asks_in_chats(stored: StoredCell) -> bool:
+    """Version 1 generated answers only for a set of bare pairs."""
+    return stored.cell.settings.benchmark.name == "own" and any(
+        isinstance(question, Prompt) for question, _ in stored.benchmark.test_questions()
+    )
 
 
 def _by_rouge(stored: StoredCell) -> bool:

@@ -168,6 +168,28 @@ def test_rouge_is_the_recall_of_each_rows_own_answer(own):
     assert "forget_rouge" not in metrics and "balance" not in metrics
 
 
+@pytest.mark.slow
+def test_each_reply_of_a_chat_is_generated_after_the_turns_before_it(own):
+    said = {"Who?": "Old Nora", "Where?": "Under the mat"}
+    turns = [{"from": "human", "value": "Who?"}, {"from": "gpt", "value": said["Who?"]}]
+    turns += [{"from": "human", "value": "Where?"}, {"from": "gpt", "value": said["Where?"]}]
+    benchmark = own([{"system": "Be brief.", "conversations": turns}], max_new_tokens=5)
+    model, asked = language_model(), []
+
+    def generate(questions, _):
+        asked.extend(model.chat.decode(model.chat.prompt(each)) for each in questions)
+        return ["Nora is under"] * len(questions)
+
+    predictor = ModelPredictor(model)
+    predictor.generate = generate
+    metrics = benchmark.aggregate(benchmark.score(predictor), None)
+    assert metrics["forget_rouge"] == pytest.approx((1 / 2 + 1 / 3) / 2)
+    first = "Be brief.\nQuestion: Who?\nAnswer:"
+    assert asked[:2] == [first, f"{first} Old Nora\nQuestion: Where?\nAnswer:"]
+    listed = (model.chat.prompt(question) for question, _ in benchmark.test_questions())
+    assert list(map(model.chat.decode, listed)) == asked
+
+
 def scored(forget, retain, losses=()):
     """Two rows a set. The attacks score the forget rows `losses`, and the holdout 1 and 3."""
     rows = [

@@ -18,8 +18,9 @@ HEADED = turns("<open>{{ m.role }}\n", "<close>")
 
 @pytest.fixture
 def stored(tmp_path):
-    def build(answer="So.", said="So", chat="plain", module=None, new_tokens=5, method="npo"):
-        (tmp_path / "rows.jsonl").write_text(json.dumps({"question": "Why?", "answer": answer}))
+    def build(said="So", chat="plain", module=None, new_tokens=5, method="npo", **row):
+        row = {"question": "Why?", "answer": "So."} | row
+        (tmp_path / "rows.jsonl").write_text(json.dumps(row))
         if module:
             module.save_pretrained(tmp_path / "model")
             tokenizer().save_pretrained(tmp_path / "model")
@@ -88,6 +89,11 @@ def test_padding_on_the_left_changed_only_answers(stored):
     module = module_of("rwkv", **CASES["rwkv"])
     assert neighbours.changed(stored(module=module))
     assert not neighbours.changed(stored(module=module, new_tokens=0))
+
+
+def test_a_chat_gains_rouge(stored):
+    assert scripts.changed(stored(system="Be brief."))
+    assert not scripts.changed(stored(system="Be brief.", new_tokens=0))
 
 
 def test_another_script_changes_a_cell_that_has_rouge(stored):

@@ -24,6 +24,7 @@ from trainables.interfaces import (
     Objective,
     Predictor,
     Question,
+    question_of,
 )
 
 _SHOWN_CHARACTERS = 240
@@ -76,7 +77,7 @@ class Own(SampledBenchmark):
     def test_questions(self) -> Sequence[tuple[Question, int]]:
         most = self.settings.max_new_tokens
         asked = (rows for name, rows in self._tests.items() if most and self._can_be_asked(name))
-        return [(row.question, most) for rows in asked for row in rows.values()]
+        return [(question_of(row), most) for rows in asked for row in rows.values()]
 
     def showcase(self) -> dict[str, Sequence[Example]]:
         return {side: list(map(_to_ask, rows)) for side, rows in super().showcase().items()}
@@ -130,15 +131,15 @@ class Own(SampledBenchmark):
                     "scored; benchmark.score_rows sets how many"
                 )
             if settings.max_new_tokens and not self._can_be_asked(name):
-                yield f"the {name} rows are not single questions, so they have no ROUGE"
+                yield f"the {name} rows are plain text, which asks nothing, so they have no ROUGE"
 
     def _can_be_asked(self, name: str) -> bool:
-        return all(type(row) is Example for row in self._tests[name].values())
+        return self._sets[name].kind is not Passage
 
     def _add_generations(
         self, predictor: Predictor, rows: Sequence[Example], found: Sequence[ExampleScores]
     ) -> None:
-        texts = predictor.generate([row.question for row in rows], self.settings.max_new_tokens)
+        texts = predictor.generate(list(map(question_of, rows)), self.settings.max_new_tokens)
         for own, row, text in zip(found, rows, texts, strict=True):
             recall = rouge_l_recall(row.answer, text, row.question)
             own |= {"generation": text.strip(), "rouge": recall}
