@@ -32,20 +32,29 @@ def _check_shares(
     model = context.model
     advice = "so results would depend on workers; average with `token_mean` or `row_mean`"
 
-    def terms(*places: int, scale: float = 1.0) -> dict[str, float]:
+    def terms(*places: int, scale: float = 1.0, repeats: int = 1) -> dict[str, float]:
         part = [[rows[i] for i in places] for rows in pair]
-        return rehearse(model, loss, part, pair, context.seed, scale)[1]
+        step = [list(rows) * repeats for rows in pair]
+        return rehearse(model, loss, part, step, context.seed, scale)[1]
+
+    def unshared(*places: int) -> dict[str, float]:
+        """Each term without its means over the step, which halve exactly if the step doubles."""
+        with torch.random.fork_rng(devices=[]):  # So that a loss which draws noise repeats it.
+            halved = terms(*places, scale=0.5, repeats=2)
+        return {name: 2 * halved[name] - own for name, own in terms(*places, scale=0.5).items()}
 
     split = sum(value for place in range(2) for value in terms(place).values())
     if abs(split - whole) > 0.05 * abs(whole) + (0.05 if model.bf16 else 1e-3):
         raise BadInput(
             f"the loss of two rows is {whole:.4g} together and {split:.4g} apart, {advice}"
         )
-    # The sum hides terms that are small or cancel, and a distance from the reference starts at 0.
-    once, twice = terms(0, scale=0.5), terms(0, 0, scale=0.5)
+    # The sum hides parts that are small or cancel, and a distance from the reference starts at 0.
+    once, twice = unshared(0), unshared(0, 0)
     for name, value in once.items():
         if abs(value) > 1e-6 and abs(twice[name] - value) < 0.02 * abs(value):
-            raise BadInput(f"the loss's term '{name}' is the same for one row as for two, {advice}")
+            raise BadInput(
+                f"part of the loss's term '{name}' is the same for one row as for two, {advice}"
+            )
 
 
 def _freeze_beyond(context: Context, block: int, row: Tokens) -> None:

@@ -1,6 +1,7 @@
 """Each loss and its gradient, against the paper's formula on one unpadded row at a time."""
 
 import math
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -132,3 +133,15 @@ def test_a_local_mean_is_refused_where_the_whole_loss_hides_it(term):
 def test_the_schedule_warms_up_then_falls():
     assert learning_rates(8, 2, Train(epochs=3)) == [4, 8, 8, 6, 4, 2]
     assert learning_rates(8, 2, Train(epochs=2, warmup_epochs=0, schedule="constant")) == [8] * 4
+
+
+@pytest.mark.parametrize("reduced", [torch.mean, torch.sum])
+def test_a_small_local_mean_is_refused_within_a_larger_term_and_a_sum_is_not(reduced):
+    model = language_model()
+    sides = [list(map(model.chat.encode, rows)) for rows in (FORGET, RETAIN)]
+    refusal = pytest.raises(BadInput, match=r"'total'.*depend on workers")
+    with (
+        method_on(model, micro_batch_size=1) as method,
+        refusal if reduced is torch.mean else nullcontext(),
+    ):
+        study(method.context, lambda f, r: r.nll() + 1e-3 * reduced(f.logprobs), sides)
