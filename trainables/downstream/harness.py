@@ -19,7 +19,7 @@ from search_spaces.downstream import LmEval
 from search_spaces.errors import BadInput, missing_extra, unknown
 from search_spaces.model import Template
 from trainables.downstream.harness_text import harness_prompt, harness_tokenizer
-from trainables.downstream.harness_window import check_answers_fit
+from trainables.downstream.harness_window import check_answers_fit, check_questions_fit
 from trainables.downstream.task import Finding, Subject, Task
 from trainables.interfaces import ExampleScores
 from trainables.modeling.chat import Chat
@@ -132,6 +132,8 @@ def _check_window(settings: str, source: Source, template: Template) -> None:
         for task in manager.load(name)["tasks"].values():
             if task.config.output_type == "generate_until":
                 check_answers_fit(task, own, chat, template.system_prompt, window)
+            elif task.config.output_type in ("loglikelihood", "multiple_choice"):
+                check_questions_fit(task, own, chat, template.system_prompt, window)
 
 
 @contextmanager

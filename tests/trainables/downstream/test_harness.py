@@ -91,6 +91,16 @@ def test_a_generation_past_the_window_is_refused(task, tmp_path, chat):
         overflows.check(source)
 
 
+@pytest.mark.parametrize("chat", [False, True])
+def test_a_question_past_the_window_is_refused_but_its_shots_may_be_cut(task, chat):
+    source, fits = locate("tiny-random"), task(limit=2, num_fewshot=2, chat=chat)
+    fits.check(source)
+    [finding] = fits.findings(Subject(language_model, None), 0)
+    assert finding.metrics["colours/truncations"] > 0  # So the check left the shots in place.
+    with pytest.raises(BadInput, match=r"question and answer of 20\d\d tokens.* window of 1024"):
+        task(chat=chat).check(source)
+
+
 def test_other_rows_give_another_key(task, tmp_path):
     before = task().data()
     (tmp_path / "rows.jsonl").write_text(json.dumps(ROWS[0]))
