@@ -15,6 +15,9 @@ _INTEGER = re.compile(r"-?[0-9]+")
 _BOX = re.compile(r"\\boxed\s*\{")
 # An escaped brace is a character, not a group.
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
+_STYLED_NUMBER = re.compile(r"\\(?:mathbf|textbf|boldsymbol|bm|mathrm|text)\s*\{\s*(-?[0-9]+)\s*\}")
+_THOUSANDS = re.compile(r"(?<=[0-9])(?:\\,|\{,\}|,\\!)\s*(?=[0-9]{3}(?![0-9]))")
+_PLUS_MINUS = re.compile(r"\\pm(?![a-zA-Z])|±")
 
 
 class Checker:
@@ -72,6 +75,19 @@ def last_boxed(text: str) -> str | None:
 def is_correct(answer: str | None, gold: str) -> bool:
     if not answer or len(answer) > _LONGEST:
         return False
+    spellings = dict.fromkeys([(respelled(answer), respelled(gold)), (answer, gold)])
+    return any(_matches(*pair) for pair in spellings)
+
+
+def respelled(latex: str) -> str:
+    """Without what math-verify misreads: a number's font, gaps between thousands, and one ±."""
+    latex = _STYLED_NUMBER.sub(r"\1", _THOUSANDS.sub("", latex))
+    if len(_PLUS_MINUS.findall(latex)) != 1:
+        return latex
+    return ", ".join(_PLUS_MINUS.sub(sign, latex) for sign in "+-")
+
+
+def _matches(answer: str, gold: str) -> bool:
     if _INTEGER.fullmatch(answer) and _INTEGER.fullmatch(gold):
         return int(answer) == int(gold)
     return answer == gold or _equal(answer, gold)
