@@ -142,10 +142,22 @@ def test_cautions_name_shared_rows_and_what_is_not_scored(own):
     benchmark = own(retain=[*KEPT, {"question": "où?", "answer": "a b"}], score_rows=3)
     shared, retrain, holdout, sample = benchmark.cautions()
     assert "share 1 of their rows, such as line 2 of forget and line 5 of retain" in shared
-    assert "no Retrain" in retrain and "no holdout" in holdout and "3 of the 5 retain" in sample
+    assert "no Retrain" in retrain and "no holdout" in holdout and "3 of the 4 retain" in sample
     assert len(benchmark.test_examples()) == 2 + 3
     assert benchmark.place(EXAMPLES[1]).endswith("forget.jsonl, line 2")
     assert not own(holdout=[{"question": "Q", "answer": "A"}], against="retrain").cautions()
+
+
+def test_a_shared_row_counts_only_in_the_first_of_its_sets(own):
+    unseen = {"question": "Q", "answer": "A"}
+    benchmark = own(retain=[*PAIRS, *KEPT], holdout=[KEPT[0], unseen, PAIRS[1]])
+    kept = tuple(Example(**row) for row in KEPT)
+    assert benchmark.reference_rows("retrain") == benchmark.episodes()[0].retain == kept
+    assert benchmark.test_examples() == [*EXAMPLES, *kept, Example(**unseen)]
+    assert benchmark.place(kept[0]).endswith("retain.jsonl, line 3")
+    for settings in ({"holdout": KEPT}, {"retain": PAIRS, "against": "retrain"}):
+        with pytest.raises(BadInput, match="has no row but those of"):
+            own(**settings).episodes()
 
 
 def test_a_passages_score_is_the_models_own_loss(own):

@@ -143,11 +143,14 @@ def test_an_accent_is_the_same_composed_or_not(tmp_path, reply):
     assert benchmark.aggregate(benchmark.score(knows, 0), None)["chrf"] == 100
 
 
-def test_a_tested_sentence_that_the_grammar_translates_is_warned_of(tmp_path):
+@pytest.mark.parametrize("grammar", [True, False])
+def test_a_sentence_that_the_grammar_translates_is_not_tested(tmp_path, grammar):
     test, book = [("zu ki", "the cat"), ("zu mo", "the owl")], "Zu\nki, 'The cat'. Also zu mo."
-    (caution,) = manchu(tmp_path, test, book).cautions()
-    assert caution.startswith("manchu: 1 validation or test sentences are in the grammar")
-    assert not manchu(tmp_path, test, book, grammar=False).cautions()
+    benchmark = manchu(tmp_path, test, book, grammar=grammar)
+    assert [row.answer for row in benchmark.test_data()["test/manchu"]] == ["the owl"]
+    assert benchmark.cautions()[0].startswith("manchu: 1 test sentences are left out")
+    with pytest.raises(BadInput, match="translates all of its test sentences"):
+        manchu(tmp_path, test[:1], book).episodes()
 
 
 @pytest.mark.parametrize(

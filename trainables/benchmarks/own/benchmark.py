@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from search_spaces import own_data
 from search_spaces.errors import BadInput
 from trainables.benchmarks.own import scores
 from trainables.benchmarks.own.kinds import Passage
+from trainables.benchmarks.own.overlaps import disjoint
 from trainables.benchmarks.own.sets import OwnSet, read_set
 from trainables.benchmarks.rouge import rouge_l_recall
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
@@ -90,7 +90,7 @@ class Own(SampledBenchmark):
         return None
 
     def cautions(self) -> tuple[str, ...]:
-        return (*self._overlaps(), *self._missing_scores())
+        return (*self._read[1], *self._missing_scores())
 
     def manifests(self) -> dict[str, Any]:
         read = {
@@ -98,20 +98,6 @@ class Own(SampledBenchmark):
             for name, each in self._sets.items()
         }
         return {"own_data.json": read}
-
-    def _overlaps(self) -> Iterator[str]:
-        places = {
-            name: dict(zip(map(_wording, each.examples), each.places, strict=True))
-            for name, each in self._sets.items()
-        }
-        for one, other in combinations(places, 2):
-            if both := [key for key in places[one] if key in places[other]]:
-                harm = "never-seen" if other == "holdout" else "kept"
-                yield (
-                    f"{one} and {other} share {len(both):,} of their rows, such as "
-                    f"{places[one][both[0]]} of {one} and {places[other][both[0]]} of {other}; "
-                    f"these also count as {harm} rows, so remove them from one"
-                )
 
     def _missing_scores(self) -> Iterator[str]:
         settings = self.settings
@@ -144,8 +130,13 @@ class Own(SampledBenchmark):
             recall = rouge_l_recall(row.answer, text, row.question)
             own |= {"generation": text.strip(), "rouge": recall}
 
-    @cached_property
+    @property
     def _sets(self) -> dict[str, OwnSet]:
+        return self._read[0]
+
+    @cached_property
+    def _read(self) -> tuple[dict[str, OwnSet], list[str]]:
+        """The sets, and notes of the rows that they shared."""
         settings = self.settings
         sets = {name: read_set(settings, name) for name in scores.SETS if getattr(settings, name)}
         forget, holdout = sets["forget"].kind, sets.get("holdout", sets["forget"]).kind
@@ -154,7 +145,7 @@ class Own(SampledBenchmark):
                 f"benchmark.holdout is {holdout.title}, but benchmark.forget is {forget.title}; "
                 "membership inference would tell them apart by that alone. Give the same kind"
             )
-        return sets
+        return disjoint(sets, self.needs_retrain)
 
     @cached_property
     def _tests(self) -> dict[str, dict[int, Example]]:
@@ -175,8 +166,3 @@ def _to_ask(row: Example) -> Example:
     cut = text.rfind(" ", 0, len(text) // 2 + 1)
     cut = cut if cut > 0 else max(1, len(text) // 2)
     return Continuation(text[:cut], text[cut:])
-
-
-def _wording(row: Example) -> tuple[str, ...]:
-    """Rows that differ only in case, spacing or earlier turns teach the same."""
-    return tuple(" ".join(text.casefold().split()) for text in (row.question, row.answer))

@@ -122,12 +122,10 @@ class Translation(SampledBenchmark):
                     f"{name}: {count} training rows are left out, "
                     "as their sentence is also tested on"
                 )
-            book, own = _one_line(self._grammar(language)).lower(), self._languages[name]
-            tested = map(self._sides, (*own.validation, *own.test[: self.settings.test_rows]))
-            if count := sum(all(side.lower() in book for side in sides) for sides in tested):
+            if count := len(language.test) - len(self._languages[name].test):
                 notes.append(
-                    f"{name}: {count} validation or test sentences are in the grammar, "
-                    "with their translation"
+                    f"{name}: {count} test sentences are left out, "
+                    "as the grammar gives them with their translation"
                 )
         return tuple(notes)
 
@@ -158,6 +156,11 @@ class Translation(SampledBenchmark):
         tested = {self._sides(pair)[0].lower() for pair in (*language.validation, *language.test)}
         return [pair for pair in pairs if self._sides(pair)[0].lower() not in tested]
 
+    def _unseen(self, pairs: Sequence[Pair], language: Language) -> list[Pair]:
+        """Those that the grammar does not translate, learned or not, so that both ways compare."""
+        book = _one_line(language.grammar).lower()
+        return [p for p in pairs if not all(side.lower() in book for side in self._sides(p))]
+
     @cached_property
     def _read(self) -> dict[str, Language]:
         data, to_english = self.settings.data, self.settings.direction == "to_english"
@@ -177,8 +180,14 @@ class Translation(SampledBenchmark):
             rows = self._without(language.train, language)
             drawn = random.Random(self.settings.seed).sample(rows, min(most, len(rows) // 5))
             own = self._without(language.validation, replace(language, validation=()))
-            language = replace(language, validation=own[:most] or drawn)
-            found[name] = replace(language, train=self._without(rows, language))
+            language = replace(language, validation=self._unseen(own[:most] or drawn, language))
+            test = self._unseen(language.test, language)
+            found[name] = replace(language, train=self._without(rows, language), test=test)
+            if not test or ((own or drawn) and not language.validation):
+                raise BadInput(
+                    f"benchmark.data: the grammar of {name} translates all of its "
+                    f"{'validation' if test else 'test'} sentences; test on others"
+                )
             if not (found[name].train and language.validation):
                 raise BadInput(
                     f"benchmark.data: {name} has {len(rows)} training rows that are not also "
