@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -15,6 +16,8 @@ from trainables.data.values import row_of
 _SEPARATORS = ",;\t|"
 # A spreadsheet quotes only its own separator, which a file of one column does not show.
 _NO_SEPARATOR = "\x1f"
+# The line under the header of a table in Markdown.
+_RULE = re.compile(r"[\s|:-]*-[\s:]*\|[\s|:-]*")
 MOST_TITLE_LINES = 20
 
 
@@ -26,6 +29,8 @@ def delimited_records(text: str, path: Path, wanted: Wanted) -> Iterator[Located
     skipped, separator, header = find_header(lines, str(path), wanted)
     if lines[0].startswith("```") and text.rstrip().endswith("\n```"):  # Pasted from Markdown.
         lines = io.StringIO(text.rstrip().removesuffix("```")).readlines()
+    if separator == "|" and _RULE.fullmatch("".join(lines[skipped + 1 : skipped + 2])):
+        skipped += 1
     quoted = True
     if separator == "\t" or (len(header) == 1 and ".tsv" in map(str.lower, path.suffixes)):
         keys = list(map(column_key, header))

@@ -27,25 +27,29 @@ def is_quoted(
     if len(plain) == len(cells) or '"' in lines[header_at]:
         return True
     width = lines[header_at].count(separator) + 1
-    is_a_row_a_line = all(
-        max(needed) < len(row) and all(row[i] for i in needed) and not any(row[width:])
-        for row in rows.values()
-    )
-    if not is_a_row_a_line or any(map(_WITH_DOUBLED_QUOTES.fullmatch, cells)):
+    whole = {  # The lines that are rows by themselves.
+        number
+        for number, row in rows.items()
+        if max(needed) < len(row) and all(row[i] for i in needed) and not any(row[width:])
+    }
+    if any(map(_WITH_DOUBLED_QUOTES.fullmatch, cells)):
         return True
+    is_a_row_a_line = len(whole) == len(rows)
     reader = csv.reader(
         lines[header_at + 1 :], delimiter=separator, skipinitialspace=True, strict=True
     )
     has_breaks, start = False, header_at + 2
     try:
         for row in reader:
-            if any("\n" in cell and separator in cell for cell in row):
+            end = header_at + reader.line_num + 2
+            takes_a_row = start in whole and not whole.isdisjoint(range(start + 1, end))
+            if takes_a_row and any("\n" in cell and separator in cell for cell in row):
                 raise _ambiguous(source, start, "enclose the lines after it")
             has_breaks |= any("\n" in cell or "\t" in cell for cell in row)
-            start = header_at + reader.line_num + 2
+            start = end
     except csv.Error:
-        return False
-    if has_breaks:
+        return not is_a_row_a_line
+    if has_breaks or not is_a_row_a_line:
         return True
     if any('"' in cell for cell in plain):  # Which a program that quotes would have quoted.
         return False

@@ -91,6 +91,18 @@ def test_a_number_is_its_text_as_written(tmp_path, number):
     assert read(tmp_path / "a.json", f"[{row}]") == [("Q", number)]
 
 
+def test_a_quoted_cell_may_hold_indented_code(tmp_path):
+    pairs = [("Write it.", "def f():\n\treturn 1"), ("Two\nlines?", "Yes")]
+    pd.DataFrame(pairs, columns=FRAME.columns).to_csv(tmp_path / "a.tsv", sep="\t", index=False)
+    assert read(tmp_path / "a.tsv") == pairs
+
+
+@pytest.mark.parametrize("rule", ["|---|---|", "| :-- | --: |"])
+def test_the_rule_of_a_markdown_table_is_no_row(tmp_path, rule):
+    table = f"| question | answer |\n{rule}\n| Q | - |\n"
+    assert read(tmp_path / "a.md", table) == [("Q", "-")]
+
+
 def test_a_single_precision_number_gains_no_digits(tmp_path):
     table = pa.table({"question": ["Q"], "answer": pa.array([0.1], pa.float32())})
     parquet.write_table(table, tmp_path / "a.parquet")
@@ -101,6 +113,8 @@ def test_a_single_precision_number_gains_no_digits(tmp_path):
     ("name", "content", "cause"),
     [
         ("a.tsv", 'question\tanswer\nA\t"Secret\nB\tC\nD\t6\' 2"', "line 2: a quote may be part"),
+        ("a.tsv", 'question\tanswer\nA\t"Secret\nB\t\nD\t6\' 2"', "line 2: a quote may be part"),
+        ("a.tsv", 'question\tanswer\nA\t"Secret\nPart 2\nD\t2"', "line 2: a quote may be part"),
         ("a.tsv", 'question\tanswer\nA\tB\nC\t"Secret"', "line 3: a quote may be part"),
         ("a.csv", "question,answer,,\nWhere?,Secret, France,", "line 2: cell 3 .*without a name"),
         ("a.csv", "A secret?,Secret\nB,C", "no header"),
