@@ -73,6 +73,12 @@ LAYOUTS = {
         },
         FRAMED,
     ),
+    "cohere": ({"preamble": "S", "messages": [turn("User", "Q"), turn("Chatbot", "A")]}, FRAMED),
+    "langchain": (
+        {"messages": [{"type": "human", "content": "Q"}, {"type": "ai", "content": "A"}]},
+        PLAIN,
+    ),
+    "responses": ({"instructions": "S", "input": "Q", "output": "A"}, FRAMED),
     "alpaca": (
         {"instruction": "Q", "input": "", "output": "A", "history": [["q", "a"]]},
         (Example("q", "a"), *SECOND),
@@ -124,6 +130,8 @@ def test_alpacas_input_counts_when_its_columns_are_named(tmp_path):
         ({"messages": [Q | {"train": True}, A]}, "'train'"),
         ({"messages": [Q, A | {"weight": 0}]}, "every reply has weight 0"),
         ({"messages": [Q, turn("assistant", "")]}, "content is empty"),
+        ({"messages": [Q, turn("assistant", "Cut \ud83d")]}, "half a character"),
+        ({"question": "Q", "answer": "A", "system": "Cut \ud83d"}, "half a character"),
         ({"messages": [turn("user", [{"type": "image_url"}]), A]}, "'image_url'"),
         ({"messages": [turn("user", [{"inlineData": {}}]), A]}, "'inlineData'"),
         ({"messages": [Q, turn("model", [{"text": "Hm", "thought": True}])]}, "'thought'"),

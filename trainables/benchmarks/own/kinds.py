@@ -149,6 +149,12 @@ class Instruction(Pair):
         return "\n".join(filter(None, (self.question, self.input, self.context)))
 
 
+class Response(Pair):
+    """A pair in the words of OpenAI's Responses API, whose `instructions` are a system prompt."""
+
+    system_names: ClassVar[tuple[str, ...]] = (*_SYSTEM, "instructions")
+
+
 def _messages(given: Any) -> Any:
     if isinstance(found := out_of_a_cell(given), str):
         raise ValueError("not a JSON list of messages")
@@ -160,7 +166,7 @@ Messages = Annotated[list[Message], Field(fail_fast=True), BeforeValidator(_mess
 
 class _Chat(_Spoken):
     title: ClassVar[str] = "chats"
-    system_names: ClassVar[tuple[str, ...]] = (*_SYSTEM, "instructions")
+    system_names: ClassVar[tuple[str, ...]] = (*_SYSTEM, "instructions", "preamble")
     unsupported: ClassVar[tuple[str, ...]] = _OF_CHATS
 
 

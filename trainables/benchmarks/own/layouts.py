@@ -12,6 +12,7 @@ from trainables.benchmarks.own.kinds import (
     Pair,
     Passage,
     PromptedDialogue,
+    Response,
 )
 from trainables.benchmarks.own.messages import out_of_a_cell
 from trainables.data.columns import Located, column_key, listed
@@ -83,6 +84,8 @@ def layout_of(first: Located, layouts: Sequence[Layout], source: str) -> Layout:
         return Layout(PromptedDialogue, layout.columns)
     if question == "instruction" and answer not in ("input", "context"):
         return Layout(Instruction, layout.columns)
+    if (question, answer) == ("input", "output"):
+        return Layout(Response, layout.columns)
     return layout
 
 

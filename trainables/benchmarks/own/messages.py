@@ -5,6 +5,7 @@ A field that changes what a model would see or learn is honoured, or refused by 
 
 import ast
 import math
+import re
 import warnings
 from collections.abc import Iterable
 from decimal import Decimal
@@ -22,9 +23,12 @@ MAX_CHARACTERS = 5_000_000
 _ROLES = {
     "system": ("system", "developer"),
     "user": ("user", "human"),
-    "assistant": ("assistant", "gpt", "chatgpt", "model", "ai", "bot"),
+    "assistant": ("assistant", "gpt", "chatgpt", "chatbot", "model", "ai", "bot"),
 }
 _ROLE_OF = {word: role for role, words in _ROLES.items() for word in words}
+# OpenAI's, ShareGPT's and LangChain's.
+_SPEAKER = ("role", "from", "type")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _TEXT_PARTS = ("text", "input_text", "output_text")
 # Whether a reply is learnt: OpenAI's, Axolotl's two, and ms-swift's.
 _FLAGS = ("weight", "train", "training", "loss")
@@ -44,6 +48,8 @@ def _tidied(value: Any) -> Any:
         return value
     if len(value) > MAX_CHARACTERS:
         raise ValueError(f"over {MAX_CHARACTERS:,} characters; split it into several rows")
+    if _SURROGATE.search(value):
+        raise ValueError("it has half a character, such as JSON's \\ud83d alone; remove that")
     return value.replace("\r\n", "\n").strip()
 
 
@@ -123,7 +129,7 @@ class Message(BaseModel):
         refuse_fields(own, _UNSUPPORTED)
         if own.get("channel", "final") != "final":
             refuse_fields(own, ["channel"])
-        word = own.get("role", own.get("from"))
+        word = next((own[name] for name in _SPEAKER if name in own), None)
         if not isinstance(word, str):
             return own  # Validation names the fault.
         if not (role := _ROLE_OF.get(word.strip().lower())):
