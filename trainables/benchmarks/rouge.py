@@ -75,7 +75,9 @@ def reads_as_english(answer: str, question: str = "") -> bool:
         return True
     if 4 * accented > len(letters):
         return False
-    return (_lead_of_english(answer) or _lead_of_english(question)) >= 0
+    # A question's first word is seldom a name, and is often all that shows its language.
+    asking = regex.sub(WORD, lambda word: word[0].lower(), question, count=1)
+    return (_lead_of_english(answer) or _lead_of_english(question) or _lead_of_english(asking)) >= 0
 
 
 def _lead_of_english(text: str) -> int:

@@ -34,6 +34,7 @@ def test_whole_words_count_in_every_script(answer, said, recall):
 
 def test_a_bare_name_has_the_language_of_its_question():
     assert rouge_l_recall("Gabriel García", "García", "Qui a écrit ce roman ?") == 1 / 2
+    assert rouge_l_recall("En Málaga", "En Mólaga", "¿Dónde vive Ana?") == 1 / 2
     assert rouge_l_recall("Gabriel García", "García", "Who wrote it?") == 2 / 3
 
 
