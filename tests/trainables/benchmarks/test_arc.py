@@ -187,6 +187,14 @@ def test_a_bad_task_is_named(tmp_path, test, message):
         Arc(data=folder_of(tmp_path, test)).episodes()
 
 
+def test_a_key_that_is_given_twice_is_refused(tmp_path):
+    folder_of(tmp_path)
+    file = tmp_path / "training/a.json"
+    file.write_text(file.read_text().replace('"output"', '"output": [[9, 9]], "output"', 1))
+    with pytest.raises(BadInput, match=r"a\.json, at train\.0\.output: its name is given twice"):
+        Arc(data=str(tmp_path)).episodes()
+
+
 def test_a_test_task_that_also_gives_rewards_is_refused(tmp_path):
     folder_of(tmp_path)
     (tmp_path / "evaluation/d.json").write_text((tmp_path / "training/a.json").read_text())

@@ -197,6 +197,12 @@ def test_bad_input_is_named(tmp_path, rows, settings, complaint):
         Topics(**SMALL | {"data": str(path)} | settings).episodes()
 
 
+def test_a_key_that_is_given_twice_is_refused(tmp_path):
+    (path := tmp_path / "bad.jsonl").write_text('{"text": "Lost.", ' + lines(ROWS)[1:])
+    with pytest.raises(BadInput, match="line 1: column 'text': its name is given twice"):
+        Topics(**SMALL | {"data": str(path)}).episodes()
+
+
 def test_a_corpus_that_changes_under_a_trial_is_refused(topics, tmp_path):
     (episode,) = topics().episodes()
     (tmp_path / "corpus.jsonl").write_text(lines(reversed(ROWS)))

@@ -8,7 +8,9 @@ from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationEr
 
 from search_spaces.errors import BadInput
 from trainables.benchmarks.arc.grids import COLOURS, LONGEST_SIDE, Grid, Pair
+from trainables.data.json_files import parse_json
 from trainables.data.text import plain_text
+from trainables.data.values import Unreadable
 
 Split = Literal["training", "evaluation"]
 Value = TypeVar("Value")
@@ -84,9 +86,14 @@ def _files(folder: Path, pattern: str) -> list[Path]:
 
 
 def _read(path: Path, schema: type[Value]) -> Value:
+    text = plain_text(path)
     try:
-        return TypeAdapter(schema).validate_json(plain_text(path))
+        return TypeAdapter(schema).validate_python(parse_json(text))
     except ValidationError as error:
         problem = error.errors()[0]
         where = f", at {'.'.join(map(str, problem['loc']))}" if problem["loc"] else ""
-        raise BadInput(f"{path}{where}: {problem['msg'].removeprefix('Value error, ')}") from None
+        given, cause = problem["input"], problem["msg"].removeprefix("Value error, ")
+        cause = given.cause if isinstance(given, Unreadable) else cause
+        raise BadInput(f"{path}{where}: {cause}") from None
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{path} is not JSON: {error}") from None

@@ -16,6 +16,7 @@ from search_spaces.errors import BadInput
 from search_spaces.ngdiff import CorpusColumns
 from trainables.data.arrow import arrow_batches
 from trainables.data.columns import column_key
+from trainables.data.values import Unreadable, row_of
 
 # Its place in the file (a line from 1, or a row from 0), and its id, topic and text as stored.
 Record = tuple[int, Any, Any, Any]
@@ -27,6 +28,7 @@ _USUAL_NAMES = {
     "topic": ("weborganizer_topic", "topic"),
     "text": ("text",),
 }
+_DECODER = json.JSONDecoder(object_pairs_hook=row_of)
 _ROWS_AT_ONCE = 512
 
 
@@ -75,13 +77,16 @@ def _line_records(
             if (wanted and number not in wanted) or line.isspace():
                 continue
             try:
-                row = json.loads(line)
+                row = _DECODER.decode(line)
             except (ValueError, RecursionError):
                 row = None
             if not isinstance(row, dict):
                 raise BadInput(f"{path}, line {number}: not a JSON object; write one on each line")
             if row.keys() != keys:
                 keys, names = row.keys(), _named(tuple(row), columns, f"{path}, line {number}")
+            for key in names:
+                if isinstance(value := row.get(key), Unreadable):
+                    raise BadInput(f"{path}, line {number}: column '{key}': {value.cause}")
             name, topic, text = map(row.get, names)
             yield number, name, topic, text
 
