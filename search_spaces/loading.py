@@ -161,6 +161,8 @@ def _anchored(value: Any, folder: Path, key: str = "") -> Any:
     def absolute(key: str, text: str) -> str:
         if "\0" in text:
             return text  # `expand` refuses it, and the complaint then names its line.
+        if "://" not in text and _is_too_long(text):
+            raise BadInput(f"{key.lstrip('.')}: no file or folder can have so long a name")
         path = folder / os.path.expanduser(text)  # noqa: PTH111  (Path's raises on an unknown user)
         # These are never hub ids, so a missing one is named in full.
         is_local = key.endswith((".data", ".filler", "_manifest"))
@@ -168,3 +170,9 @@ def _anchored(value: Any, folder: Path, key: str = "") -> Any:
         return os.path.realpath(path) if is_local or found else text
 
     return with_paths(value, absolute, key)
+
+
+def _is_too_long(path: str) -> bool:
+    """By Linux's limits, past which even asking whether a path exists is an error."""
+    name = path.encode(errors="replace")
+    return len(name) > 4095 or any(len(part) > 255 for part in name.split(b"/"))

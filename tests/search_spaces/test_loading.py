@@ -267,6 +267,8 @@ def test_paths_count_from_where_they_were_written(load, tmp_path, monkeypatch):
         ("method: {name: 'a:b', clip: [.inf]}", [], r"method\.clip: give a finite"),
         ("", ["cells.method.beta=[1, -.inf]"], r"cells\.method\.beta: give a finite"),
         ('benchmark: {data: "~a\\0"}', [], r"line 2: benchmark\.data: .*NUL"),
+        ("", [f"benchmark.data={'é' * 128}"], r"benchmark\.data: .*so long a name"),
+        ("", [f"model.original={'a/' * 2048}"], r"model\.original: .*so long a name"),
         ("", ['model.original="a\\0"'], r"model\.original: .*NUL"),
         ("", ["model.template.system_prompt=Be #1"], "from the # on"),
         ("seeds: !!set {1, 2}", [], "cannot be a set"),
