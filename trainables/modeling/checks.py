@@ -9,7 +9,7 @@ from search_spaces.errors import BadInput
 from search_spaces.model import Template
 from trainables.interfaces import Benchmark, Continuation, Document, Example, Question, Rolling
 from trainables.modeling.chat import Chat
-from trainables.modeling.loading import load_outline, load_tokenizer
+from trainables.modeling.loading import load_end_tokens, load_outline, load_tokenizer
 from trainables.modeling.row_checks import RowChecks, most_tokens, row_name
 from trainables.store.records import Source
 
@@ -54,7 +54,7 @@ def checked_sample(
     # transformers builds an empty tokenizer where a folder has no tokenizer files.
     if not tokenizer("text", add_special_tokens=False)["input_ids"] or len(tokenizer) < 10:
         raise BadInput(f"{source.name} has no tokenizer files; save the tokenizer beside the model")
-    chat = Chat(tokenizer, template)
+    chat = Chat(tokenizer, template, load_end_tokens(source))
     chat.check(rows)
     checks = RowChecks(source.name, outline, chat, benchmark)
     checks.vocabulary(rows, (question for question, _ in questions))

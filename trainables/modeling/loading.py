@@ -17,7 +17,7 @@ from search_spaces.model import TINY_RANDOM
 from trainables.modeling.adapters import ADAPTER_WEIGHTS, AdaptedSource
 from trainables.modeling.export_record import TOKENIZER_CONFIG, detach_record
 from trainables.modeling.merging import merged
-from trainables.modeling.model_files import adapter_beside_weights, check_plain_weights
+from trainables.modeling.model_files import adapter_beside_weights, check_plain_weights, model_json
 from trainables.modeling.sources import check_unchanged
 from trainables.modeling.tiny import tiny_model, tiny_tokenizer
 from trainables.store.records import Source
@@ -85,6 +85,15 @@ def load_outline(source: Source) -> Any:
         config = AutoConfig.from_pretrained(source.name, **options)
         with torch.device("meta"):
             return AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+
+
+def load_end_tokens(source: Source) -> list[int]:
+    """The `eos_token_id` of the generation configuration that the loaded model would have."""
+    source = source.base if isinstance(source, AdaptedSource) else source
+    is_tiny = source.name == TINY_RANDOM
+    own = {} if is_tiny else model_json(source.name, source.revision, "generation_config.json")
+    ends = own.get("eos_token_id") if own else load_outline(source).generation_config.eos_token_id
+    return [ends] if isinstance(ends, int) else ends or []
 
 
 def _with_saved_adapter(module: Any, adapter: Source) -> Any:

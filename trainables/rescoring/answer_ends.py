@@ -4,15 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from transformers import GenerationConfig
-
-from search_spaces.model import TINY_RANDOM
 from search_spaces.settings import PlugIn
 from trainables.modeling.chat import Chat
-from trainables.modeling.loading import load_outline, load_tokenizer
-from trainables.modeling.model_files import model_file
+from trainables.modeling.loading import load_end_tokens, load_tokenizer
 from trainables.rescoring.stored import StoredCell
-from trainables.store.records import Source
 
 SAMPLING_METHODS = (
     *("sleep", "full_sleep", "seal", "inca", "cartridges"),
@@ -20,7 +15,6 @@ SAMPLING_METHODS = (
 )
 """Those that learn from what the model writes, and do not store all of it."""
 
-_SETTINGS = "generation_config.json"
 # What is left of a turn's header in text that was decoded without its special tokens.
 _HEADER = r"(?:user|assistant|model|system)(?:\n|$)"
 
@@ -30,7 +24,7 @@ def changed(stored: StoredCell) -> str | None:
         return None
     for source in stored.models:
         chat = Chat(load_tokenizer(source), stored.cell.settings.model.template)
-        added = chat.stop_ids - _first_stops(source, chat)
+        added = chat.stop_ids - {chat.tokenizer.eos_token_id, *load_end_tokens(source)}
         if not (added or chat.stop_texts):
             continue
         headed = re.search(_HEADER, chat.decode(chat.prompt("?")))
@@ -51,14 +45,6 @@ def generates(stored: StoredCell) -> bool:
     classifies = stored.cell.settings.benchmark.name in ("clinc", "banking", "dbpedia")
     listed = not classifies and stored.benchmark.test_questions()
     return bool(listed) or _has_unstored_text(stored) or any(True for _ in _answers(stored))
-
-
-def _first_stops(source: Source, chat: Chat) -> set[int]:
-    own = load_outline(source).generation_config
-    if source.name != TINY_RANDOM and model_file(source.name, source.revision, _SETTINGS):
-        own = GenerationConfig.from_pretrained(source.name, revision=source.revision)
-    listed = own.eos_token_id
-    return {chat.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])}
 
 
 def _has_unstored_text(stored: StoredCell) -> bool:

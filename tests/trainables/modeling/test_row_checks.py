@@ -10,6 +10,7 @@ from transformers import AutoConfig
 from search_spaces.errors import BadInput
 from search_spaces.loading import load_sweep
 from search_spaces.model import Template
+from tests.support import vocabularies
 from tests.trainables.modeling.test_neighbours import module_of
 from trainables.benchmarks.own.benchmark import Own
 from trainables.interfaces import TokenScores
@@ -69,6 +70,24 @@ def test_a_token_beyond_the_vocabulary_is_refused_only_where_a_row_has_it(check)
     with pytest.raises(BadInput, match=r"rows.jsonl, line 1 has the token 257") as refusal:
         check(module_of("llama"), tokenizer, answer="A swordfish")
     assert "swordfish" not in str(refusal.value)
+
+
+def test_models_that_end_their_replies_differently_do_not_compare(tmp_path):
+    """The template closes no turn, so the model's generation configuration says what does."""
+    words, module, sources = vocabularies.tokenizer(), module_of("llama", vocab_size=300), []
+    for name, ends in (("original", ["<eos>", "<open>"]), ("retrain", ["<eos>"])):
+        module.generation_config.eos_token_id = words.convert_tokens_to_ids(ends)
+        for part in (module, words):
+            part.save_pretrained(tmp_path / name)
+        sources.append(locate(str(tmp_path / name)))
+    (rows := tmp_path / "rows.csv").write_text("question,answer\nWhy?,So.")
+    chat = (
+        "{% for m in messages %}{{ '<open>' if m.role == 'user' else '<seal>' }}{{ m.content }}"
+        "{% endfor %}{{ '<seal>' if add_generation_prompt }}"
+    )
+    template = Template(chat=chat, system_prompt=None)
+    with pytest.raises(BadInput, match=r"original gives '.*A<open>'; .*retrain gives '.*A<eos>'"):
+        check_models(tuple(sources), template, Own(forget=str(rows), retain=str(rows)), True)
 
 
 def test_the_head_scores_no_label_that_it_has_no_row_for():
