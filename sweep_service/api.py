@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -135,7 +136,8 @@ def _streamed(command: Sequence[str]) -> tuple[int, bool, str]:
         try:
             for line in process.stderr or ():
                 log.append(line)
-                sys.stderr.write(line)
+                with suppress(OSError):  # Nobody reads it any more.
+                    sys.stderr.write(line)
         except BaseException:
             process.terminate()
             raise

@@ -8,8 +8,8 @@ from search_spaces.sweep import CellSettings
 from trainables.modeling.adapters import is_adapter
 from trainables.plugins import open_benchmark
 from trainables.store.files import Files, open_files
-from trainables.store.folder import as_json_lines
 from trainables.store.occupied import check_unoccupied
+from trainables.store.trial_folder import as_json_lines
 
 _SCORES = "scores.json"
 
