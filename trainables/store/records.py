@@ -1,5 +1,6 @@
 """The records of a run folder. Each is a small JSON file that is written once."""
 
+import math
 import time
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -186,6 +187,14 @@ class Step(Record):
     last: bool = False
     stop_reason: str | None = None
     time: float = Field(default_factory=time.time)
+
+    @field_validator("logged", mode="before")
+    @classmethod
+    def _only_finite(cls, logged: Any) -> Any:
+        """JSON has no other numbers: formats 1 and 2 hold `null` in their place."""
+        if not isinstance(logged, dict):
+            return logged
+        return {k: v for k, v in logged.items() if v is not None and math.isfinite(float(v))}
 
     @property
     def position(self) -> int:
