@@ -3,6 +3,7 @@
 import copy
 import io
 import json
+import math
 import shutil
 import sqlite3
 import zipfile
@@ -36,6 +37,7 @@ from trainables.saving import Checkpoints, cached, save_tensors
 from trainables.store import files as store_files
 from trainables.store.folder import RunFolder
 from trainables.store.lease import live_lease
+from trainables.store.records import Step
 from trainables.store.unverified import final_examples
 
 MODEL = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
@@ -257,6 +259,24 @@ def test_a_seed_that_diverged_is_not_forgotten(tmp_path, lost):
     else:
         with pytest.raises(BadInput, match=f"{lost} is missing"):
             folder.histories()
+
+
+@pytest.mark.parametrize("kind", ["attempts", "outcomes"])
+def test_a_record_copied_to_the_next_number_revives_no_diverged_seed(tmp_path, kind):
+    folder = folder_of(tmp_path, cell_of(3, lr=RATES[0], settings={"seeds": [0, 1]}))
+    drive(Campaign(folder), lambda lr, done, trial: None if (trial.seed, done) == (1, 2) else 1.0)
+    place = tmp_path / "trials/cell-000-seed1" / kind
+    shutil.copy(place / "0001.json", place / "0002.json")
+    assert Results(folder).cells[0].lost_seeds == {"1": "diverged"}
+
+
+def test_a_logged_value_that_is_not_finite_is_no_damage(tmp_path):
+    own = RunFolder(str(tmp_path)).trial("t")
+    own.add_step(Step(done=1, logged={"ratio": math.nan, "perplexity": math.inf, "loss": 2.0}))
+    (tmp_path / "trials/t/steps/000002.json").write_text(
+        '{"done": 2, "logged": {"ratio": null, "loss": 1.0}}'  # As formats 1 and 2 have it.
+    )
+    assert [own.step(done).logged for done in (1, 2)] == [{"loss": 2.0}, {"loss": 1.0}]
 
 
 @pytest.mark.parametrize("damage", [*EDITS, "without a checksum"])

@@ -29,6 +29,7 @@ from trainables.store.records import (
 
 # A driver may write between two of a reader's requests. Damage is what stays.
 _READS = 3
+_RESUMED = ("failed", "paused")
 
 
 class TrialFolder:
@@ -208,15 +209,18 @@ class TrialFolder:
         try:
             outcome = self._read(_outcome_name(attempts), Outcome) if attempts in ended else None
         except Damaged:
-            if (entry := self.index_entry()) and entry.outcome and entry.attempt >= attempts:
-                return entry.attempt, entry.outcome
+            if ending := self._indexed_ending(attempts):
+                return ending
             raise
-        may_be_later = outcome is None or outcome.state in ("failed", "paused")
-        if may_be_later and (entry := self.index_entry()) and entry.outcome:
-            return (
-                (entry.attempt, entry.outcome) if entry.attempt >= attempts else (attempts, outcome)
-            )
-        return attempts, outcome
+        may_be_later = outcome is None or outcome.state in _RESUMED
+        return (may_be_later and self._indexed_ending(attempts)) or (attempts, outcome)
+
+    def _indexed_ending(self, attempts: int) -> tuple[int, Outcome] | None:
+        """Unless a later attempt has begun. None follows a final outcome, so that is a copy."""
+        if (entry := self.index_entry()) and (outcome := entry.outcome):
+            is_latest = entry.attempt >= attempts or outcome.state not in _RESUMED
+            return (entry.attempt, outcome) if is_latest else None
+        return None
 
     def _lacks_a_step(self, outcome: Outcome, attempt: int, steps: Sequence[Step]) -> bool:
         """As far as can be told from an outcome of format 1 or 2, which does not count them."""
