@@ -36,7 +36,8 @@ def replace_report(folder: RunFolder, contents: Mapping[str, bytes]) -> None:
     """
     files, written = folder.files, _written(folder)
     earlier = written.earlier | written.files if written else dict(_unlisted(folder))
-    for name in contents.keys() - earlier.keys() if written else ():
+    ours = earlier.keys() | (() if written else _in_sets(folder))
+    for name in contents.keys() - ours:
         path = f"report/{name}"
         is_taken = files.exists(path) and files.read(path) != contents[name]
         if is_taken or os.path.islink(files.full(path)):  # noqa: PTH114
@@ -55,7 +56,7 @@ def replace_report(folder: RunFolder, contents: Mapping[str, bytes]) -> None:
 
 def _unchanged(folder: RunFolder, checksums: Mapping[str, str]) -> list[str]:
     # From the listing, so that a list in someone else's folder can name nothing outside it.
-    names = (path.removeprefix("report/") for path in folder.files.sizes("report"))
+    names = _names(folder)
     return [e for e in names if e in checksums and checksum(_read(folder, e)) == checksums[e]]
 
 
@@ -68,7 +69,7 @@ def _written(folder: RunFolder) -> _Written | None:
 def _unlisted(folder: RunFolder) -> Iterator[tuple[str, str]]:
     """The files of a report without a list: the tables and figures that its pages show."""
     markdown, html = _read(folder, "report.md"), _read(folder, "report.html")
-    names = [path.removeprefix("report/") for path in folder.files.sizes("report")]
+    names = _names(folder)
     tables = {e: _read(folder, e).strip() for e in names if re.fullmatch(r"tables/\w+\.md", e)}
     counts = Counter(tables.values())
     for name in names:
@@ -87,6 +88,23 @@ def _unlisted(folder: RunFolder) -> Iterator[tuple[str, str]]:
                 own = [name, f"{stem}.pdf"] if "/" in name else [name]
         if set(own) <= set(names):
             yield from ((each, checksum(_read(folder, each))) for each in own)
+
+
+def _in_sets(folder: RunFolder) -> Iterator[str]:
+    """Without a list, the files that may be a report's although its pages do not show them.
+
+    A report writes each table and figure in several formats, so a lone one is a user's.
+    """
+    names = _names(folder)
+    stems = Counter(name.rpartition(".")[0] for name in names)
+    has_pages = "report.html" in names or "report.json" in names
+    for name in names:
+        if stems[name.rpartition(".")[0]] > 1 if "/" in name else has_pages:
+            yield name
+
+
+def _names(folder: RunFolder) -> list[str]:
+    return [path.removeprefix("report/") for path in folder.files.sizes("report")]
 
 
 def _read(folder: RunFolder, name: str) -> bytes:

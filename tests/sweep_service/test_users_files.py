@@ -96,6 +96,22 @@ def test_a_report_without_a_list_is_known_by_its_pages(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("earlier", "name"),
+    [([], "report.md"), (["report.json", "tables/a.md", "tables/a.csv"], "tables/b.csv")],
+)
+def test_the_first_report_with_a_list_overwrites_no_users_file(tmp_path, earlier, name):
+    folder, report = RunFolder(str(tmp_path)), tmp_path / "report"
+    plant(report, [*earlier, name])
+    contents = dict.fromkeys([*earlier, name], b"new")
+    with pytest.raises(BadInput, match=f"{name} is not the report's own"):
+        replace_report(folder, contents)
+    assert (report / name).read_text() == "mine"
+    (report / name).rename(report / "kept")
+    replace_report(folder, contents)
+    assert report_files(folder) == sorted(contents)
+
+
+@pytest.mark.parametrize(
     "names",
     [
         ["thesis.tex"],
