@@ -101,6 +101,8 @@ class Preflight:
             )
         cautions, is_plugin = (*benchmark.cautions(), *cut), isinstance(settings.benchmark, PlugIn)
         built = any(reference.model.built_by for reference in references.values())
+        # The first episodes' scores do not show what the later ones will undo.
+        unforeseeable = len(episodes) > 1 and settings.search.pruning == "forecast"
         return CellRecord(
             **dict(cell),
             base=self._locate(settings.model.base) if built and settings.model.base else None,
@@ -114,7 +116,7 @@ class Preflight:
             headline=benchmark.headline or (benchmark.objective.metric,),
             unit=method.unit,
             total=sum(method.count_units(train, e, settings.method.arguments) for e in episodes),
-            prunable=not method.stops_itself,
+            prunable=not (method.stops_itself or unforeseeable),
             against="original" if benchmark.needs_original else "retrain",
             tradeoff=benchmark.tradeoff,
             views=benchmark.views,

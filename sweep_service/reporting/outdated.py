@@ -14,6 +14,7 @@ from trainables.store.records import SCORING_VERSION, CellRecord, Manifest
 _CAUTIONS = {
     "texts are cut at": "long texts were cut",
     "ROUGE sees only a-z": "ROUGE missed words in other scripts",
+    "so remove them from one": "rows that two sets share counted in both",
 }
 
 

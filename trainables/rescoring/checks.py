@@ -2,7 +2,16 @@
 
 from collections.abc import Callable
 
-from trainables.rescoring import answer_ends, loaded_models, neighbours, scripts, tokens
+from trainables.rescoring import (
+    answer_ends,
+    boxed_answers,
+    early_pruning,
+    loaded_models,
+    neighbours,
+    scripts,
+    shared_rows,
+    tokens,
+)
 from trainables.rescoring.stored import StoredCell
 
 CHECKS: tuple[Callable[[StoredCell], str | None], ...] = (
@@ -11,4 +20,7 @@ CHECKS: tuple[Callable[[StoredCell], str | None], ...] = (
     neighbours.changed,
     answer_ends.changed,
     scripts.changed,
+    shared_rows.changed,
+    boxed_answers.changed,
+    early_pruning.changed,
 )
