@@ -14,8 +14,8 @@ from sweep_service.privacy import check_addresses
 from sweep_service.tracking.database import set_aside_if_damaged
 from trainables.interfaces import Benchmark
 from trainables.store.addresses import without_credentials
-from trainables.store.folder import CARRIED, SWEEP_FILE, RunFolder
-from trainables.store.layout import LEASES, TRIALS
+from trainables.store.folder import RunFolder
+from trainables.store.layout import CARRIED, LEASES, SWEEP_FILE, TRIALS
 from trainables.store.lease import lease_numbers
 from trainables.store.occupied import check_unoccupied
 from trainables.store.records import SCORING_VERSION, CellRecord, Manifest

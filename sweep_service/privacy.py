@@ -13,7 +13,8 @@ from search_spaces.errors import BadInput
 from search_spaces.loading import is_data
 from search_spaces.settings import GENERATED, PlugIn
 from trainables.store.addresses import scrubbed, scrubbed_text, with_credentials
-from trainables.store.folder import MANIFEST, RunFolder
+from trainables.store.folder import RunFolder
+from trainables.store.layout import MANIFEST
 from trainables.store.records import CellRecord, History, Manifest
 
 # The reasons that are all in the product's own words.

@@ -10,7 +10,8 @@ from search_spaces.loading import parse_document
 from sweep_service.continuation import continued
 from sweep_service.inheritance import with_exported_templates
 from trainables.store.damage import MISSING, Damaged, damaged
-from trainables.store.folder import SWEEP_FILE, RunFolder
+from trainables.store.folder import RunFolder
+from trainables.store.layout import SWEEP_FILE
 
 
 def stored_document(folder: RunFolder) -> Document:

@@ -19,10 +19,10 @@ from trainables.store.built_models import record_model
 from trainables.store.checksums import CHECKSUM, is_whole_zip
 from trainables.store.damage import CHANGED, MISSING, Damaged, damaged
 from trainables.store.files import Files
-from trainables.store.folder import TrialFolder
 from trainables.store.hashing import digest
 from trainables.store.layout import CACHE
 from trainables.store.records import Checkpoint
+from trainables.store.trial_folder import TrialFolder
 
 _BLOCK_BYTES = 256
 

@@ -8,7 +8,7 @@ import torch
 from torch.utils.hooks import RemovableHandle
 
 from trainables.modeling.devices import release_freed_memory
-from trainables.store.folder import TrialFolder
+from trainables.store.trial_folder import TrialFolder
 
 
 class Vitals:

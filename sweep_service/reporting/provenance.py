@@ -10,7 +10,8 @@ import yaml
 from search_spaces.yaml_text import from_yaml, to_yaml
 from sweep_service.reporting.tables import ABSENT, Table
 from trainables.store.addresses import scrubbed, without_credentials
-from trainables.store.folder import SWEEP_FILE, RunFolder
+from trainables.store.folder import RunFolder
+from trainables.store.layout import SWEEP_FILE
 from trainables.store.records import Manifest
 
 

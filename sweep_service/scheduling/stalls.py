@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trainables.store.folder import TrialFolder
+from trainables.store.trial_folder import TrialFolder
 
 _LOOKS = 4
 

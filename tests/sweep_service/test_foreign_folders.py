@@ -19,7 +19,7 @@ from tests.support.sweeps import run_inline
 from tests.sweep_service.reporting.invented import Marks, grid, invented, marked
 from trainables.benchmarks.resampling import RESAMPLES
 from trainables.benchmarks.sample import _draws
-from trainables.store.folder import SWEEP_FILE
+from trainables.store.layout import SWEEP_FILE
 
 THEIRS = """
 from trainables.benchmarks.sample import SampledBenchmark

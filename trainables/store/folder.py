@@ -20,9 +20,7 @@ from trainables.store.layout import (
     model_checksums,
 )
 from trainables.store.records import FORMAT_VERSION, CellRecord, History, Manifest, Trial
-from trainables.store.trial_folder import TrialFolder, as_json_lines
-
-__all__ = ["CARRIED", "MANIFEST", "SWEEP_FILE", "RunFolder", "TrialFolder", "as_json_lines"]
+from trainables.store.trial_folder import TrialFolder
 
 _FIRST_WITH_AN_INDEX = 3
 

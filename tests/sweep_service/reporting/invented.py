@@ -15,7 +15,7 @@ from tests.sweep_service.scheduling.scripted import folder_of
 from trainables.benchmarks.resampling import stored_resamplings
 from trainables.benchmarks.sample import SampledBenchmark, harmonic_mean
 from trainables.interfaces import Objective
-from trainables.store.folder import SWEEP_FILE
+from trainables.store.layout import SWEEP_FILE
 from trainables.store.records import SCORING_VERSION, CellRecord, Outcome, Reference, Source, Step
 
 ROWS = 30
