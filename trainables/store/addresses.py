@@ -19,6 +19,8 @@ _HAS_ACCOUNTS = re.compile(r"(?i)(jdbc:)?(postgres|mysql|mariadb|mssql|oracle|ss
 # Azure's and Google's names hold an @. Anything longer is likelier a token.
 _USER = r"[\w.-]{1,32}(?:@[\w.-]{1,63})?"
 _WORD, _FILE = r"[\w.-]{1,32}", r"[\w./~ -]+"
+# MLflow takes these too: a folder, and the name of a server on SageMaker.
+_WITHOUT_A_HOST = re.compile(rf"(?:file:|~){_FILE}|arn:aws[\w-]*:sagemaker:[\w-]+:\d+:[\w/-]+")
 # Option → its harmless values. None makes a driver load code, as `plugin` or a driver's path would.
 _OPTIONS = {
     **dict.fromkeys(
@@ -60,6 +62,8 @@ def without_credentials(address: str) -> str:
     `postgresql://me:pw@db/runs?sslmode=require&x=y` gives `postgresql://me@db/runs?sslmode=require`.
     Where host and credentials cannot be told apart, `WITHHELD` stands for both.
     """
+    if _WITHOUT_A_HOST.fullmatch(address):
+        return address
     scheme = found[0] if (found := re.match(_SCHEME, address)) else ""
     rest = address.removeprefix(scheme)
     end = option.start() if (option := _KNOWN_OPTION.search(rest)) else len(rest)

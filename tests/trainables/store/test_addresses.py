@@ -59,6 +59,9 @@ def test_only_what_is_known_to_be_harmless_is_kept(given, kept):
         "https://lab.org/rows.csv?version=2",
         "databricks",
         "/data/mlruns",
+        "file:/data/mlruns",
+        "~/mlruns",
+        "arn:aws:sagemaker:eu-west-1:111122223333:mlflow-tracking-server/lab",
         "[::1]:6379",
     ],
 )
