@@ -1,6 +1,7 @@
 import json
 import shutil
 from statistics import fmean, stdev
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -66,4 +67,10 @@ def test_bad_input_is_raised(tmp_path):
     with pytest.raises(BadInput, match="sweep"):
         open_sweep(tmp_path)
     with pytest.raises(BadInput, match=r"^train: unknown key 'epoch'"):
+        run_sweep("smoke", "train.epoch=1", out=tmp_path / "out")
+
+
+def test_a_scripts_closed_pipe_does_not_end_the_command(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.stderr", Mock(**{"write.side_effect": BrokenPipeError}))
+    with pytest.raises(BadInput, match="unknown key 'epoch'"):
         run_sweep("smoke", "train.epoch=1", out=tmp_path / "out")
