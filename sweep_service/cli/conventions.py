@@ -33,6 +33,9 @@ class _Commands(click.Group):
             ctx.exit(stop.exit_code)
         except BadInput as error:
             raise _Refusal(redacted(str(error))) from error
+        except click.UsageError as error:  # It echoes an argument that it did not expect.
+            error.message = redacted(error.message)
+            raise
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

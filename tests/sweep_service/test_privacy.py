@@ -168,3 +168,9 @@ def test_a_librarys_error_does_not_echo_the_address(tmp_path, uri):
         uri = uri.format(server=server, secret=SECRET, path=tmp_path)
         tracker.sync(talkative(tmp_path), Tracking(uri=uri))
     assert SECRET not in tracker.cause_of(caught.value)
+
+
+def test_an_address_in_the_wrong_place_is_refused_without_its_password():
+    done = CliRunner().invoke(main, ["ui", "runs/a", "tracking.uri=postgresql://me:XX@db/runs"])
+    assert done.exit_code == 2
+    assert "(tracking.uri=postgresql://me@db/runs)" in done.output
