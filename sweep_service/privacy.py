@@ -34,6 +34,12 @@ def has_private_rows(cell: Cell) -> bool:
     return isinstance(benchmark, PlugIn) or _names_data(benchmark.model_dump(), "benchmark")
 
 
+def method_has_rows(cell: Cell) -> bool:
+    """Whether a plug-in method is given `data` of its own, which its words may then quote."""
+    method = cell.settings.method
+    return isinstance(method, PlugIn) and bool(method.arguments.get("data"))
+
+
 def shown_cautions(cell: CellRecord, quote_rows: bool) -> list[str]:
     if quote_rows or not has_private_rows(cell):
         return list(map(scrubbed_text, cell.cautions))
@@ -54,7 +60,8 @@ def shown_reason(manifest: Manifest, history: History) -> str | None:
         return reason
     cell = next(each for each in manifest.cells if each.id == trial.cell)
     # A task or a method may read files of its own.
-    if not (has_private_rows(cell) or _names_data(cell.settings.model_dump(), "")):
+    reads_files = method_has_rows(cell) or _names_data(cell.settings.model_dump(), "")
+    if not (has_private_rows(cell) or reads_files):
         return reason
     if outcome.state == "completed":
         is_plain = not isinstance(cell.settings.method, PlugIn) or re.fullmatch(r"[a-z_]+", reason)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from search_spaces.settings import PlugIn
+from sweep_service.privacy import method_has_rows
 from sweep_service.reporting.charts import Chart, Panel, chart_of
 from sweep_service.reporting.families import Family, Model, families, in_order, lines_of
 from sweep_service.reporting.results import Group, Results, Spread, spreads
@@ -80,6 +81,8 @@ def exhibit_tables(results: Results, group: Group) -> Iterator[Table]:
     joined: dict[str, list[tuple[CellRecord, int, dict[str, Any]]]] = defaultdict(list)
     for result in group.cells:
         if private and isinstance(result.cell.settings.method, PlugIn):
+            continue
+        if method_has_rows(result.cell) and not results.manifest.report.quote_rows:
             continue
         for step in result.runs[0].steps if result.runs else ():
             for name, rows in step.exhibits.items():

@@ -99,6 +99,14 @@ def test_of_private_exhibits_only_a_built_in_methods_numbers_are_shown(tmp_path)
     assert "Table:exhibit_dreams" not in parts_of(talkative(tmp_path / "b", method="lab:loss"))
 
 
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_methods_own_data_is_private_on_a_public_benchmark_too(tmp_path, asked):
+    method = {"name": "lab:loss", "data": "/rows/mine.csv"}
+    parts = parts_of(talkative(tmp_path, "tofu", asked, method))
+    assert ("Table:exhibit_dreams" in parts) == asked
+    assert (SECRET in str(parts["Table:trials"].rows)) == asked
+
+
 def test_a_plug_ins_caution_is_shown_unless_it_quotes():
     notes = ("two rows are short", "bbbb  BBBB is repeated", "a row begins 'aa'")
     clean = harmless(notes, Stream())
