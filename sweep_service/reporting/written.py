@@ -91,15 +91,17 @@ def _unlisted(folder: RunFolder) -> Iterator[tuple[str, str]]:
 
 
 def _in_sets(folder: RunFolder) -> Iterator[str]:
-    """Without a list, the files that may be a report's although its pages do not show them.
+    """Without a list, the files that may be a report's, if some of its others are damaged.
 
-    A report writes each table and figure in several formats, so a lone one is a user's.
+    It writes each table and figure in several formats, so a lone one that no page shows is not.
     """
-    names = _names(folder)
+    names, markdown = _names(folder), _read(folder, "report.md")
     stems = Counter(name.rpartition(".")[0] for name in names)
     has_pages = "report.html" in names or "report.json" in names
     for name in names:
-        if stems[name.rpartition(".")[0]] > 1 if "/" in name else has_pages:
+        stem = name.rpartition(".")[0]
+        is_in_a_set = stems[stem] > 1 or f"]({stem}.png)".encode() in markdown
+        if is_in_a_set if "/" in name else has_pages:
             yield name
 
 

@@ -111,6 +111,14 @@ def test_the_first_report_with_a_list_overwrites_no_users_file(tmp_path, earlier
     assert report_files(folder) == sorted(contents)
 
 
+def test_an_old_report_that_has_lost_a_figure_is_written_again(tmp_path):
+    folder, report = RunFolder(str(tmp_path)), tmp_path / "report"
+    plant(report, ["report.html", "figures/a.pdf"])
+    (report / "report.md").write_text("![](figures/a.png)")
+    replace_report(folder, {"figures/a.pdf": b"new"})
+    assert (report / "figures/a.pdf").read_text() == "new"
+
+
 @pytest.mark.parametrize(
     "names",
     [
