@@ -16,6 +16,7 @@ from search_spaces.documents import assigned
 from search_spaces.yaml_text import from_yaml, to_yaml
 from sweep_service.reporting.results import Results
 from sweep_service.tracking.copies import renew_copies
+from sweep_service.tracking.database import DATABASE
 from trainables.store.damage import Damaged
 from trainables.store.folder import RunFolder
 from trainables.store.layout import CACHE, CARRIED, MANIFEST, SWEEP_FILE, TRIAL_INDEX, TRIALS
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from trainables.preflight import Preflight
 
 _DESCRIPTION = (SWEEP_FILE, CARRIED, MANIFEST)
-_RESULTS = (TRIALS, TRIAL_INDEX, CACHE, "cells", "report", "artifacts", "mlflow.db")
+_RESULTS = (TRIALS, TRIAL_INDEX, CACHE, "cells", "report", "artifacts", DATABASE)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from search_spaces.sweep import Tracking
+from sweep_service.tracking.database import DATABASE
 from trainables.store.addresses import WITHHELD, without_credentials
 from trainables.store.damage import Damaged
 from trainables.store.files import LocalFiles
@@ -52,7 +53,7 @@ def tracking_uri(tracking: Tracking, folder: RunFolder) -> str | None:
 
 
 def database_in(folder: Path) -> str:
-    return f"sqlite:///{quote(str(folder / 'mlflow.db'))}"
+    return f"sqlite:///{quote(str(folder / DATABASE))}"
 
 
 def artifacts_in(folder: RunFolder) -> str:

@@ -11,7 +11,7 @@ from search_spaces.sweep import Tracking
 from sweep_service.reporting.results import Results
 from sweep_service.tracking.address import QUIET_MLFLOW, Unreachable, talking_to, tracking_uri
 from sweep_service.tracking.copies import may_be_sent, renew_copies
-from sweep_service.tracking.database import is_database_damaged
+from sweep_service.tracking.database import DATABASE, is_database_damaged
 from trainables.store.folder import RunFolder
 from trainables.store.records import History
 from trainables.store.secrets import redacted
@@ -48,7 +48,7 @@ def attach_report(folder: RunFolder, tracking: Tracking) -> None:
     renew_copies(folder)
     if not tracking.uri and is_database_damaged(folder):
         raise Unreachable("mlflow.db is damaged")
-    if tracking.uri or (tracking_uri(tracking, folder) and folder.files.exists("mlflow.db")):
+    if tracking.uri or (tracking_uri(tracking, folder) and folder.files.exists(DATABASE)):
         os.environ.update(QUIET_MLFLOW)
         from sweep_service.tracking.attachment import attach
 
