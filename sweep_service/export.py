@@ -25,6 +25,10 @@ _NAMES_A_PATH = (
     f"{ADAPTER_CONFIG} names Original by its local path, as peft requires; "
     "use --merge for a model that is to be published"
 )
+_ROUNDS_OTHERWISE = (
+    "the scores are those of the adapter before merging. Under bf16, merged weights round away "
+    "part of a small update, and so may forget less; `sweep evaluate` gives this model's own scores"
+)
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,8 @@ def export(
     parent = LocalFiles(str(final.parent))
     parent.check_writable()
     cell, trial = choice.result.cell, choice.run.trial
-    as_adapter = bool(cell.trial_settings(trial.sampled).train.lora) and not merge
+    has_adapter = bool(cell.trial_settings(trial.sampled).train.lora)
+    as_adapter = has_adapter and not merge
     if with_original and not as_adapter:
         raise BadInput("--with-original is for an adapter, and this is a whole model; leave it out")
     outdated = [note.removesuffix(".") for note in outdated_notes(folder.manifest)]
@@ -108,6 +113,7 @@ def export(
             document["warnings"] += [_HOLDS_ORIGINAL] * with_original
         else:
             sample = model.write_whole(draft)
+            document["warnings"] += [_ROUNDS_OTHERWISE] * (has_adapter and cell.bf16)
         card = model_card(folder.manifest, cell, trial, document, sample, with_original)
         (draft / "README.md").write_text(card, encoding="utf-8")
         base = model_json(str(draft), None, ADAPTER_CONFIG).get("base_model_name_or_path")

@@ -106,6 +106,14 @@ def test_every_kind_of_export_gives_the_stored_score(trained, tied):
         assert plain_nll(*loaded) == score
 
 
+def test_under_bf16_an_adapter_gives_the_stored_score_and_a_merged_card_says_whose_it_is():
+    score = stored(swept(LORA, "train.precision=bf16"))
+    for out, *words in (["model", "--merge"], ["adapter"]):
+        command("export", "run", "--out", out, *words)
+        assert ("before merging" in Path(out, "README.md").read_text()) == (out == "model")
+    assert evaluated("adapter") == score
+
+
 def test_long_text_is_scored_in_the_sweeps_pieces():
     for name in ("forget", "retain"):
         Path(f"{name}.jsonl").write_text(json.dumps({"text": f"Words to {name}. " * 9}))
