@@ -9,6 +9,8 @@ from typing import Any
 Located = tuple[str, Any]
 # The sets of columns that would do.
 Wanted = Sequence[Collection[str]]
+# The last is pandas' for an index.
+_NAME = re.compile(r"[\w-]{1,30}( [\w-]{1,20})?|Unnamed: \d+")
 
 
 @lru_cache(maxsize=4096)
@@ -24,6 +26,6 @@ def names_any(names: Iterable[str], wanted: Wanted) -> bool:
 
 
 def listed(names: Iterable[str]) -> str:
-    """For a message. What does not look like a name may be a user's private text."""
-    shown = [name if re.fullmatch(r"[\w-]{1,30}( [\w-]{1,20})?", name) else "…" for name in names]
-    return ", ".join(list(dict.fromkeys(shown))[:20])
+    """For a message. If any is unlike a name, all may be a private row, taken for a header."""
+    shown = list(dict.fromkeys(names))
+    return ", ".join(shown[:20]) if all(map(_NAME.fullmatch, shown)) else "…"

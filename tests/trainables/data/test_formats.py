@@ -117,6 +117,7 @@ def test_a_single_precision_number_gains_no_digits(tmp_path):
         ("a.tsv", 'question\tanswer\nA\t"Secret\nPart 2\nD\t2"', "line 2: a quote may be part"),
         ("a.tsv", 'question\tanswer\nA\tB\nC\t"Secret"', "line 3: a quote may be part"),
         ("a.csv", "question,answer,,\nWhere?,Secret, France,", "line 2: cell 3 .*without a name"),
+        ("a.json", '{"What is my PIN?": "Who?", "Secret": "Ann"}', "the row has …"),
         ("a.csv", "A secret?,Secret\nB,C", "no header"),
         ("a.json", '{"question": "Q", "answer": "Secret", "answer": "B"}', "given twice"),
         ("a.json", '{"question": "Q", "answer": "Secret", "Answer": "B"}', "given twice"),
