@@ -36,10 +36,9 @@ def changed(stored: StoredCell) -> str | None:
 
 def _merged_adapters(stored: StoredCell) -> set[Lora]:
     """Those of the trials on which a task has stored a finding, or has diverged."""
-    trials = {each.trial.id: each.trial for each in stored.histories}
     tasks = (e.trial for e in stored.histories if e.steps or e.state == "diverged")
-    subjects = (trials[task.subject] for task in tasks if task.subject and not task.role)
-    found = (stored.cell.trial_settings(trial.sampled).train.lora for trial in subjects)
+    on_winners = (task for task in tasks if task.subject and not task.role)
+    found = (stored.cell.trial_settings(task.sampled).train.lora for task in on_winners)
     return {lora for lora in found if lora and lora.targets}
 
 

@@ -39,6 +39,7 @@ def test_tasks_on_an_adapter_that_was_merged_into_a_tied_matrix(tmp_path, tied, 
     stored = stored_cell(tmp_path, tied, f"train.lora.targets={targets}")
     assert bool(changed(stored)) == changes
     assert changed(replace(stored, histories=stored.histories[:1])) is None
+    assert bool(changed(replace(stored, histories=stored.histories[1:]))) == changes  # Winner lost.
 
 
 @pytest.mark.parametrize(
