@@ -71,7 +71,8 @@ def records(
 def _line_records(
     path: Path, columns: CorpusColumns, only: Sequence[int] | None
 ) -> Iterator[Record]:
-    wanted, keys, names = only and set(only), None, ()
+    wanted, keys = only and set(only), None
+    names: tuple[Any, ...] = ()
     with io.TextIOWrapper(pa.input_stream(path, buffer_size=2**20), "utf-8-sig") as lines:
         for number, line in enumerate(lines, 1):
             if (wanted and number not in wanted) or line.isspace():
