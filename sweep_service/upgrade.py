@@ -5,7 +5,6 @@ subfolder, where they still open, and the sweep starts again: the losers' weight
 which trials were pruned followed from the old scores.
 """
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,11 +12,12 @@ from typing import TYPE_CHECKING
 from search_spaces.cells import Cell, Sweep
 from search_spaces.data_paths import data_paths
 from search_spaces.documents import assigned
+from search_spaces.errors import BadInput
 from search_spaces.yaml_text import from_yaml, to_yaml
 from sweep_service.reporting.results import Results
 from sweep_service.tracking.copies import renew_copies
 from sweep_service.tracking.database import DATABASE
-from trainables.store.damage import Damaged
+from trainables.store.checksums import write_record
 from trainables.store.folder import RunFolder
 from trainables.store.layout import CACHE, CARRIED, MANIFEST, SWEEP_FILE, TRIAL_INDEX, TRIALS
 from trainables.store.records import SCORING_VERSION, CellRecord, History
@@ -25,7 +25,6 @@ from trainables.store.records import SCORING_VERSION, CellRecord, History
 if TYPE_CHECKING:
     from trainables.preflight import Preflight
 
-_DESCRIPTION = (SWEEP_FILE, CARRIED, MANIFEST)
 _RESULTS = (TRIALS, TRIAL_INDEX, CACHE, "cells", "report", "artifacts", DATABASE)
 
 
@@ -65,20 +64,23 @@ def set_aside(folder: RunFolder) -> None:
 
     The description is copied, since the folder must hold a sweep until it has its new one.
     """
-    files, archive = folder.files, _archive(folder)
-    if not files.exists(f"{archive}/{MANIFEST}"):
-        _renew_report(folder)
-        for name in filter(files.exists, _DESCRIPTION):
-            files.write(f"{archive}/{name}", _without_secrets(folder, name))
+    files, place = folder.files, _archive(folder)
+    archive = RunFolder(files.full(place))
+    if not archive.holds_a_sweep:
+        for name in filter(files.exists, (SWEEP_FILE, CARRIED)):
+            archive.files.write(name, _without_secrets(folder, name))
+        replaced = folder.manifest.model_copy(update={"replaced": True})
+        write_record(archive.files, MANIFEST, replaced, 1)
     for name in _RESULTS:
-        files.move(name, f"{archive}/{name}")
+        files.move(name, f"{place}/{name}")
+    _renew_report(archive)
 
 
 def _renew_report(folder: RunFolder) -> None:
     """An earlier release's quotes private rows, and does not say that it is outdated."""
     from sweep_service.reporting.report import write_report  # Imports matplotlib.
 
-    with suppress(Damaged):
+    with suppress(BadInput):  # `sweep report` says what is in its way.
         write_report(folder, Results(folder))
         renew_copies(folder)
 
@@ -88,8 +90,7 @@ def _without_secrets(folder: RunFolder, name: str) -> bytes | str:
     content, uri = folder.files.read(name), folder.manifest.tracking.uri  # Read without them.
     if name == CARRIED or not uri:
         return content
-    read, write = (json.loads, json.dumps) if name == MANIFEST else (from_yaml, to_yaml)
-    return write(assigned(read(content.decode()), {"tracking.uri": uri}))
+    return to_yaml(assigned(from_yaml(content.decode()), {"tracking.uri": uri}))
 
 
 def _archive(folder: RunFolder) -> str:

@@ -19,6 +19,11 @@ _CAUTIONS = {
 
 
 def outdated_notes(manifest: Manifest) -> list[str]:
+    if manifest.replaced:
+        return [
+            "An earlier release scored this sweep, and fixes since change its results, so do not "
+            "publish these numbers. It was run again, in the folder that holds this one."
+        ]
     cells = manifest.cells if manifest.scoring_version < SCORING_VERSION else ()
     if known := dict.fromkeys(fault for cell in cells for fault in _known_faults(cell)):
         return [

@@ -81,6 +81,13 @@ def test_an_affected_folder_starts_again_and_its_old_results_still_open(affected
     assert prepared(stored_sweep(affected), affected).histories() == now
 
 
+def test_the_old_results_say_that_they_were_replaced(affected):
+    assert "do not publish" not in str(Results(RunFolder(str(affected))).warnings)
+    folder = prepared(stored_sweep(affected), affected)
+    assert "do not publish" in (affected / "scoring-1/report/report.md").read_text()
+    assert "do not publish" not in str(Results(folder).warnings)
+
+
 def test_the_old_results_keep_no_credential(affected):
     for name in ("manifest.json", "sweep.yaml"):
         text = (affected / name).read_text()

@@ -106,6 +106,8 @@ class Manifest(Record):
     key_version: int = 1
     """The version that its keys carry; older than `scoring_version` if no fix since has changed
     its scores."""
+    replaced: bool = False
+    """Whether a fix was found to change its scores, so that it was set aside and run again."""
     id: str
     name: str
     created: float = Field(default_factory=time.time)
