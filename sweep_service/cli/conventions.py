@@ -34,8 +34,7 @@ class _Commands(click.Group):
         except BadInput as error:
             raise _Refusal(redacted(str(error))) from error
         except click.UsageError as error:  # It echoes an argument that it did not expect.
-            error.message = redacted(error.message)
-            raise
+            raise click.UsageError(redacted(error.format_message()), error.ctx) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
