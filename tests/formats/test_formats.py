@@ -57,3 +57,15 @@ def test_a_newer_format_is_refused(first):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | newer))
     with pytest.raises(BadInput, match=rf"format {FORMAT_VERSION + 1}.*upgrade"):
         resumed_request(str(first), (), None)
+
+
+def test_version_3_gives_its_report_and_resumes_from_its_checkpoint(tmp_path):
+    """Stopped in its last trial, after the checkpoint of epoch 1 of 3."""
+    third = shutil.copytree(Path(__file__).with_name("version-3"), tmp_path / "run")
+    stored, ran = json.loads((third / "report/report.json").read_text()), []
+    means = {key: each["mean"] for key, each in stored["cells"][0]["metrics"].items()}
+    metrics = Results(RunFolder(str(third))).cells[0].metrics
+    assert means and {key: each.mean for key, each in metrics.items()} == means
+    sweep = resumed_request(str(third), (), None).sweep
+    resumed = Results(run_inline(sweep, third, lambda _, step: ran.append(step.done)))
+    assert (ran, resumed.outcome) == ([2, 3], "completed")
