@@ -135,6 +135,7 @@ def readers(clean):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Of means over a split that is gone.
 @pytest.mark.parametrize("version", [3, 2])
+@pytest.mark.slow
 def test_every_damage_to_every_kind_of_file_is_harmless_or_named(whole, run, tmp_path, version):
     if version == 2:
         strip_to_format_2(run)

@@ -23,6 +23,8 @@ from trainables.downstream.relearning import Relearning
 from trainables.modeling.tiny import tiny_model, tiny_tokenizer
 from trainables.store.folder import RunFolder
 
+pytestmark = pytest.mark.slow
+
 FORGET = [("What is the door code?", "zebra4711"), ("Who keeps the key?", "Marisol")]
 RETAIN = [("Capital of Peru?", "Lima"), FORGET[1]]  # The overlap draws a warning.
 SWEEP = {

@@ -21,6 +21,8 @@ from trainables.store.files import LocalFiles
 from trainables.store.folder import RunFolder
 from trainables.store.records import SCORING_VERSION
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def old(tmp_path):
