@@ -8,8 +8,6 @@ from sweep_service.tracking.address import QUIET_MLFLOW
 os.environ.update(QUIET_MLFLOW, HF_HUB_DISABLE_TELEMETRY="1")
 # The models here are too small to gain from threads, and lose a lot on a busy machine.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-# Ray's workers would yield to the tests beside them, though theirs are the ones that end last.
-os.environ.setdefault("RAY_worker_niceness", "0")
 
 
 @pytest.fixture(scope="session")
