@@ -40,6 +40,8 @@ from trainables.store.lease import live_lease
 from trainables.store.records import Step
 from trainables.store.unverified import final_examples
 
+pytestmark = pytest.mark.slow
+
 MODEL = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 SWEEP = ("seeds=[0,1]", "search.trials=2", "benchmark.retain_rows=2", "model.finetune.epochs=1")
 
@@ -135,7 +137,6 @@ def readers(clean):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Of means over a split that is gone.
 @pytest.mark.parametrize("version", [3, 2])
-@pytest.mark.slow
 def test_every_damage_to_every_kind_of_file_is_harmless_or_named(whole, run, tmp_path, version):
     if version == 2:
         strip_to_format_2(run)

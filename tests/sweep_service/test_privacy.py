@@ -22,6 +22,8 @@ from trainables.failures import Ended, failure
 from trainables.quoting import harmless
 from trainables.store.folder import RunFolder
 
+pytestmark = pytest.mark.slow
+
 SECRET = "zebra4711"
 OWN = {"name": "own", "forget": "/rows/forget.csv", "retain": "/rows/retain.csv"}
 
@@ -119,7 +121,6 @@ def test_what_ray_logs_of_a_failure_quotes_nothing():
     assert SECRET not in str(Ended(failure(KeyError(SECRET))))
 
 
-@pytest.mark.slow
 def test_mlflow_keeps_no_row_and_no_file_of_the_users_unless_the_sweep_asks(tmp_path):
     from mlflow import MlflowClient
 
@@ -165,7 +166,6 @@ def test_a_credential_among_a_plug_ins_arguments_is_refused_unquoted(tmp_path):
     assert SECRET not in str(refusal.value)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "uri", ["http://{server}/?access_token={secret}", "sqlite:///{path}/a.db?timeout={secret}!"]
 )

@@ -19,6 +19,8 @@ from trainables.saving import save_tensors
 from trainables.store.folder import RunFolder
 from trainables.store.lease import leased
 
+pytestmark = pytest.mark.slow
+
 THEIRS = ("notes.txt", ".gitignore", "plot.json", "mine.safetensors", "weights.safetensors.bak")
 
 
