@@ -25,8 +25,6 @@ THEIRS = """
 from trainables.benchmarks.sample import SampledBenchmark
 from trainables.interfaces import Episode, Example, Objective
 
-pytestmark = pytest.mark.slow
-
 ROWS = tuple(Example(f"Q{n}?", "a" * n) for n in range(1, 5))
 
 
