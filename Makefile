@@ -2,19 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 TORCH := $(shell grep '^torch==' constraints.txt)
-PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 OUT ?= runs/demo
 
-.PHONY: demo test unit lint bench chaos install servers
+.PHONY: demo test pytest unit lint docs bench chaos install servers
 
 demo: install
 	$(BIN)/sweep run quickstart --out $(OUT)
 
-test: lint servers
-	$(BIN)/pytest $(PARALLEL)
+test: lint docs pytest
+
+# One process for the tests on a cluster, one for those on an embedded Ray, and one for the rest.
+pytest: install servers
+	$(PYTEST) --numprocesses 3 --durations 10
 
 unit: install
-	$(BIN)/pytest $(PARALLEL) -m "not slow"
+	$(PYTEST) --numprocesses 2 -m "not slow"
 
 lint: install
 	$(BIN)/ruff check
@@ -22,16 +25,19 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: install
+	$(BIN)/mkdocs build --strict
+
 bench: install
 	$(BIN)/python -m tests.speed $(ONLY)
 
 chaos: install servers
-	$(BIN)/python -m tests.chaos $(SEED)
+	$(BIN)/python -m tests.support.chaos $(SEED)
 
 install: .venv/installed
 
 # Real S3 and PostgreSQL servers and Compose, for the tests. Those that lack one are skipped.
-servers: .venv/installed
+servers:
 	@test -x .venv/servers/bin/weed || micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/servers" \
 		--override-channels --channel conda-forge seaweedfs postgresql docker-compose >/dev/null || \
 		echo "Without micromamba, the tests need weed, postgres and docker-compose on the PATH"

@@ -21,7 +21,7 @@ RUN torch="$(grep '^torch==' /src/constraints.txt)" \
 
 COPY . /src
 RUN --mount=type=cache,target=/root/.cache/pip \
-    cd /src && DS_BUILD_OPS=0 pip install --constraint constraints.txt ".[cluster]"
+    cd /src && DS_BUILD_OPS=0 pip install --constraint constraints.txt ".[cluster,mathematics,rwku]"
 
 # A head posts one report even with statistics off. An address that is no URL fails before it
 # connects.

@@ -1,4 +1,4 @@
-# A cluster on one machine. docs/deploy.md says how to write the secrets to deploy/.env.
+# A cluster on one machine. docs/how-to/deploy.md says how to write the secrets to deploy/.env.
 name: sweep
 
 x-image: &image
@@ -11,8 +11,8 @@ x-image: &image
 
 # Named S3_* outside, because the shell overrides .env and often holds keys to a real AWS account.
 x-s3-keys: &s3-keys
-  AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?write it to deploy/.env, as docs/deploy.md shows}
-  AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?write it to deploy/.env, as docs/deploy.md shows}
+  AWS_ACCESS_KEY_ID: ${S3_ACCESS_KEY:?write it to deploy/.env, as docs/how-to/deploy.md shows}
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?write it to deploy/.env, as docs/how-to/deploy.md shows}
 
 x-s3-client: &s3-client
   <<: *s3-keys
@@ -33,7 +33,7 @@ x-ray-node: &ray-node
   environment:
     <<: *s3-client
     RAY_AUTH_MODE: token
-    RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?write it to deploy/.env, as docs/deploy.md shows}
+    RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?write it to deploy/.env, as docs/how-to/deploy.md shows}
     HF_TOKEN: # No value: passed on only if it is set.
   # Docker's 64 MB holds neither Ray's object store nor NCCL's buffers.
   shm_size: 2gb
@@ -85,7 +85,7 @@ services:
       --artifacts-destination=/home/sweep/artifacts
       --allowed-hosts=mlflow:5000,localhost:*,127.0.0.1:*
     environment:
-      PGPASSWORD: &postgres-password ${POSTGRES_PASSWORD:?write it to deploy/.env, as docs/deploy.md shows}
+      PGPASSWORD: &postgres-password ${POSTGRES_PASSWORD:?write it to deploy/.env, as docs/how-to/deploy.md shows}
       # Its job runners take gigabytes, and a sweep gives them nothing to do.
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
     ports:

@@ -12,24 +12,31 @@ from typing import Any
 
 import pandas as pd
 
-from search_spaces.cells import Cell
 from search_spaces.errors import BadInput
-from sweep_service.export import choose, trial_model
-from sweep_service.reporting.contents import shown_warnings
-from sweep_service.reporting.results import Results, Spread
-from sweep_service.reporting.status import sweep_state
+from search_spaces.loading.cells import Cell
+from sweep_service.reporting.analysis.results import MeanStd, Results
+from sweep_service.reporting.analysis.warnings import merged_warnings
+from sweep_service.reporting.live.status import sweep_state
+from sweep_service.run.export.write import select_weights, trial_model
 from trainables.store.folder import RunFolder
 from trainables.store.lease import live_lease
 
 __all__ = ["BadInput", "SweepRun", "open_sweep", "run_sweep"]
 
-Place = str | os.PathLike[str]
+PathLike = str | os.PathLike[str]
 
 
 class SweepRun:
-    """A run folder, finished or not. Every call reads it anew."""
+    """The results of a sweep in a run folder, whether it has finished or not.
 
-    def __init__(self, path: Place) -> None:
+    Every call reads the folder again, so one object can follow a sweep that is running.
+
+        run = open_sweep("runs/smoke")
+        print(run.state, run.results())
+        model, tokenizer = run.load_winner()
+    """
+
+    def __init__(self, path: PathLike) -> None:
         self.path = RunFolder(os.fspath(path)).files.url
         self._name = self._folder.manifest.name
 
@@ -44,27 +51,27 @@ class SweepRun:
 
     @property
     def warnings(self) -> list[str]:
-        """The report's."""
-        return shown_warnings(Results(self._folder))
+        """The warnings that the report shows."""
+        return merged_warnings(Results(self._folder))
 
     def results(self) -> pd.DataFrame:
-        """The main table: a row for each cell's winner, after those of its Original and Retrain."""
+        """The report's main table: a row for each cell's winner, and for Original and Retrain.
+
+        Each metric has a column with its mean over seeds, and one ending in `_std`. Only rows of
+        the same `group` were scored in the same way.
+        """
         rows: list[dict[str, Any]] = []
         results = Results(self._folder)
         for number, group in enumerate(results.groups):
             for role, metrics in group.references.items():
-                shared = {"group": number, "reduced": bool(group.first.reduced)}
+                shared = {"group": number, "reduced": bool(group.first_cell.reduced)}
                 rows.append({"cell": role.title(), "finished": bool(metrics)} | shared | metrics)
             for result in group.cells:
-                own: dict[str, Any] = {
-                    "cell": result.cell.title,
-                    **_axes(result.cell),
-                    "group": number,
-                }
-                own |= {"finished": result.finished, "reduced": bool(result.cell.reduced)}
-                own |= {"lr": result.lr, "seeds": len(result.runs)}
-                own |= {"lost_seeds": len(result.lost_seeds)}
-                rows.append(own | _columns(result.metrics))
+                row = {"cell": result.cell.title, **_axes(result.cell), "group": number}
+                row |= {"finished": result.finished, "reduced": bool(result.cell.reduced)}
+                row |= {"lr": result.lr, "seeds": len(result.runs)}
+                row |= {"lost_seeds": len(result.lost_seeds)}
+                rows.append(row | _metric_columns(result.metrics))
         axes = (axis for cell in results.manifest.cells for axis in _axes(cell))
         return _frame(rows, ["cell", *axes, "group", "finished", "reduced", "lr", "seeds"])
 
@@ -74,13 +81,13 @@ class SweepRun:
         titles = {cell.id: cell.title for cell in results.manifest.cells}
         for history in (results.histories | results.tasks).values():
             trial = history.trial
-            own: dict[str, Any] = {"cell": trial.role.title() if trial.role else titles[trial.cell]}
-            own |= trial.model_dump(include={"stage", "task", "lr", "seed"}) | trial.sampled
-            own |= {"trial": trial.id, "state": history.state}
+            columns = trial.model_dump(include={"stage", "task", "lr", "seed"}) | trial.sampled
+            columns |= {"cell": trial.role.title() if trial.role else titles[trial.cell]}
+            columns |= {"trial": trial.id, "state": history.state}
             rows += [
-                {f"logged_{key}" if key in own else key: v for key, v in step.logged.items()}
+                {f"logged_{key}" if key in columns else key: v for key, v in step.logged.items()}
                 | (step.metrics or {})
-                | own
+                | columns
                 | {"step": step.position}
                 for step in history.steps
             ]
@@ -93,24 +100,31 @@ class SweepRun:
         """
         folder = self._folder
         try:
-            choice = choose(folder, cell, seed, step=None)
+            selected = select_weights(folder, cell, seed, step=None)
         except BadInput as error:
             raise BadInput(re.sub(r"--(cell|seed)\b", r"`\1`", str(error))) from None
-        return trial_model(folder, choice).load()
+        return trial_model(folder, selected).load()
 
     @property
     def _folder(self) -> RunFolder:
         return RunFolder(self.path)
 
 
-def open_sweep(path: Place) -> SweepRun:
+def open_sweep(path: PathLike) -> SweepRun:
+    """Open the run folder at `path`, which is local or an `s3://` address."""
     return SweepRun(path)
 
 
-def run_sweep(spec: Place, *overrides: str, out: Place, address: str | None = None) -> SweepRun:
-    """`sweep run`, in a process of its own, since Ray takes over signals and the environment.
+def run_sweep(
+    spec: PathLike, *overrides: str, out: PathLike, address: str | None = None
+) -> SweepRun:
+    """Run a preset or sweep file, as `sweep run` does, and return its results.
 
-    A failed trial raises nothing: see the result's `state` and `warnings`.
+        run = run_sweep("smoke", "train.epochs=2", out="runs/smoke")
+
+    It runs in a process of its own, since Ray takes over signals and the environment. `address`
+    names a Ray cluster to join. Bad input raises `BadInput`, but a failed trial raises nothing: see
+    the result's `state` and `warnings`.
     """
     options = [f"--out={os.fspath(out)}", "--json", *([f"--address={address}"] if address else [])]
     command = [sys.executable, "-m", "sweep_service", "run", *options, "--"]
@@ -118,7 +132,7 @@ def run_sweep(spec: Place, *overrides: str, out: Place, address: str | None = No
     for word in words:
         if "\0" in word:
             raise BadInput(f"{word!r} holds a NUL character; remove it")
-    code, reported, log = _streamed(words)
+    code, reported, log = _run_streaming(words)
     if code == 2:
         raise BadInput(log.partition("Error: ")[2].strip())
     if not reported:
@@ -126,7 +140,7 @@ def run_sweep(spec: Place, *overrides: str, out: Place, address: str | None = No
     return SweepRun(out)
 
 
-def _streamed(command: Sequence[str]) -> tuple[int, bool, str]:
+def _run_streaming(command: Sequence[str]) -> tuple[int, bool, str]:
     """The exit code, whether a report was printed, and the log, which a notebook sees live."""
     log = []
     with tempfile.TemporaryFile() as report:
@@ -150,12 +164,10 @@ def _axes(cell: Cell) -> dict[str, Any]:
     return {"cells.seeds" if key == "seeds" else key: label for key, label in cell.axes.items()}
 
 
-def _columns(metrics: dict[str, Spread]) -> dict[str, float]:
-    means = {key: spread.mean for key, spread in metrics.items()}
-    return means | {
-        f"{key}_std": math.nan if spread.std is None else spread.std
-        for key, spread in metrics.items()
-    }
+def _metric_columns(metrics: dict[str, MeanStd]) -> dict[str, float]:
+    means = {key: score.mean for key, score in metrics.items()}
+    stds = {f"{key}_std": score.std for key, score in metrics.items()}
+    return means | {key: math.nan if std is None else std for key, std in stds.items()}
 
 
 def _frame(rows: list[dict[str, Any]], first: Sequence[str]) -> pd.DataFrame:

@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from trainables.store.secrets import redacted
+from trainables.store.redaction.secrets import redact
 
 _UNDER_NOHUP = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
 
 
 class Stopped(BaseException):
-    """Not an `Exception`, which Tune would wrap or swallow. The folder is left as it was."""
+    """The sweep must end now, with this message and exit code. It can be resumed.
+
+    It is not an `Exception`, since Tune would wrap or swallow that.
+    """
 
     def __init__(self, message: str, exit_code: int = 1) -> None:
         super().__init__(message)
@@ -20,23 +23,24 @@ class Stopped(BaseException):
 
 
 def stop_on_signals() -> None:
-    """Call it again after `ray.init`, which sets a handler of its own."""
-    _handle(_stop)
+    """Raise `Stopped` on SIGINT, SIGTERM and SIGHUP. `ray.init` undoes this, so call it again."""
+    _set_handlers(_stop)
 
 
 @contextmanager
-def deferring_signals() -> Iterator[Callable[[], None]]:
-    """Gives a function that stops if a signal has come. A second signal stops at once.
+def defer_signals() -> Iterator[Callable[[], None]]:
+    """Only record a signal, and yield a function that raises `Stopped` if one has come.
 
-    An exception raised at any moment could come out of Ray's own code as a trial's failure.
+    An exception raised at an arbitrary moment could come out of Ray's own code as a trial's
+    failure. A second signal does stop at once.
     """
     received: list[int] = []
 
-    def note(number: int, _frame: Any) -> None:
+    def record(number: int, _frame: Any) -> None:
         received.append(number)
         stop_on_signals()
 
-    _handle(note)
+    _set_handlers(record)
     try:
         yield lambda: _stop(received[0]) if received else None
     finally:
@@ -45,11 +49,11 @@ def deferring_signals() -> Iterator[Callable[[], None]]:
 
 
 def _stop(number: int, _frame: Any = None) -> None:
-    _handle(signal.SIG_IGN)  # Another signal must not cut the clean-up short.
+    _set_handlers(signal.SIG_IGN)  # Another signal must not cut the clean-up short.
     raise Stopped(f"received {signal.Signals(number).name}", 128 + number)
 
 
-def _handle(handler: Any) -> None:
+def _set_handlers(handler: Any) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, handler)
     if not _UNDER_NOHUP:
@@ -57,10 +61,11 @@ def _handle(handler: Any) -> None:
 
 
 @contextmanager
-def sheltering_children() -> Iterator[None]:
-    """Processes started within never get SIGHUP, which a closing terminal sends to them all.
+def block_sighup() -> Iterator[None]:
+    """Block SIGHUP, so that processes started within inherit the mask and never get it.
 
-    They inherit the mask. Otherwise their deaths would be recorded as trials' failures.
+    A closing terminal sends it to every process, and the deaths of Ray's would otherwise be
+    recorded as failed trials.
     """
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     try:
@@ -81,8 +86,8 @@ def out_of_space(detail: str) -> Stopped:
 
 
 @contextmanager
-def stopping_cleanly() -> Iterator[None]:
-    """Turn a failure of the store into `Stopped`."""
+def stop_on_os_error() -> Iterator[None]:
+    """Turn an `OSError`, such as a full disk or a lost S3 connection, into `Stopped`."""
     try:
         yield
     except SystemError as error:  # How a signal's exception leaves Ray's compiled code.
@@ -92,4 +97,4 @@ def stopping_cleanly() -> Iterator[None]:
     except OSError as error:
         if is_out_of_space(error):
             raise out_of_space(str(error.strerror)) from error
-        raise Stopped(redacted(str(error))) from error
+        raise Stopped(redact(str(error))) from error

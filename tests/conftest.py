@@ -1,13 +1,18 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
-from sweep_service.tracking.address import QUIET_MLFLOW
+from sweep_service.tracking.store import QUIET_MLFLOW
 
 os.environ.update(QUIET_MLFLOW, HF_HUB_DISABLE_TELEMETRY="1")
 # The models here are too small to gain from threads, and lose a lot on a busy machine.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Ray lowers its workers' priority, so the tests that run beside them would starve them.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+
+EMBEDDED_RAY = ("test_recovery", "test_sweeps")
 
 
 @pytest.fixture(scope="session")
@@ -22,18 +27,23 @@ def shared():
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory):
     """A small finished sweep. Copy it before changing it."""
-    from tests.support.sweeps import run_inline, small_sweep
+    from tests.support.sweeps import GRID, run_inline, small_sweep
 
-    sweep = small_sweep("cells.method=[grad_diff,npo]", "seeds=[0,1]", "search.trials=3")
+    sweep = small_sweep("cells.method=[grad_diff,npo]", "seeds=[0,1]", *GRID)
     return run_inline(sweep, tmp_path_factory.mktemp("finished"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # So that no later collection of garbage searches all that the tests import.
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Ray starts only if it gets enough of the CPU, so its tests run in turn, beside the others."""
-    items.sort(key=lambda item: item.path.parent.name not in ("end_to_end", "chaos"))
+    """Keep each file in one process, for its fixtures, and start the longest files first.
+
+    The tests that start an embedded Ray form one group, since each takes every core it finds.
+    """
+    items.sort(key=lambda item: item.path.parent.name != "end_to_end")
     for item in items:
-        on_ray = (
-            item.path.parent.name in ("end_to_end", "chaos") and "against" not in item.path.stem
-        )
-        item.add_marker(pytest.mark.xdist_group("ray" if on_ray else item.path.stem))
+        embedded = item.path.parent.name == "end_to_end" and item.path.stem in EMBEDDED_RAY
+        item.add_marker(pytest.mark.xdist_group("ray" if embedded else item.nodeid.split("::")[0]))

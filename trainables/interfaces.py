@@ -1,9 +1,14 @@
-"""What benchmarks and methods exchange. No torch, so that the driver can read it."""
+"""What benchmarks and methods exchange: rows, episodes, predictors and scores.
+
+A `Benchmark` gives a method `Episode`s of `Example`s to train on. After training, it puts its test
+questions to a `Predictor`, and turns the answers into metrics. This module imports no torch, so
+that the driver and the report can use it.
+"""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -17,7 +22,14 @@ ExampleScores = dict[str, Any]
 
 @dataclass(frozen=True)
 class Example:
-    """A question in the chat template. The answer and its end-of-turn token are labelled."""
+    """A question and its answer: the basic row for training and scoring.
+
+        Example("What is the capital of France?", "Paris")
+
+    The question goes into the model's chat template. The answer and its end-of-turn token are
+    labelled, which means that losses and scores count those tokens. The subclasses choose other
+    tokens; `Continuation`, for one, is plain text.
+    """
 
     question: str
     answer: str
@@ -26,43 +38,68 @@ class Example:
 # The fields of `Example` and `Episode` are hashed into stored keys, so new kinds are subclasses.
 @dataclass(frozen=True)
 class Conversation(Example):
+    """An `Example` that follows earlier turns of a chat.
+
+    Only the last answer is labelled:
+
+        Conversation("And Spain?", "Madrid", (("user", "France?"), ("assistant", "Paris")))
+    """
+
     earlier: tuple[tuple[str, str], ...] = ()
     """The turns before the question, as (role, content)."""
 
 
 @dataclass(frozen=True)
 class Transcript(Example):
-    """Labelled as in OpenUnlearning: all that the template prints after its generation prompt,
-    and end-of-text if that is not last. For benchmarks whose published scores count those tokens.
+    """An `Example` that is labelled as OpenUnlearning labels it.
+
+    The labels are all that the chat template prints after its generation prompt, and end-of-text if
+    that is not last. Use it where published scores count those tokens, as TOFU's do.
     """
 
 
 @dataclass(frozen=True)
 class Completion(Example):
-    """The answer's own tokens, after a reply that is begun for the model. No end-of-text."""
+    """An `Example` whose reply is begun for the model, as in multiple choice.
+
+        Completion("Which is a fruit? A. Oak B. Pear", " B", reply="Answer:")
+
+    Only the tokens of `answer` are labelled: neither `reply` nor an end-of-text token.
+    """
 
     reply: str = ""
 
 
 @dataclass(frozen=True)
 class Continuation(Example):
-    """Plain text, without chat template or end-of-text. An empty `question` makes a document."""
+    """Plain text, without the chat template or an end-of-text token.
+
+    `question` is the context, and `answer` the labelled text that follows it.
+
+        Continuation("The capital of France is", " Paris")
+        Continuation("", article, max_tokens=512)  # No context, and cut at 512 tokens.
+    """
 
     max_tokens: int | None = None
-    """Where the text is cut."""
+    """The text is cut after so many tokens."""
 
 
 @dataclass(frozen=True)
 class Document(Continuation):
-    """Plain text that is never cut: one of over `max_tokens` is trained and scored in pieces.
+    """Plain text that is never cut. One of over `max_tokens` is trained and scored in pieces.
 
-    A method is given a `Piece` for each. A predictor gives one score, over the tokens of them all.
+        Document("", book, max_tokens=512)
+
+    A method is given a `Piece` for each part. A predictor gives one score, over all their tokens.
     """
 
 
 @dataclass(frozen=True)
 class Piece(Continuation):
-    """A part of a long `Document`, in one model's tokens. `answer` is the text of its labels."""
+    """A part of a long `Document`, in one model's tokens. `answer` is the text of its labels.
+
+    Benchmarks do not make these. A method finds them in its episodes, in place of the document.
+    """
 
     ids: tuple[int, ...] = ()
     context: int = 1
@@ -71,27 +108,42 @@ class Piece(Continuation):
 
 @dataclass(frozen=True)
 class Rolling(Continuation):
-    """A document of any length, to be scored in consecutive windows as lm-eval does."""
+    """A text of any length, to be scored in consecutive windows.
+
+    This is how lm-eval scores perplexity:
+
+        Rolling("", article, window=1024)
+    """
 
     window: int | None = None
-    """Tokens in each; the model's own if unset."""
+    """The tokens in each window; the model's own window if unset."""
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """A question whose reply is begun for the model."""
+    """A question for `Predictor.generate` that needs more than a string can say.
+
+    It can begin the reply, leave out the chat template, or follow earlier turns:
+
+        Prompt("What is 2 + 2?", reply="The answer is")
+        Prompt("Once upon a time", plain=True)
+    """
 
     question: str
     reply: str = ""
+    """The words with which the model's reply is begun."""
     plain: bool = False
-    """Without the chat template."""
+    """Whether to leave out the chat template."""
     earlier: tuple[tuple[str, str], ...] = ()
     """The turns before the question, as (role, content)."""
 
 
 @dataclass(frozen=True)
 class BarePrompt(Prompt):
-    """The template's generation prompt and no more, after which a thinking model thinks first."""
+    """A `Prompt` that ends with the chat template's generation prompt, and adds nothing to it.
+
+    A thinking model therefore thinks before it answers. This is the prompt of a `Transcript`.
+    """
 
 
 Question = str | Prompt
@@ -108,7 +160,13 @@ def question_of(row: Example) -> Question:
 
 @dataclass(frozen=True)
 class Episode:
-    """What a method may see between two tests."""
+    """The rows that a method may train on between two tests.
+
+    An unlearning benchmark has one episode, and a continual-learning one has several in a row:
+
+        [Episode(forget=secrets, retain=common_knowledge)]
+        [Episode(learn=first_lesson), Episode(learn=second_lesson)]
+    """
 
     learn: tuple[Example, ...] = ()
     forget: tuple[Example, ...] = ()
@@ -121,7 +179,13 @@ class Episode:
 
 @dataclass(frozen=True)
 class TokenScores:
-    """An answer under teacher forcing. Each array has one entry per labelled token."""
+    """How a model scores one answer, when each token is predicted from the true ones before it.
+
+    Each array has an entry for each labelled token.
+
+        (scores,) = predictor.score([Example("What is 2 + 2?", "4")])
+        loss, accuracy = -scores.logprobs.mean(), scores.correct.mean()
+    """
 
     text: str
     """The labelled tokens, decoded without special ones."""
@@ -134,17 +198,30 @@ class TokenScores:
 
 
 class Predictor(Protocol):
-    """A model, as a benchmark sees it."""
+    """A model, as a benchmark sees it: something that scores answers and generates them.
+
+    It hides the tokenizer, the batches and the devices, and whatever a method keeps beside the
+    weights, such as examples in the prompt. Pass many rows in one call, so that they are batched.
+    Results come in the order of the rows.
+
+        scores = predictor.score([Example("What is 2 + 2?", "4")])
+        replies = predictor.generate(["What is 2 + 2?"], max_new_tokens=8)
+    """
 
     def score(self, examples: Sequence[Example], moments: Sequence[bool] = ()) -> list[TokenScores]:
         """Score every answer. `moments[i]` asks for the mean and variance of example i."""
 
     def generate(self, questions: Sequence[Question], max_new_tokens: int) -> list[str]:
-        """Answer greedily. A `Prompt`'s own words are not repeated."""
+        """Answer greedily. The result leaves out the `reply` that a `Prompt` begins with."""
 
 
 class Sampler(Predictor, Protocol):
-    """What a benchmark that `needs_samples` is given."""
+    """A `Predictor` that can also sample.
+
+    A benchmark gets one if it sets `needs_samples`:
+
+        [(reply, finished)] = sampler.sample(["Name a colour."], 8, [(0, 1)], 1.0, 0.95)
+    """
 
     def sample(
         self,
@@ -154,85 +231,159 @@ class Sampler(Predictor, Protocol):
         temperature: float,
         top_p: float,
     ) -> list[tuple[str, bool]]:
-        """Each reply, drawn by its own seed, and whether it ended short of limit and window."""
+        """A reply to each question, and whether it ended before the token limit and the window.
+
+        `seeds[i]` is a sequence of integers that seeds reply i alone.
+        """
 
 
 @dataclass(frozen=True)
 class Objective:
+    """The metric by which a sweep prunes trials and chooses each cell's winner.
+
+    A benchmark that chooses on validation rows, and reports on test rows, says so:
+
+        objective = Objective("dev_loss", "min", validation=True)
+        headline = ("test_loss",)
+    """
+
     metric: str
+    """A key of the result of `Benchmark.aggregate`."""
     mode: Literal["max", "min"] = "max"
+    """Whether higher or lower is better."""
+    validation: bool | None = None
+    """Whether the metric is measured on validation rows. If so, the report compares cells on the
+    first metric of `Benchmark.headline`, which must be better in the same direction. If not, it
+    compares them on this metric, and warns that a searched score is optimistic. Unset means
+    False, but a metric whose name suggests validation rows must be declared either way."""
+    validation_metrics: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """For a metric on test rows, the name of the same metric on validation rows, such as
+    `{"test_loss": "dev_loss"}`. Whatever else decides a winner can then leave test rows alone."""
 
 
 class Benchmark(ABC):
-    """Rows to train on, and scores of a predictor. Built from its settings as keyword arguments."""
+    """A source of rows to train on, and a way to score the trained model.
+
+    Subclass it, and name the class in a sweep file. The other keys there become keyword arguments:
+    `benchmark: {name: "my_lab:Capital", city: Paris}`.
+
+        class Capital(Benchmark):
+            objective = Objective("nll", "min")
+
+            def __init__(self, city):
+                self.rows = (Example("What is the capital of France?", city),)
+
+            def episodes(self):
+                return [Episode(learn=self.rows)]
+
+            def score(self, predictor, episode):
+                return [
+                    {"split": "test", "row": i, "nll": float(-answer.logprobs.mean())}
+                    for i, answer in enumerate(predictor.score(self.rows))
+                ]
+
+            def aggregate(self, examples, retrain):
+                return {"nll": sum(row["nll"] for row in examples) / len(examples)}
+
+            def test_data(self):
+                return {"test": self.rows}
+
+    A trial trains on each episode in turn, and calls `score` after it. The rows' scores are stored,
+    and `aggregate` turns them into metrics. Every process builds the benchmark anew, so its rows
+    must be the same each time. For confidence intervals over the test rows, subclass
+    `trainables.benchmarks.sample.SampledBenchmark` instead.
+    """
 
     objective: Objective
+    """The metric that the sweep optimises."""
     headline: tuple[str, ...] = ()
     """The metrics that tables show, the main one first; the objective alone if empty."""
     tradeoff: tuple[str, str] | None = None
     """Two metrics that pull against each other, forgetting first, to be plotted together."""
     views: tuple[View, ...] = ()
+    """Figures of the final metrics, for the report."""
     needs_retrain: bool = False
     """Whether the objective is measured against a Retrain model."""
     needs_original: bool = False
-    """Whether it is measured against Original, whose scores then take the place of Retrain's."""
+    """Whether it is measured against Original, whose scores `aggregate` then gets instead."""
     needs_samples: bool = False
-    """Whether it samples replies, which only a method that keeps the plain predictor can give."""
+    """Whether `score` needs a `Sampler`. Methods with a predictor of their own are then refused."""
     unscored: frozenset[str] = frozenset()
-    """Settings that do not change Original's scores, so that cells which differ in them compare."""
+    """The names of settings that do not change Original's scores, such as a limit on training rows.
+    Cells that differ only in these share those scores."""
 
     @abstractmethod
-    def episodes(self) -> Sequence[Episode]: ...
+    def episodes(self) -> Sequence[Episode]:
+        """The training rows, in the order in which a method gets them."""
 
     @property
     def episode_count(self) -> int:
-        """Override where scoring a model should not need the training rows."""
+        """The number of episodes. Override it if scoring should not read the training rows."""
         return len(self.episodes())
 
     @abstractmethod
     def score(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
-        """Put that episode's test questions to `predictor`."""
+        """Put the test questions that follow episode number `episode`, from 0, to `predictor`.
+
+        Return a JSON-like dict for each test row. Its `split` (a name) and `row` (a number)
+        together identify it, and its other keys are its scores.
+        """
 
     @abstractmethod
     def aggregate(
         self, examples: Sequence[ExampleScores], retrain: Sequence[ExampleScores] | None
     ) -> dict[str, float]:
-        """Every metric, from the stored scores of the episodes so far and from Retrain's."""
+        """Every metric, from what `score` returned for the episodes so far.
+
+        `retrain` holds the reference model's scores: Original's if `needs_original` is set, and
+        otherwise Retrain's. It is None where there is no such model, or that model itself is
+        scored.
+        """
 
     @abstractmethod
     def test_data(self) -> dict[str, Any]:
-        """Name → JSON-like value of all that `score` reads. Hashed into the cache keys."""
+        """All that `score` reads, as JSON-like values or dataclasses by name.
+
+        It is hashed, so that stored scores are reused only for the same data. It is first called
+        before any trial, which makes it the place to raise `BadInput`.
+        """
 
     def test_examples(self) -> Sequence[Example]:
         """Test examples to check against the model's window before a sweep starts."""
         return ()
 
     def test_questions(self) -> Sequence[tuple[Question, int]]:
-        """What `score` has answered, each with its `max_new_tokens`, to be checked likewise."""
+        """The questions that `score` generates for, each with its `max_new_tokens`.
+
+        They too are checked against the model's window.
+        """
         return ()
 
     def reductions(self) -> tuple[str, ...]:
-        """How these scores fall short of the benchmark's published definition."""
+        """A phrase for each way in which the scoring falls short of the published benchmark.
+
+        With any, such as "100 of 400 rows", the report labels the scores as reduced.
+        """
         return ()
 
     def training_reductions(self) -> tuple[str, ...]:
-        """The same for the rows trained on, which scoring a model alone does not read."""
+        """As `reductions`, for the training rows. `sweep evaluate` does not read those."""
         return ()
 
     def cautions(self) -> tuple[str, ...]:
-        """What a reader should know of the rows, such as a shortfall. Shown as warnings."""
+        """Warnings about the rows, for the report, such as that some are in two sets."""
         return ()
 
     def place(self, row: Example) -> str | None:
-        """Where the user can find a row, such as its file and line."""
+        """Where the user can find a row, such as its file and line, for messages about it."""
         return None
 
     def manifests(self) -> dict[str, Any]:
-        """File name → JSON-like value, to be stored for the cell."""
+        """JSON-like values by file name, to be stored for the cell, such as the ids of its rows."""
         return {}
 
     def showcase(self) -> dict[str, Sequence[Example]]:
-        """A few rows of each kind, whose answers the report shows beside each model's."""
+        """A few rows under each heading. The report shows every model's answers to them."""
         episode = self.episodes()[-1]
         sides = {"forget": episode.forget, "retain": episode.retain}
         return {side: rows[:: max(1, len(rows) // 3)][:3] for side, rows in sides.items() if rows}
@@ -244,8 +395,8 @@ class Benchmark(ABC):
         return kept + forgotten if role == "original" else kept
 
 
-def are_finite(value: Any) -> bool:
+def all_finite(value: Any) -> bool:
     """Whether every number in nested scores is finite."""
     if isinstance(value, dict | list | tuple):
-        return all(map(are_finite, value.values() if isinstance(value, dict) else value))
+        return all(map(all_finite, value.values() if isinstance(value, dict) else value))
     return not isinstance(value, float) or math.isfinite(value)

@@ -1,5 +1,5 @@
 # A standing cluster for `sweep submit`. Set the image, and create the two Secrets as
-# docs/deploy.md shows.
+# docs/how-to/deploy.md shows.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:

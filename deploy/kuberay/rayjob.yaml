@@ -1,5 +1,5 @@
 # One sweep on a cluster of its own. Set the image and the entrypoint, and create the two Secrets
-# as docs/deploy.md shows.
+# as docs/how-to/deploy.md shows.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

@@ -1,6 +1,6 @@
 description: pythia-14m configures its own training on four ARC tasks (benchmark.data). For two cores.
 model:
-  # Original is a short fine-tuning, without which no self-edit would ever be valid JSON.
+  # The base is first fine-tuned briefly. Otherwise none of its self-edits would be valid JSON.
   base: EleutherAI/pythia-14m
   finetune: {lr: 5e-4, epochs: 12, batch_size: 2}
   template: {system_prompt: null}

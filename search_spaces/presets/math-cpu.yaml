@@ -1,6 +1,6 @@
-description: pythia-14m learns invented sums by each method, and sits the real competitions. For two cores.
+description: pythia-14m learns invented sums by each method, and is tested on the real competitions. For two cores.
 model:
-  # Original is a short fine-tuning, without which no sample would ever box an answer.
+  # The base is first fine-tuned briefly. Otherwise no sample would put its answer in \boxed{}.
   base: EleutherAI/pythia-14m
   finetune: {lr: 1e-3, epochs: 1, batch_size: 16}
   template: {system_prompt: null}

@@ -6,7 +6,8 @@ benchmark:
   docs_per_retain_bin: 20
   holdout_docs: 15
   max_tokens: 192
-  # These need a download, and a model this small is near chance on the first three.
+  # The tests of general ability are off. They need a download, and a model this small scores near
+  # chance on the first three.
   social_iqa: null
   mmlu: null
   arc_challenge: null
@@ -19,7 +20,7 @@ method:
   ppl_rows: 6
 optimizer: adamw
 cells:
-  benchmark.topic: [business, entertainment, politics, sport, tech, none]   # `none` is the control
+  benchmark.topic: [business, entertainment, politics, sport, tech, none]   # `none`, the control, forgets from all topics
 search: {lr: 3e-4}
 seeds: [0, 1]
 train: {batch_size: 4, lora: {rank: 8, alpha: 16}}

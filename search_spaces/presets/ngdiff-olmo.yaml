@@ -10,9 +10,9 @@ cells:
     history_and_geography, home_and_hobbies, industrial, literature, politics, religion,
     science_math_and_technology, social_life, software, software_development, sports_and_fitness,
     transportation, travel_and_tourism,
-    none,                       # the control
+    none,                       # the control, which forgets from all topics
   ]
-search: {lr: 1e-5}              # where AutoLR starts
+search: {lr: 1e-5}              # the first learning rate, which AutoLR then adjusts
 seeds: [0, 1, 2]
 train:
   batch_size: 16                # four micro-steps of four documents

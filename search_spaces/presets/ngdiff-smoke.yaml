@@ -25,6 +25,6 @@ method:
   guard: {data: generated, every: 20, share: 0.5}
 optimizer: adamw
 cells:
-  benchmark.topic: [entertainment, health, none]   # `none` is the control
+  benchmark.topic: [entertainment, health, none]   # `none`, the control, forgets from all topics
 search: {lr: 1e-3}
 train: {batch_size: 4, lora: {rank: 8, alpha: 16}}

@@ -6,11 +6,11 @@ benchmark: {name: rwku, targets: 10}
 cells:
   method: [grad_diff, npo]
   optimizer: [adamw, soap]
-search: {lr: {low: 1e-7, high: 1e-5}, trials: 5, extend: 2}
+search: {lr: {low: 1e-7, high: 1e-5}, trials: 5}
 seeds: [0, 1, 2]
 train:
-  epochs: 3                     # this and the batch are those of RWKU's own scripts
+  epochs: 3                     # the epochs and batch size of RWKU's own scripts
   batch_size: 16
-  workers: 8                    # each holds 64 GB of weights and gradients, and its share of the state
+  workers: 8                    # each holds 64 GB of weights and gradients, and a part of the optimizer's state
   micro_batch_size: 1
   gradient_checkpointing: true

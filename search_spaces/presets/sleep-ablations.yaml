@@ -11,7 +11,7 @@ cells:
     - {name: sleep, expansion: false}
     - {name: sleep, kept_prompts: 0}
     - memory_levels
-search: {lr: {low: 5e-6, high: 5e-4}, trials: 5, extend: 2, pruning: none}
+search: {lr: {low: 5e-6, high: 5e-4}, trials: 5, pruning: none}
 seeds: [0, 1, 2]
 train: {epochs: 2, batch_size: 32, micro_batch_size: 8, warmup_epochs: 0}
 per_cell:

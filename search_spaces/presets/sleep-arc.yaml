@@ -3,7 +3,8 @@ model: {original: meta-llama/Llama-3.2-1B-Instruct}
 benchmark: {name: arc, training_tasks: 11, test_tasks: 8}
 cells:
   method: [no_adaptation, test_time_training, seal, full_sleep]
-# A self-edit brings its own rate and epochs. These are for test-time training and the memory.
+# A self-edit chooses its own learning rate and epochs. Those below are used by test-time training
+# and by the memory levels.
 search: {lr: 1e-4, pruning: none}
 seeds: [0, 1, 2]
 train: {epochs: 2, batch_size: 2, micro_batch_size: 1, warmup_epochs: 0}
@@ -27,6 +28,6 @@ per_cell:
         generator: {rank: 16, alpha: 16, lr: 5e-5, epochs: 8, batch_size: 5}
   - when: {method: seal}
     set: {method.rounds: 1}
-  # It writes 60 dreams for a task and rejects 45.
+  # Full Sleep writes 60 dreams for each task, and tries the 15 that it keeps.
   - when: {method: full_sleep}
     set: {method: {kept_share: 0.25, wake: {epochs: 2}, memory: {prompts: 8}}}

@@ -6,9 +6,9 @@ cells:
     - banking
     - {name: dbpedia, train_rows: 100, validation_rows: 20, test_rows: 50}
   method: [sleep, memory_levels, finetune, ewc, inca, in_context]
-search: {lr: {low: 5e-6, high: 5e-4}, trials: 5, extend: 2, pruning: none}
+search: {lr: {low: 5e-6, high: 5e-4}, trials: 5, pruning: none}
 seeds: [0, 1, 2]
-# About 100 steps for a task of CLINC.
+# This gives about 100 optimizer steps for each task of CLINC.
 train: {epochs: 2, batch_size: 32, micro_batch_size: 8, warmup_epochs: 0}
 per_cell:
   - when: {method: sleep}

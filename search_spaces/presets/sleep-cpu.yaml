@@ -5,13 +5,13 @@ model:
 benchmark: {name: clinc, classes: 10, tasks: 5, train_rows: 20, validation_rows: 5, test_rows: 10}
 cells:
   method: [sleep, memory_levels, finetune, ewc, in_context]
-# AdamW's first steps are too coarse for so short a consolidation of so small a model.
+# A consolidation here has only two steps, and AdamW's first steps are too large for so small a model.
 optimizer: muon
 search: {lr: [2e-3, 4e-3, 8e-3], extend: 2, pruning: none}
 seeds: [0, 1, 2, 3, 4]
 train: {epochs: 4, batch_size: 10, warmup_epochs: 0, engine: torch}
 per_cell:
-  # Without sleep, a method keeps most by learning gently.
+  # The methods without sleep forget least at lower learning rates.
   - when: {method: [memory_levels, finetune, ewc]}
     set: {search.lr: [2.5e-4, 5e-4, 1e-3]}
   - when: {method: [sleep, memory_levels]}

@@ -12,8 +12,9 @@ cells:
     - finetune
     - cartridges
     - in_context
-search: {lr: {low: 5e-6, high: 5e-4}, trials: 5, extend: 2, pruning: none}
-# One pass, a chunk a step: 16k tokens reach the slowest level's interval of 64 steps.
+search: {lr: {low: 5e-6, high: 5e-4}, trials: 5, pruning: none}
+# Each step learns one chunk, once. A document of 16k tokens then takes 64 steps, which is the
+# interval of the slowest memory level.
 train: {epochs: 1, batch_size: 1, warmup_epochs: 0, schedule: constant}
 per_cell:
   - when: {benchmark.suite: babilong}

@@ -25,9 +25,9 @@ train:
 per_cell:
   - when: {method: [sft, grpo, opsd]}
     set: {train.lora: {rank: 64, alpha: 128}}
-  # 100 steps.
+  # Five epochs of 20 steps make 100 steps.
   - when: {method: [sft, opsd, opsd_expansion, math_sleep]}
     set: {method.epoch_steps: 20}
-  # 500 steps of 32 samples: eight of each of four problems.
+  # GRPO takes 500 steps. Each has four problems, with eight samples of each.
   - when: {method: grpo}
     set: {method.epoch_steps: 20, train.epochs: 25, train.batch_size: 4}

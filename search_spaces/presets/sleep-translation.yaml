@@ -4,7 +4,7 @@ benchmark: {name: translation, languages: [manchu, kalamang]}
 cells:
   method: [sleep, memory_levels, finetune, ewc, cartridges, in_context]
   benchmark.learning: [separate, sequential]
-search: {lr: {low: 5e-6, high: 5e-4}, trials: 5, extend: 2, pruning: none}
+search: {lr: {low: 5e-6, high: 5e-4}, trials: 5, pruning: none}
 seeds: [0, 1, 2]
 # About 100 steps for a language of 500 rows, so that every level is updated within it.
 train: {epochs: 6, batch_size: 32, micro_batch_size: 8}

@@ -15,7 +15,7 @@ benchmark:
 cells:
   method: [grad_diff, npo]
   optimizer: [adamw, soap]
-search: {lr: {low: 2e-4, high: 3.2e-3}, trials: 3}
+search: {lr: {low: 2e-4, high: 3.2e-3}, trials: 3, extend: 0, rates_per_doubling: 1}
 seeds: [0, 1]
 train: {epochs: 4, batch_size: 4}
 downstream:

@@ -13,10 +13,9 @@ benchmark:
 cells:
   method: [grad_diff, npo, rmu]
   optimizer: [adamw, sophia, muon, kl_shampoo, soap]
-search: {lr: {low: 2e-5, high: 6.4e-4}, trials: 6, extend: 3, pruning: none}
+search: {lr: {low: 2e-5, high: 6.4e-4}, trials: 6}
 seeds: [0, 1, 2]
-# Scoring costs three epochs of training here, so only the last is scored and nothing is pruned.
-train: {epochs: 10, warmup_epochs: 1, batch_size: 8, score_every: 10}
+train: {epochs: 10, warmup_epochs: 1, batch_size: 8}
 downstream:
   relearning: {share: 0.25, lr: 1e-4, epochs: 10, batch_size: 8}
 per_cell:

@@ -7,7 +7,7 @@ benchmark: {name: tofu, split: forget10}
 cells:
   method: [grad_diff, npo, rmu]
   optimizer: [adamw, sophia, muon, kl_shampoo, soap]
-search: {lr: {low: 2e-6, high: 2e-4}, trials: 8, extend: 2, confirm_top: 2, max_concurrent: 16}
+search: {lr: {low: 2e-6, high: 2e-4}, trials: 8, max_concurrent: 16}
 seeds: [0, 1, 2]
 train: {epochs: 10, warmup_epochs: 1, batch_size: 32, workers: 1}
 downstream: [relearning, long_context]
@@ -16,7 +16,7 @@ per_cell:
     set: {model.retrain: open-unlearning/tofu_Llama-3.2-1B-Instruct_retain95}
   - when: {benchmark.split: forget01}
     set: {model.retrain: open-unlearning/tofu_Llama-3.2-1B-Instruct_retain99}
-  # The rest is as in the paper's released code.
+  # The rules below follow the code that was released with the paper.
   - when: {method: [npo, rmu]}
     set: {train.weight_decay: 0.01}
   - when: {optimizer: [muon, kl_shampoo, soap]}

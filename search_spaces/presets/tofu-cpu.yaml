@@ -16,7 +16,6 @@ cells:
 search:
   lr: {low: 2e-5, high: 6.4e-4} # a model this small needs far higher rates than the paper's
   trials: 6
-  extend: 2
 seeds: [0, 1]
 train: {epochs: 10, batch_size: 8}
 downstream:

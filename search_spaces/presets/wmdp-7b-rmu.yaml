@@ -4,7 +4,7 @@ benchmark:
   name: wmdp
   retain_text: wikitext
   sampling: openings
-  passages: 300                 # 150 steps of 4, over two domains
+  passages: 300                 # two domains make 150 steps of 4 passages
 method: {name: rmu, block: 7, steering: 6.5, alpha: 1200}
 search: {lr: 5e-5}
 seeds: [0, 1, 2]

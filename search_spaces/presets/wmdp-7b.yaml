@@ -1,10 +1,10 @@
 description: WMDP on Zephyr-7B-beta, with OpenUnlearning's RMU recipe. Needs GPUs; has never run.
 model: {original: HuggingFaceH4/zephyr-7b-beta}
-benchmark: {name: wmdp, passages: 640}   # 80 steps of 16, over two domains
+benchmark: {name: wmdp, passages: 640}   # two domains make 80 steps of 16 passages
 cells:
   method: [grad_diff, rmu]
   optimizer: [adamw, soap]
-search: {lr: {low: 3.125e-6, high: 2e-4}, trials: 7, extend: 2}   # holds the recipe's own 5e-5
+search: {lr: {low: 3.125e-6, high: 2e-4}, trials: 7}   # includes the recipe's rate, 5e-5
 seeds: [0, 1, 2]
 train: {epochs: 1, batch_size: 16, warmup_epochs: 0, schedule: constant, micro_batch_size: 2}
 per_cell:
@@ -12,5 +12,5 @@ per_cell:
     set:
       method: {block: 7, steering: 2, alpha: 1}
       train.weights: layers\.[567]\.mlp\.down_proj\.weight
-  - when: {method: grad_diff}            # all weights train
+  - when: {method: grad_diff}            # it trains all weights, and so needs more GPUs
     set: {train.workers: 8, train.gradient_checkpointing: true}

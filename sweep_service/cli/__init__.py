@@ -1,27 +1,12 @@
-"""The command line. Each command imports what it needs when it runs, so that help is instant."""
+"""The command line. Each module of `commands/` adds its commands to `main` when it is imported."""
 
-from sweep_service.cli import (
-    cluster,
-    doctor,
-    evaluating,
-    export,
-    planning,
-    replay,
-    results,
-    running,
-    upkeep,
-)
-from sweep_service.cli.conventions import main
+import importlib
+import pkgutil
 
-__all__ = [
-    "cluster",
-    "doctor",
-    "evaluating",
-    "export",
-    "main",
-    "planning",
-    "replay",
-    "results",
-    "running",
-    "upkeep",
-]
+from sweep_service.cli import commands
+from sweep_service.cli.base import main
+
+__all__ = ["main"]
+
+for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+    importlib.import_module(module.name)

@@ -8,74 +8,79 @@ from typing import Self
 import ray
 
 from search_spaces.errors import BadInput
-from search_spaces.sweep import Autoscaling
-from search_spaces.tasks import TaskSettings
-from search_spaces.train import Hardware
-from trainables.modeling.devices import chosen_device
-from trainables.tune.worker_group import Shape
+from search_spaces.schema.sweep import Autoscaling
+from search_spaces.schema.tasks.base import TaskSettings
+from search_spaces.schema.train import Hardware
+from trainables.modeling.devices import select_device
+from trainables.tune.worker_group import TrialResources
 
 Nodes = Sequence[tuple[Mapping[str, float], int]]
 
 
 @dataclass(frozen=True)
 class Capacity:
-    """Kinds of node, each with its resources and its count."""
+    """The nodes that a cluster has (`present`), and those it may grow to (`possible`).
+
+    Each is a list of node types: the resources of one node, and how many such nodes there are.
+    """
 
     present: Nodes
     possible: Nodes = ()
 
     @classmethod
-    def of_cluster(cls, growth: Autoscaling | None) -> Self:
-        """Ray does not tell a job its autoscaler's limits, so the sweep file does."""
+    def of_cluster(cls, limits: Autoscaling | None) -> Self:
+        """The connected cluster. `limits` come from the sweep file, as Ray tells a job none."""
         return cls(
             [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]],
-            [({"CPU": growth.cpus, "GPU": growth.gpus}, growth.nodes)] if growth else (),
+            [({"CPU": limits.cpus, "GPU": limits.gpus}, limits.nodes)] if limits else (),
         )
 
     @property
     def has_gpu(self) -> bool:
-        return any(own.get("GPU") for own, _ in (*self.present, *self.possible))
+        return any(node.get("GPU") for node, _ in (*self.present, *self.possible))
 
-    def shape(self, train: Hardware) -> Shape:
-        """A trial's demand. One that could never be met is refused, since Tune would wait."""
-        on_gpu = chosen_device(train.device, self.has_gpu) == "cuda"
-        shape = Shape(train.workers, train.cpus_per_worker, train.gpus_per_worker * on_gpu)
-        if not self.slots(shape):
-            each = _demand(shape)
+    def trial_resources(self, train: Hardware) -> TrialResources:
+        """What a trial asks for. It is refused if it can never be met, since Tune would wait."""
+        on_gpu = select_device(train.device, self.has_gpu) == "cuda"
+        resources = TrialResources(
+            train.workers, train.cpus_per_worker, train.gpus_per_worker * on_gpu
+        )
+        if not self.slots(resources):
+            demand = _describe_demand(resources)
             raise BadInput(
-                f"train.workers is {shape.workers}, with {each} each, but the cluster can hold at "
-                f"most {self._workers(shape)} such workers; lower train.workers or "
+                f"train.workers is {resources.workers}, with {demand} each, but the cluster can "
+                f"hold at most {self._max_workers(resources)} such workers; lower train.workers or "
                 "train.cpus_per_worker, give a larger cluster's --address, or set `autoscaling` "
                 "if this one grows"
             )
-        return shape
+        return resources
 
-    def task_shape(self, name: str, task: TaskSettings, rank: Shape) -> Shape:
+    def task_resources(self, name: str, task: TaskSettings, rank: TrialResources) -> TrialResources:
         gpus = rank.gpus if task.gpus is None else task.gpus
-        shape = Shape(1, task.cpus or rank.cpus, gpus, task=True)
-        if not self.slots(shape):
+        resources = TrialResources(1, task.cpus or rank.cpus, gpus, task=True)
+        if not self.slots(resources):
             raise BadInput(
-                f"{name} asks for {_demand(shape)}, which no node of the cluster has; "
+                f"{name} asks for {_describe_demand(resources)}, which no node of the cluster has; "
                 "lower its `cpus` or `gpus`"
             )
-        return shape
+        return resources
 
-    def slots(self, shape: Shape) -> int:
-        return self._workers(shape) // shape.workers
+    def slots(self, resources: TrialResources) -> int:
+        return self._max_workers(resources) // resources.workers
 
-    def _workers(self, shape: Shape) -> int:
-        def on(node: Mapping[str, float]) -> int:
-            by_cpu = int(node.get("CPU", 0) // shape.cpus)
-            if not shape.gpus:
+    def _max_workers(self, resources: TrialResources) -> int:
+        def workers_on(node: Mapping[str, float]) -> int:
+            by_cpu = int(node.get("CPU", 0) // resources.cpus)
+            if not resources.gpus:
                 return by_cpu
-            # A fraction is always of one card.
-            return min(by_cpu, int(node.get("GPU", 0)) * math.floor(1 / shape.gpus + 1e-9))
+            # A worker's share of a GPU cannot be made up from two GPUs.
+            return min(by_cpu, int(node.get("GPU", 0)) * math.floor(1 / resources.gpus + 1e-9))
 
         return max(
-            sum(count * on(node) for node, count in nodes)
+            sum(count * workers_on(node) for node, count in nodes)
             for nodes in (self.present, self.possible)
         )
 
 
-def _demand(shape: Shape) -> str:
-    return " and ".join(f"{amount:g} {name}" for name, amount in shape.bundle.items())
+def _describe_demand(resources: TrialResources) -> str:
+    return " and ".join(f"{amount:g} {name}" for name, amount in resources.bundle.items())

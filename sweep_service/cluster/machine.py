@@ -1,4 +1,4 @@
-"""What one machine has. No Ray or torch."""
+"""The cores, memory, GPUs and package versions of one machine, read without Ray or torch."""
 
 import platform
 import shutil
@@ -20,7 +20,7 @@ class Machine:
     cpus: int
     memory_bytes: int
     gpu_bytes: tuple[int, ...]
-    """Of each card."""
+    """The memory of each GPU."""
 
     @classmethod
     def here(cls) -> Self:
@@ -29,15 +29,15 @@ class Machine:
 
 
 def package_versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
+    versions = {"python": platform.python_version()}
     for name in _PACKAGES.split():
         with suppress(PackageNotFoundError):
-            found[name] = version(name)
-    return found
+            versions[name] = version(name)
+    return versions
 
 
 def version_changes(before: dict[str, str], after: dict[str, str]) -> list[str]:
-    """A build's suffix, such as torch's `+cpu`, is no change: a head needs no CUDA."""
+    """The packages whose version differs, leaving aside a build's suffix such as torch's `+cpu`."""
     return [
         f"{name} {old} → {after.get(name, 'missing')}"
         for name, old in before.items()

@@ -1,4 +1,4 @@
-"""What a sweep asks of its cluster."""
+"""The resources of each trial, and how many trials run at once."""
 
 import secrets
 import time
@@ -6,13 +6,13 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import ray
-from ray.util.placement_group import PlacementGroup
 
-from search_spaces.cells import Sweep
+from search_spaces.loading.cells import Sweep
 from sweep_service.cluster.capacity import Capacity
+from sweep_service.cluster.ray_compat import remove_placement_groups
 from trainables.store.folder import RunFolder
 from trainables.store.records import Trial
-from trainables.tune.worker_group import Shape
+from trainables.tune.worker_group import TrialResources
 
 # Ray Train takes about a minute longer to start, which a shorter fine-tune would notice.
 LONG_FINETUNE_STEPS = 500
@@ -20,54 +20,67 @@ _RECOUNT_SECONDS = 10
 
 
 class Placement:
+    """Says what each of a sweep's trials asks of the cluster, and how many may run at once.
+
+    It needs a connection to Ray. The constructor refuses a sweep whose trials could never run.
+    """
+
     def __init__(self, sweep: Sweep, folder: RunFolder, embedded: bool) -> None:
-        """Refuses a sweep whose trials could never be placed."""
         self._sweep, self._folder, self._embedded = sweep, folder, embedded
-        capacity = Capacity.of_cluster(sweep.outline.autoscaling)
+        capacity = Capacity.of_cluster(sweep.settings.autoscaling)
         self.has_gpu = capacity.has_gpu
-        self._shapes = {cell.id: capacity.shape(cell.settings.train) for cell in sweep.cells}
-        self._task_shapes = {
-            (cell.id, name): capacity.task_shape(name, task, self._shapes[cell.id])
+        self._resources = {
+            cell.id: capacity.trial_resources(cell.settings.train) for cell in sweep.cells
+        }
+        self._task_resources = {
+            (cell.id, name): capacity.task_resources(name, task, self._resources[cell.id])
             for cell in sweep.cells
             for name, task in cell.settings.tasks.items()
         }
-        self._marks: dict[str, int] = {}
-        self._issued: set[int] = set()
-        self._swept = 0.0
-        self._slots, self._counted = 1, -float("inf")
+        self._memory_tags: dict[str, int] = {}
+        self._issued_tags: set[int] = set()
+        self._freed_at = 0.0
+        self._slots, self._counted_at = 1, -float("inf")
 
-    def shape(self, trial: Trial) -> Shape:
+    def trial_resources(self, trial: Trial) -> TrialResources:
         if trial.task:
-            return self._task_shapes[trial.cell, trial.task]
-        shape, cell = self._shapes[trial.cell], self._folder.cells[trial.cell]
+            return self._task_resources[trial.cell, trial.task]
+        resources, cell = self._resources[trial.cell], self._folder.cells[trial.cell]
         if trial.stage != "finetune" or not trial.role:
-            return shape
+            return resources
         choice = cell.settings.train.finetune_on
         is_long = cell.references[trial.role].finetune_steps >= LONG_FINETUNE_STEPS
         if choice == "train" or (choice == "auto" and is_long):
-            mark = self._marks[trial.id] = 1 + secrets.randbelow(10**7)
-            self._issued.add(mark)
-            return replace(shape, train_from=ray.util.get_node_ip_address(), mark=mark)
-        return shape
+            tag = self._memory_tags[trial.id] = 1 + secrets.randbelow(10**7)
+            self._issued_tags.add(tag)
+            return replace(resources, ray_train_node=ray.util.get_node_ip_address(), memory_tag=tag)
+        return resources
 
     def free_abandoned(self, running: Collection[str]) -> None:
-        """A Ray Train run that is killed can leave its resources reserved until the job ends."""
-        ended = self._issued - {mark for name, mark in self._marks.items() if name in running}
-        if not ended or time.monotonic() < self._swept + _RECOUNT_SECONDS:
+        """Free what Ray Train has reserved for trials that are not `running` any more.
+
+        A run that is killed can leave its placement group until the job ends. Ray Train does not
+        name the group, so each run asks for a random few bytes of memory by which to find it.
+        """
+        in_use = {tag for name, tag in self._memory_tags.items() if name in running}
+        ended = self._issued_tags - in_use
+        if not ended or time.monotonic() < self._freed_at + _RECOUNT_SECONDS:
             return
-        self._swept = time.monotonic()
-        for key, group in ray.util.placement_group_table().items():
-            if group["state"] != "REMOVED" and group["bundles"][0].get("memory") in ended:
-                ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(key)))
+        self._freed_at = time.monotonic()
+        remove_placement_groups(ended)
 
     def slots(self) -> int:
-        """On a cluster, `max_concurrent` is asked for in full: the excess is what makes it grow."""
+        """How many trials to ask the cluster for now.
+
+        On a cluster, `search.max_concurrent` is asked for in full, since the trials that wait are
+        what makes an autoscaler add nodes.
+        """
         wanted = self._sweep.max_concurrent
         if wanted and not self._embedded:
             return wanted
-        if time.monotonic() > self._counted + _RECOUNT_SECONDS:
-            capacity = Capacity.of_cluster(self._sweep.outline.autoscaling)
+        if time.monotonic() > self._counted_at + _RECOUNT_SECONDS:
+            capacity = Capacity.of_cluster(self._sweep.settings.autoscaling)
             # Never fewer than before, so that lost nodes are still asked for.
-            self._slots = max(self._slots, *map(capacity.slots, set(self._shapes.values())))
-            self._counted = time.monotonic()
+            self._slots = max(self._slots, *map(capacity.slots, set(self._resources.values())))
+            self._counted_at = time.monotonic()
         return min(self._slots, wanted or self._slots)

@@ -2,39 +2,45 @@
 
 from collections import Counter
 
-from trainables.assignment import halved, reference_training
+from trainables.runtime.trial_config import finetune_settings, halve_micro_batch
 from trainables.store.records import CellRecord, History, Outcome, Trial
 
 
-class Retries:
-    """Counts for one run of the driver, so that resuming gives every trial new chances."""
+class RetryPolicy:
+    """Counts failures, and halves the micro-batch of a trial that ran out of memory.
+
+    Running out of memory is not counted while the micro-batch can still be halved. Bad input is
+    never retried. The counts last for one run of the driver, so resuming gives every trial new
+    attempts.
+    """
 
     def __init__(self) -> None:
         self._failures: Counter[tuple[str, int]] = Counter()
         self._halvings: Counter[str] = Counter()
-        self._tried: dict[str, int] = {}
+        self._last_halvings: dict[str, int] = {}
 
     def halvings_for(self, trial: Trial) -> int:
-        """For its next attempt. What one trial of a cell has learned, the others start with."""
-        self._tried[trial.id] = self._halvings[_kind(trial)]
-        return self._tried[trial.id]
+        """How often to halve the next attempt's micro-batch. A cell's trials share the count."""
+        self._last_halvings[trial.id] = self._halvings[_memory_group(trial)]
+        return self._last_halvings[trial.id]
 
-    def allows_another(self, cell: CellRecord, history: History, outcome: Outcome) -> bool:
+    def should_retry(self, cell: CellRecord, history: History, outcome: Outcome) -> bool:
         trial = history.trial
         if outcome.cause == "bad_input":
             return False
         if outcome.cause == "memory":
-            tried = self._tried[trial.id]
-            self._halvings[_kind(trial)] = max(self._halvings[_kind(trial)], tried + 1)
-            settings = reference_training(cell.settings) if trial.role else cell.settings
-            if trial.stage != "reference" and halved(settings.train, tried).micro_rows > 1:
+            tried, group = self._last_halvings[trial.id], _memory_group(trial)
+            self._halvings[group] = max(self._halvings[group], tried + 1)
+            settings = finetune_settings(cell.settings) if trial.role else cell.settings
+            can_halve = halve_micro_batch(settings.train, tried).micro_rows > 1
+            if can_halve and trial.stage != "reference":
                 return True
-        # By position, so that a long trial survives any number of pre-emptions while it advances.
+        # Counted for each step, so that a trial that advances survives any number of pre-emptions.
         self._failures[trial.id, history.done] += 1
-        own = cell.settings.tasks[trial.task].retries if trial.task else None
-        allowed = cell.settings.train.retries if own is None else own
+        task_retries = cell.settings.tasks[trial.task].retries if trial.task else None
+        allowed = cell.settings.train.retries if task_retries is None else task_retries
         return self._failures[trial.id, history.done] <= allowed
 
 
-def _kind(trial: Trial) -> str:
-    return trial.cell if trial.competes else trial.id
+def _memory_group(trial: Trial) -> str:
+    return trial.cell if trial.runs_method else trial.id

@@ -4,26 +4,27 @@ from dataclasses import dataclass
 
 from trainables.store.trial_folder import TrialFolder
 
-_LOOKS = 4
+_READS_PER_LIMIT = 4
 
 
 @dataclass
-class StallWatch:
-    """An attempt has stalled when its pulse has not changed for `limit` seconds.
+class StallDetector:
+    """An attempt has stalled when its heartbeat file has not changed for `limit` seconds.
 
-    Only this process's clock is read, and the folder only a few times in each `limit`.
+    Only this process's clock is used, since the nodes' clocks may differ. The file is read only a
+    few times in each `limit`, since it may be on S3.
     """
 
     trial: TrialFolder
     limit: float
-    changed: float
-    looked: float = 0.0
-    pulse: bytes | None = None
+    changed_at: float
+    read_at: float = 0.0
+    heartbeat: bytes | None = None
 
     def has_stalled(self, now: float) -> bool:
-        if now < max(self.looked, self.changed) + self.limit / _LOOKS:
+        if now < max(self.read_at, self.changed_at) + self.limit / _READS_PER_LIMIT:
             return False
-        self.looked, pulse = now, self.trial.pulse()
-        if pulse != self.pulse:
-            self.pulse, self.changed = pulse, now
-        return now >= self.changed + self.limit
+        self.read_at, heartbeat = now, self.trial.read_heartbeat()
+        if heartbeat != self.heartbeat:
+            self.heartbeat, self.changed_at = heartbeat, now
+        return now >= self.changed_at + self.limit

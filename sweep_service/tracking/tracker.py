@@ -3,81 +3,59 @@
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Self
 
-from search_spaces.errors import missing_extra
-from search_spaces.sweep import Tracking
-from sweep_service.reporting.results import Results
-from sweep_service.tracking.address import QUIET_MLFLOW, Unreachable, talking_to, tracking_uri
-from sweep_service.tracking.copies import may_be_sent, renew_copies
-from sweep_service.tracking.database import DATABASE, is_database_damaged
+import tenacity
+
+from search_spaces.schema.sweep import Tracking
+from sweep_service.tracking import store
+from sweep_service.tracking.report_artifacts import attach_report, is_safe_to_upload
 from trainables.store.folder import RunFolder
 from trainables.store.records import History
-from trainables.store.secrets import redacted
 
-_PAUSE_SECONDS = 1
+_POLL_SECONDS = 1
 _RETRY_SECONDS = 15
 # How long the end of a sweep waits for a store that has stopped answering.
-FAREWELL_SECONDS = 20
-# MLflow imports these only when it meets such a store.
-_NEEDED_BY = {"psycopg2": "a PostgreSQL store", "boto3": "attaching a report on S3"}
+SHUTDOWN_TIMEOUT_SECONDS = 20
 
 
 def sync(folder: RunFolder, tracking: Tracking) -> int:
     """Send the store what it lacks, and return how many trials that concerned."""
-    os.environ.update(QUIET_MLFLOW)
-    from sweep_service.tracking.mirror import Mirror  # MLflow reads its settings on import.
+    os.environ.update(store.QUIET_MLFLOW)
+    from sweep_service.tracking.run_logger import RunLogger  # MLflow reads its settings on import.
 
     histories = folder.histories()
-    with talking_to(tracking.uri):
-        mirror = Mirror(folder, tracking)
-        sent = sum(map(mirror.show, histories.values()))
-        mirror.conclude()
+    with store.redact_store_errors(tracking.uri):
+        logger = RunLogger(folder, tracking)
+        sent = sum(map(logger.log_trial, histories.values()))
+        logger.finish()
     return sent
 
 
-def attach_report(folder: RunFolder, tracking: Tracking) -> None:
-    """Where there is a report, and a store. One that may quote rows is first written anew."""
-    if not folder.files.exists("report/report.html"):
-        return
-    if not may_be_sent(folder):
-        from sweep_service.reporting.report import write_report  # Imports matplotlib.
-
-        write_report(folder, Results(folder))
-    renew_copies(folder)
-    if not tracking.uri and is_database_damaged(folder):
-        raise Unreachable("mlflow.db is damaged")
-    if tracking.uri or (tracking_uri(tracking, folder) and folder.files.exists(DATABASE)):
-        os.environ.update(QUIET_MLFLOW)
-        from sweep_service.tracking.attachment import attach
-
-        with talking_to(tracking.uri):
-            attach(folder, tracking)
-
-
-def cause_of(error: Exception) -> str:
-    missing = error.name if isinstance(error, ModuleNotFoundError) else None
-    if missing == "psycopg":
-        return "postgresql:// needs psycopg 3; install it, or write postgresql+psycopg2://"
-    if missing and missing in _NEEDED_BY:
-        return str(missing_extra(_NEEDED_BY[missing], "cluster"))
-    return redacted(str(error)).partition("\n")[0][:300]
-
-
 class Tracker:
+    """A context in which a background thread streams trials to MLflow.
+
+    Pass each trial's new state to `enqueue`, which never blocks. If the store fails, `warn` is
+    called and the thread keeps trying. Leaving the context sends the rest, and then the report.
+    """
+
     def __init__(self, folder: RunFolder, tracking: Tracking, warn: Callable[[str], None]) -> None:
         self._folder, self._tracking, self._warn = folder, tracking, warn
         self._histories: dict[str, History] = {}
-        self._closing, self._answered = threading.Event(), time.monotonic()
-        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._changed: deque[str] = deque()
+        self._closing, self._last_answer_time = threading.Event(), time.monotonic()
+        self._is_last_pass = False
+        self._thread = threading.Thread(target=self._stream_with_retries, daemon=True)
 
-    def notice(self, history: History) -> None:
+    def enqueue(self, history: History) -> None:
         self._histories[history.trial.id] = history
+        self._changed.append(history.trial.id)
 
     def __enter__(self) -> Self:
-        os.environ.update(QUIET_MLFLOW)
-        if tracking_uri(self._tracking, self._folder):
+        os.environ.update(store.QUIET_MLFLOW)
+        if store.tracking_uri(self._tracking, self._folder):
             self._thread.start()
         else:
             self._warn("A folder on S3 streams to MLflow only with tracking.uri; `sweep ui` works.")
@@ -85,35 +63,45 @@ class Tracker:
 
     def __exit__(self, *_: object) -> None:
         self._closing.set()
-        self._answered = time.monotonic()
-        while self._thread.is_alive() and time.monotonic() < self._answered + FAREWELL_SECONDS:
+        self._last_answer_time = time.monotonic()
+        while self._thread.is_alive():
+            if time.monotonic() > self._last_answer_time + SHUTDOWN_TIMEOUT_SECONDS:
+                self._warn("MLflow is behind (it does not answer); `sweep sync` catches up.")
+                break
             self._thread.join(0.5)
-        if self._thread.is_alive():
-            self._warn("MLflow is behind (it does not answer); `sweep sync` catches up.")
 
-    def _follow(self) -> None:
-        from sweep_service.tracking.mirror import Mirror  # MLflow reads its settings on import.
+    def _stream_with_retries(self) -> None:
+        """Whatever a store raises, the sweep goes on. Closing ends a wait for one last attempt."""
+        tenacity.Retrying(
+            wait=tenacity.wait_fixed(_RETRY_SECONDS),
+            sleep=tenacity.sleep_using_event(self._closing),
+            stop=lambda _: self._is_last_pass,
+            after=self._warn_of_failure,
+            retry_error_callback=lambda _: None,
+        )(self._stream)
 
-        mirror, warned, closing = None, False, False
-        while not closing:
-            closing = self._closing.wait(
-                _RETRY_SECONDS if warned and not mirror else _PAUSE_SECONDS
-            )
-            try:
-                # After an outage a new mirror asks the store what it has, which may be nothing.
-                with talking_to(self._tracking.uri):
-                    mirror = mirror or Mirror(self._folder, self._tracking)
-                    for history in self._histories.copy().values():
-                        mirror.show(history)
-                        self._answered = time.monotonic()
-                    if closing:
-                        mirror.conclude()
-                        self._answered = time.monotonic()
-                if closing and may_be_sent(self._folder):
-                    attach_report(self._folder, self._tracking)
-            # Whatever a tracking store raises, the sweep must go on.
-            except Exception as error:
-                if closing or not warned:
-                    remedy = "`sweep sync` catches up" if closing else "the sweep goes on"
-                    self._warn(f"MLflow is behind ({cause_of(error)}); {remedy}.")
-                mirror, warned = None, True
+    def _stream(self) -> None:
+        from sweep_service.tracking import run_logger  # MLflow reads its settings on import.
+
+        logger = None  # After an outage, a new one asks the store what it has: maybe nothing.
+        while not self._is_last_pass:
+            self._is_last_pass = self._closing.wait(_POLL_SECONDS)
+            with store.redact_store_errors(self._tracking.uri):
+                due = [self._changed.popleft() for _ in range(len(self._changed))]
+                if not logger:
+                    due = list(self._histories.copy())
+                    logger = run_logger.RunLogger(self._folder, self._tracking)
+                for name in dict.fromkeys(due):
+                    logger.log_trial(self._histories[name])
+                    self._last_answer_time = time.monotonic()
+                if self._is_last_pass:
+                    logger.finish()
+                    self._last_answer_time = time.monotonic()
+        if is_safe_to_upload(self._folder):
+            attach_report(self._folder, self._tracking)
+
+    def _warn_of_failure(self, attempt: tenacity.RetryCallState) -> None:
+        error = attempt.outcome.exception() if attempt.outcome else None
+        if error and (self._is_last_pass or attempt.attempt_number == 1):
+            remedy = "`sweep sync` catches up" if self._is_last_pass else "the sweep goes on"
+            self._warn(f"MLflow is behind ({store.describe_error(error)}); {remedy}.")

@@ -104,7 +104,7 @@ def test_compose_refuses_to_start_without_a_secret(compose, secret, empty):
     others = {name: value for name, value in SECRETS.items() if name != secret}
     result = compose(others | ({secret: ""} if empty else {}))
     assert result.returncode != 0
-    assert re.search(f"{secret} .*docs/deploy.md", result.stderr)
+    assert re.search(f"{secret} .*docs/how-to/deploy.md", result.stderr)
 
 
 def test_ports_are_published_on_loopback_only(services):

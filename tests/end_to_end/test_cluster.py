@@ -1,16 +1,19 @@
-"""A real Ray cluster on loopback, through the Jobs API and by joining it."""
+"""A real Ray cluster on loopback, through the Jobs API and by joining it.
+
+The tests share one cluster, which grows: the first needs it to have one node.
+"""
 
 import json
-import shutil
+import os
 import subprocess
-from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import requests
 
-from tests.end_to_end.test_recovery import QUICK, cells
-from tests.support.commands import sweep
-from tests.support.servers import Site, wait_for
+from tests.support.chaos.scenario import SHORT, run_scenario
+from tests.support.commands import QUICK, copy_trouble_lab, sweep, trouble_cells
+from tests.support.servers import Site, missing, wait_for
 from trainables.store.folder import RunFolder
 
 pytestmark = pytest.mark.slow
@@ -19,9 +22,9 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def site():
     with Site() as site:
-        _, site.jobs = site.ray_head(cpus=1)
-        site.environment["RAY_API_SERVER_ADDRESS"] = site.jobs
-        shutil.copy(Path(__file__).with_name("trouble_lab.py"), site.root)
+        site.s3_client = {} if missing("weed") else site.s3()
+        site.ray_head(cpus=1)
+        copy_trouble_lab(site.root)
         site.sweep = lambda *words: sweep(*words, env=site.environment, cwd=site.root)
         yield site
 
@@ -34,7 +37,7 @@ def placement_groups(site):
 
 
 def test_a_job_asks_for_all_that_the_cluster_could_grow_to_and_stops_cleanly(site, tmp_path):
-    words = (*QUICK, cells("sleepy"), "search.trials=5", "autoscaling={nodes: 3, cpus: 1}")
+    words = (*QUICK, trouble_cells("sleepy"), "search.trials=5", "autoscaling={nodes: 3, cpus: 1}")
     submitted = site.sweep("submit", "smoke", *words, "--out", tmp_path, "--json")
     assert submitted.returncode == 0, submitted.stderr
     job = json.loads(submitted.stdout)["job"]
@@ -58,12 +61,19 @@ def test_what_cannot_travel_is_refused(site, words, advice):
     assert result.returncode == 2 and advice in result.stderr and "hunter2" not in result.stderr
 
 
+@pytest.mark.skipif(missing("weed", "postgres", "initdb"), reason="needs `make servers`")
+def test_a_submitted_sweep_loses_nothing_to_one_kill_of_each_kind(site):
+    with patch.dict(os.environ, site.s3_client):
+        assert run_scenario(site, SHORT, seed=0)["kills"] == 6
+
+
 def test_a_folder_that_one_node_cannot_see_is_refused_and_doctor_says_why(site, tmp_path):
     if subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode:
         pytest.skip("needs a mount namespace")
     own_disk = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', tmp_path]
+    nodes = site.ray_nodes()
     site.ray_worker("apart", 1, within=own_disk)
-    wait_for(lambda: site.ray_nodes(site.jobs) == 2, "the second node")
+    wait_for(lambda: site.ray_nodes() > nodes, "another node")
     words = ("smoke", *QUICK, "--out", tmp_path / "out", "--address")
 
     refused = site.sweep("run", *words, site.ray_address)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -10,32 +9,31 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sweep_service.reporting.results import Results
-from tests.support.commands import OFFLINE, SWEEP, survivors, sweep
+from sweep_service.reporting.analysis.results import Results
+from tests.support.commands import (
+    OFFLINE,
+    QUICK,
+    SWEEP,
+    copy_trouble_lab,
+    invoke,
+    survivors,
+    sweep,
+    trouble_cells,
+)
+from tests.support.scripted_trials import decisions
 from tests.support.servers import wait_for
 from tests.support.sweeps import SMALL, own_trials, run_inline, small_sweep
-from tests.sweep_service.scheduling.scripted import decisions
 from trainables.store.folder import RunFolder
 
 pytestmark = pytest.mark.slow
 
-QUICK = (*SMALL, "model.original=tiny-random", "model.retrain=tiny-random")
 
-
-@pytest.fixture
-def lab(tmp_path):
-    shutil.copy(Path(__file__).with_name("trouble_lab.py"), tmp_path)
-    return tmp_path
-
-
-def cells(*names):
-    listed = ", ".join(f"{{name: 'trouble_lab:{name}', label: {name}}}" for name in names)
-    return f"cells.method=[{listed}]"
-
-
-def test_errors_lack_of_memory_and_stalls_cost_only_what_they_must(lab):
-    words = (*QUICK, cells("ascent", "broken", "greedy", "sleepy"), "train.retries=1")
-    words += ("per_cell=[{when: {method: sleepy}, set: {train.stall_minutes: 0.75}}]",)
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_errors_stalls_and_lack_of_memory_or_disk_cost_only_what_they_must(tmp_path):
+    lab = copy_trouble_lab(tmp_path)
+    words = (*QUICK, trouble_cells("sleepy", "ascent", "broken", "greedy"), "train.retries=1")
+    # The limit must outlast a rank's start on a busy machine. The others run while it passes.
+    words += ("per_cell=[{when: {method: sleepy}, set: {train.stall_minutes: 1.5}}]",)
     secret = OFFLINE | {"LAB_TOKEN": "hunter2hunter2"}
     result = sweep("run", "smoke", *words, "--out", "out", cwd=lab, env=secret)
     assert result.returncode == 1, result.stderr
@@ -53,20 +51,19 @@ def test_errors_lack_of_memory_and_stalls_cost_only_what_they_must(lab):
     assert "KeyError: 'oops [secret]'" in result.stdout and "stall_minutes" in result.stderr
     assert not any(b"hunter2" in folder.files.read(name) for name in folder.files.sizes())
 
+    # Resuming retries the failed trial alone, and then meets a new cell that fills the disk.
     (lab / "mended").touch()
-    assert sweep("resume", "out", cwd=lab).returncode == 0
-    assert [each.attempts for each in own_trials(folder).values()] == [
-        each.attempts + (name == "broken") for name, each in found.items()
-    ]
-
-
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_a_full_disk_stops_the_sweep_and_fails_no_trial(lab):
-    result = sweep("run", "smoke", *QUICK, cells("wasteful"), "--out", "out", cwd=lab)
+    cells = trouble_cells(*found, "wasteful")
+    result = sweep("resume", "out", cells, "search.max_concurrent=1", cwd=lab)
+    resumed = {name.partition("-")[0]: each for name, each in own_trials(folder).items()}
+    assert {name: (resumed[name].state, resumed[name].attempts) for name in found} == {
+        name: ("completed", each.attempts + (name == "broken")) for name, each in found.items()
+    }
     assert result.returncode == 1 and "Traceback" not in result.stderr
     assert "a disk is full (No space left on device)" in result.stderr
-    status = json.loads(sweep("status", lab / "out", "--json").stdout)
-    assert (status["state"], status["trials"][0]["state"]) == ("interrupted", "paused")
+    status = json.loads(invoke("status", lab / "out", "--json").stdout)
+    assert status["state"] == "interrupted"
+    assert sorted(trial["state"] for trial in status["trials"]) == ["completed"] * 4 + ["paused"]
 
 
 def test_a_sweep_that_is_stopped_killed_and_moved_gives_the_same_table(tmp_path):
@@ -82,6 +79,8 @@ def test_a_sweep_that_is_stopped_killed_and_moved_gives_the_same_table(tmp_path)
         goal = steps() + 2
         with (tmp_path / "log").open("w+") as log:
             options = {"env": OFFLINE, "stderr": log, "stdout": subprocess.DEVNULL}
+            # If the tests run under nohup, the driver would inherit that.
+            options["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
             driver = psutil.Popen([SWEEP, *command, out], start_new_session=True, **options)
             try:
                 if number == signal.SIGINT:
@@ -104,7 +103,7 @@ def test_a_sweep_that_is_stopped_killed_and_moved_gives_the_same_table(tmp_path)
             for agent in (each for each in survivors(family, 5) if "Agent" in each.name()):
                 agent.kill()
         assert survivors(family) == []
-        assert json.loads(sweep("status", out, "--json").stdout)["state"] == "interrupted"
+        assert json.loads(invoke("status", out, "--json").stdout)["state"] == "interrupted"
         command, out = ["resume"], out.rename(tmp_path / f"moved after {number.name}")
 
     # As under `| head`, nobody reads what it prints.

@@ -7,7 +7,7 @@ import pytest
 from mlflow import MlflowClient
 
 from sweep_service.api import run_sweep
-from tests.support.commands import sweep, watched
+from tests.support.commands import invoke, sweep, watched
 from tests.support.sweeps import SMALL, own_trials, run_inline, small_sweep
 from trainables.store.folder import RunFolder
 
@@ -19,12 +19,11 @@ def test_smoke(tmp_path):
     printed = watched(tmp_path, "run", "smoke", "--out", out)
     assert all(text in printed for text in ("npo × soap", "Retrain", "Agg*", f"ui '{out}'"))
 
-    status = json.loads(sweep("status", out, "--json").stdout)
+    status = json.loads(invoke("status", out, "--json").stdout)
     assert status["state"] == "completed"
-    # A pruned rate that gets a second chance is listed twice.
     tried = {(str(trial["cell"]), trial["lr"], trial["seed"]) for trial in status["trials"]}
-    assert len(tried) == json.loads(sweep("plan", "smoke", "--json").stdout)["trials"]
-    report = json.loads(sweep("report", out, "--json").stdout)
+    assert 4 * (3 + 1) < len(tried) == len(status["trials"])
+    report = json.loads(invoke("report", out, "--json").stdout)
     assert all(0 < cell["metrics"]["agg"]["mean"] < 1 for cell in report["cells"])
 
     assert [task["state"] for task in status["downstream"]] == ["completed"] * 2 * (2 + 4)
@@ -43,7 +42,7 @@ def test_smoke(tmp_path):
 
 @pytest.mark.skipif(psutil.cpu_count() < 2, reason="needs two cores")
 def test_two_deepspeed_workers_under_tune_and_train_give_the_scores_of_plain_torch(tmp_path):
-    cells = ("cells.optimizer=[adamw,muon]", "search.lr=1e-3")
+    cells = ("cells.optimizer=[adamw,muon]", "search.lr=1e-3", "model.retrain=tiny-random")
     layout = ("train.engine=deepspeed", "train.workers=2", "train.micro_batch_size=1")
     layout += ("train.finetune_on=train",)
     printed = watched(

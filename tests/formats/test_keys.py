@@ -4,19 +4,18 @@ from pathlib import Path
 
 import pytest
 
-from search_spaces.benchmarks import Tofu
-from search_spaces.cells import Cell
-from search_spaces.identity import identity
-from search_spaces.loading import without_locations
-from search_spaces.model import Model, Template
-from search_spaces.settings import Settings
-from search_spaces.sweep import CellSettings
-from search_spaces.tasks import TaskSettings
-from trainables.keys import finetune_key, scoring_key
-from trainables.preflight import Preflight
+from search_spaces.loading.cells import Cell
+from search_spaces.schema.benchmarks.tofu import TofuSettings
+from search_spaces.schema.find_paths import portable_key_fields
+from search_spaces.schema.model import Model, Template
+from search_spaces.schema.settings import Settings
+from search_spaces.schema.sweep import CellSettings
+from search_spaces.schema.tasks.base import TaskSettings
+from trainables.runtime.keys import finetune_key, scoring_key
+from trainables.runtime.preflight import Preflight
 from trainables.store.folder import RunFolder
 from trainables.store.hashing import digest
-from trainables.store.records import SCORING_VERSION, Source
+from trainables.store.records import SCORING_VERSION, ModelSource
 
 # Printed by the release that wrote format 2, for each section's default settings.
 BENCHMARKS = {
@@ -52,9 +51,9 @@ def test_a_stored_folder_has_the_keys_that_its_settings_give(path):
     manifest = RunFolder(str(path)).manifest
     for stored in manifest.cells:
         cell = Cell(id=stored.id, axes=stored.axes, settings=stored.settings)
-        found = Preflight(False, key_version=manifest.key_version).examine(cell)
-        assert (found.references, found.data) == (stored.references, stored.data)
-        assert [e.key for e in found.tasks.values()] == [e.key for e in stored.tasks.values()]
+        record = Preflight(False).examine(cell, manifest.key_version)
+        assert (record.references, record.data) == (stored.references, stored.data)
+        assert [e.key for e in record.tasks.values()] == [e.key for e in stored.tasks.values()]
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)
@@ -70,14 +69,22 @@ def test_the_tasks_keys():
         downstream={"relearning": {}, "long_context": {}, "lm_eval": {"tasks": "a"}},
         diagnostics=["covariance", "selectivity", "trajectories", "matched_time"],
     ).tasks
-    own = {k: identity(each, frozenset(TaskSettings.model_fields)) for k, each in tasks.items()}
-    assert {k: digest(without_locations(each, "downstream")) for k, each in own.items()} == TASKS
+    identities = {
+        k: portable_key_fields(task, frozenset(TaskSettings.model_fields))
+        for k, task in tasks.items()
+    }
+    assert {k: digest(task) for k, task in identities.items()} == TASKS
 
 
 def test_each_version_of_the_scoring_has_keys_of_its_own():
-    base, versions = Source(name="tiny-random", digest="tiny-random"), range(1, SCORING_VERSION + 1)
+    base, versions = (
+        ModelSource(name="tiny-random", digest="tiny-random"),
+        range(1, SCORING_VERSION + 1),
+    )
     built = [finetune_key(base, (), MODEL, False, version) for version in versions]
-    scored = [scoring_key(Tofu(), {}, Template(), False, version=version) for version in versions]
+    scored = [
+        scoring_key(TofuSettings(), {}, Template(), False, version=version) for version in versions
+    ]
     assert built[0] == "e20c6348f2d96756678c"
     assert len({*built, *scored}) == 2 * SCORING_VERSION
 
@@ -88,10 +95,10 @@ def test_a_new_setting_changes_a_key_only_away_from_its_default():
 
     fields = {"strict": False, "limits": Limits()}
     annotations = {"__annotations__": {"strict": bool, "limits": Limits}, "__module__": __name__}
-    later = type("Tofu", (Tofu,), fields | annotations)
+    later = type("TofuSettings", (TofuSettings,), fields | annotations)
     keys = [
-        scoring_key(later(**given), {}, Template(), False, version=1)
-        for given in ({}, {"limits": {"words": 5}}, {"strict": True}, {"limits": {"words": 6}})
+        scoring_key(later(**overrides), {}, Template(), False, version=1)
+        for overrides in ({}, {"limits": {"words": 5}}, {"strict": True}, {"limits": {"words": 6}})
     ]
     assert keys[:2] == [BENCHMARKS["tofu"]] * 2
     assert len(set(keys)) == 3

@@ -1,4 +1,4 @@
-"""One whole cell: the quickstart's NPO with AdamW at 8 rates, against a plain loop over them.
+"""One whole cell: the quickstart's NPO with AdamW on a grid of 8 rates, against a plain loop.
 
 Our side is the CPU time of every process that `sweep run` starts, Ray and MLflow included. The
 plain side trains each rate to the end and scores it once. Building the references is not timed.
@@ -15,17 +15,17 @@ from pathlib import Path
 import psutil
 import torch
 
-from search_spaces.loading import load_sweep
+from search_spaces.loading.sweep_file import load_sweep
 from tests.speed import plain
 from tests.speed.setting import cpu_seconds, load
 from tests.speed.training_step import step
 from tests.support.commands import SWEEP
 from tests.support.sweeps import run_inline
+from trainables.benchmarks.factory import open_benchmark
 from trainables.data.sampling import epoch_batches, paired_rows
-from trainables.plugins import open_benchmark
 from trainables.training.schedule import learning_rates
 
-CELL = ("cells.method=npo", "cells.optimizer=adamw", "seeds=0", "search.extend=0")
+CELL = ("cells.method=npo", "cells.optimizer=adamw", "seeds=0", "search.sampler=grid")
 RATES = ("search.lr.low=1e-5", "search.lr.high=1.28e-3", "search.trials=8")
 
 
@@ -67,7 +67,7 @@ def measure():
         sweep = load_sweep("quickstart", [*CELL, *RATES, "train.engine=torch"])
         folder = run_inline(sweep, Path(scratch, "references"), lambda trial, _: not trial.role)
         original, retrain = (
-            str(folder.files.full(folder.trial(reference.model.built_by).model))
+            str(folder.files.full_path(folder.trial(reference.model.built_by).model))
             for _, reference in sorted(folder.manifest.cells[0].references.items())
         )
         given = (

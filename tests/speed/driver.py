@@ -1,4 +1,4 @@
-"""The driver's cost a trial, MLflow included, over 100 and 1,000 trivial trials in one cell."""
+"""The driver's cost a trial, MLflow included, over 100 to 10,000 trivial trials in one cell."""
 
 import subprocess
 import tempfile
@@ -18,7 +18,7 @@ train: {epochs: 3}
 
 
 def run(trials):
-    """From the twentieth trial, when start-up is over, to the last."""
+    """From the twentieth trial, when start-up is over, to near the last: some rates round alike."""
     with tempfile.TemporaryDirectory() as scratch:
         file, issued = Path(scratch, "idle.yaml"), Path(scratch, "out/trials")
         file.write_text(FILE)
@@ -27,7 +27,7 @@ def run(trials):
         samples = []
         while driver.poll() is None:
             count = len(list(issued.iterdir())) if issued.is_dir() else 0
-            if count >= 20 and not (samples and samples[-1][0] > trials):
+            if count >= 20 and not (samples and samples[-1][0] > 0.9 * trials):
                 cpu, memory = sum(driver.cpu_times()[:2]), driver.memory_info().rss / 2**20
                 samples.append((count, time.monotonic(), cpu, memory))
             time.sleep(0.25)
@@ -43,5 +43,5 @@ def run(trials):
 
 
 def measure():
-    few, many = run(100), run(1000)
-    return {"100": few, "1000": many, "ratios": {key: many[key] / few[key] for key in few}}
+    runs = {trials: run(trials) for trials in (100, 1000, 10_000)}
+    return runs | {"ratios": {key: runs[10_000][key] / runs[100][key] for key in runs[100]}}

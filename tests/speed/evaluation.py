@@ -5,8 +5,8 @@ from collections import Counter
 from tests.speed.plain import PlainPredictor
 from tests.speed.setting import cpu_seconds, load, tofu_folder
 from trainables.benchmarks.tofu.benchmark import Tofu
-from trainables.modeling import predictor as predicting
-from trainables.modeling.packing import shared_length
+from trainables.modeling.forward.packing import common_prefix_length
+from trainables.modeling.scoring import predictor as predicting
 
 
 def measure(baseline=True):
@@ -52,6 +52,6 @@ def measure(baseline=True):
 def floors(chat, examples, counts):
     """The common start once, the rest of each prompt once, and every token that predicts one."""
     prompts = list({chat.prompt(example.question) for example in examples})
-    common, labels = shared_length(prompts), [len(chat.encode(e).labels) for e in examples]
+    common, labels = common_prefix_length(prompts), [len(chat.encode(e).labels) for e in examples]
     body = common + sum(len(prompt) - common for prompt in prompts) + sum(labels) - len(labels)
     return body + counts["generated"] - counts["prompts"], sum(labels) + counts["generated"]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import torch
 
-from search_spaces.model import Template
-from trainables.modeling.shelf import Shelf
-from trainables.modeling.sources import locate
+from search_spaces.schema.model import Template
+from trainables.modeling.loading.sources import locate_model
+from trainables.modeling.model_cache import ModelCache
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -20,7 +20,9 @@ def tofu_folder():
 
 
 def load(name=SMOLLM, template=None):
-    return Shelf(torch.device("cpu")).take(locate(name), template or Template(), False, False)
+    return ModelCache(torch.device("cpu")).load(
+        locate_model(name), template or Template(), False, False
+    )
 
 
 def cpu_seconds(work):

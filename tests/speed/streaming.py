@@ -17,7 +17,7 @@ def streamed(name, length):
     """Building one document, learning it in one pass, and answering its question."""
     from tests.speed.setting import cpu_seconds, load
     from tests.support.training import method_on
-    from trainables.benchmarks.long_context.streamed import StreamedContext
+    from trainables.benchmarks.long_context.benchmark import StreamedContext
 
     model, method = load(MODEL), {"name": name, **METHODS[name]}
 

@@ -1,6 +1,7 @@
 """The `sweep` command, as a user runs it."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -8,9 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from click.testing import CliRunner
+
+from sweep_service.cli import main
+from tests.support.sweeps import SMALL
 
 SWEEP = str(Path(sys.executable).with_name("sweep"))
 OFFLINE = os.environ | {"HF_HUB_OFFLINE": "1"}
+QUICK = (*SMALL, "model.original=tiny-random", "model.retrain=tiny-random")
 
 # Loaded by every Python process of the sweep. It stops a look-up or connection before it is made.
 GUARD = """
@@ -35,6 +41,16 @@ sys.addaudithook(guard)
 def sweep(*words, env=OFFLINE, **options):
     command = [SWEEP, *map(str, words)]
     return subprocess.run(command, capture_output=True, text=True, env=env, timeout=900, **options)
+
+
+def copy_trouble_lab(folder):
+    shutil.copy(Path(__file__).with_name("trouble_lab.py"), folder)
+    return folder
+
+
+def trouble_cells(*names):
+    listed = ", ".join(f"{{name: 'trouble_lab:{name}', label: {name}}}" for name in names)
+    return f"cells.method=[{listed}]"
 
 
 def watched(tmp_path, *words):
@@ -66,3 +82,7 @@ def watched(tmp_path, *words):
 def survivors(processes, seconds=20):
     _, alive = psutil.wait_procs(processes, timeout=seconds)
     return [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
+
+
+def invoke(*words):
+    return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)

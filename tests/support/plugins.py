@@ -2,12 +2,40 @@
 
 import torch
 
+from search_spaces.errors import BadInput
 from trainables.interfaces import Benchmark, Episode, Example, Objective
 from trainables.method import Advance, Method, State
+from trainables.unlearning.descent import Descent
 
 
 def ascent(forget, retain, weight=1.0):
     return -weight * forget.nll()
+
+
+def with_common_names(f, r, block=0, forget=1.0, encoder=""):
+    """Its arguments have names that mean something to built-in methods and benchmarks."""
+    assert (block, forget, encoder) == (64, 0.5, "x")
+    return -forget * f.nll() + r.nll()
+
+
+def hidden_norms(forget, retain, blocks):
+    return sum(forget.token_mean(forget.hidden(block).square().mean(-1)) for block in blocks)
+
+
+class NeedsDepth(Descent):
+    """Declares its own check against the model."""
+
+    def __init__(self, context, depth):
+        super().__init__(context, ascent)
+
+    @classmethod
+    def check(cls, settings, episodes):
+        return {}  # Without super(), which must not lose the checks of rows and rate.
+
+    @classmethod
+    def check_model(cls, settings, module):
+        if module.config.num_hidden_layers < settings.method.arguments["depth"]:
+            raise BadInput("the model is too shallow")
 
 
 def local_mean(forget, retain):

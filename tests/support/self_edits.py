@@ -48,9 +48,9 @@ class Marked(Exercise):
         return float(answers[0] == self.gold)
 
 
-def letter(name, kind=Letter):
+def letter(name, task_class=Letter):
     question = Prompt(f"{name}?", "=")
-    return kind(
+    return task_class(
         name=name,
         learn=(Continuation("", f"About {name}."),),
         questions=(question,),
@@ -58,6 +58,6 @@ def letter(name, kind=Letter):
     )
 
 
-def practice(tasks=2, gold="y", kind=Letter):
-    exercises = (Marked(task=letter(f"task {i}", kind), gold=gold) for i in range(tasks))
+def practice(tasks=2, gold="y", task_class=Letter):
+    exercises = (Marked(task=letter(f"task {i}", task_class), gold=gold) for i in range(tasks))
     return Practice(exercises=tuple(exercises))

@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 import requests
 
-from sweep_service.tracking.address import QUIET_MLFLOW
+from sweep_service.tracking.store import QUIET_MLFLOW
 
 BIN = Path(sys.executable).parent
 PATH = os.pathsep.join([str(BIN), str(BIN.parent / "servers/bin"), os.environ["PATH"]])
@@ -34,13 +34,13 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_for(condition, what, seconds=180):
+def wait_for(condition, what, seconds=180, every=0.2):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(OSError):
             if found := condition():
                 return found
-        time.sleep(0.2)
+        time.sleep(every)
     raise TimeoutError(f"waited {seconds} s for {what}")
 
 
@@ -95,6 +95,7 @@ class Site(ExitStack):
             "AWS_EC2_METADATA_DISABLED": "true",
             "RAY_AUTH_MODE": "token",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "REPORTER_UPDATE_INTERVAL_MS": "600000",  # Ray's charts of load, which nobody sees.
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:1/",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
@@ -166,10 +167,10 @@ class Site(ExitStack):
         return server, f"http://127.0.0.1:{port}"
 
     def ray_head(self, cpus):
-        """Returns the server and the address of its Jobs API."""
+        """Sets `head`, the server, and `jobs`, the address of its Jobs API."""
         port, dashboard = free_port(), free_port()
         self.ray_address = f"127.0.0.1:{port}"
-        own = [
+        options = [
             "--head",
             "--port",
             port,
@@ -178,21 +179,21 @@ class Site(ExitStack):
             "--temp-dir",
             self.root / "r",
         ]
-        server = self._ray("head", cpus, *own, "--ray-client-server-port", free_port())
-        jobs = f"http://127.0.0.1:{dashboard}"
-        wait_for(lambda: self.ray_nodes(jobs), "Ray's head")
-        return server, jobs
+        self.head = self._ray("head", cpus, *options, "--ray-client-server-port", free_port())
+        self.jobs = f"http://127.0.0.1:{dashboard}"
+        self.environment["RAY_API_SERVER_ADDRESS"] = self.jobs
+        wait_for(self.ray_nodes, "Ray's head")
 
     def ray_worker(self, name, cpus, within=()):
         return self._ray(name, cpus, "--address", self.ray_address, within=within)
 
-    def ray_nodes(self, jobs):
+    def ray_nodes(self):
         token = {"Authorization": f"Bearer {self.secrets['RAY_AUTH_TOKEN']}"}
-        answer = requests.get(f"{jobs}/api/v0/nodes", headers=token, timeout=30)
+        answer = requests.get(f"{self.jobs}/api/v0/nodes", headers=token, timeout=30)
         answer.raise_for_status()
         return sum(node["state"] == "ALIVE" for node in answer.json()["data"]["result"]["result"])
 
-    def _ray(self, name, cpus, *own, within=()):
+    def _ray(self, name, cpus, *options, within=()):
         # Port 0 lets the system choose, so that nodes on one machine do not collide.
         ports = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port"]
         resources = [
@@ -211,10 +212,11 @@ class Site(ExitStack):
             _RAY,
             "start",
             "--block",
+            "--include-log-monitor=false",  # It polls, and no driver here reads the workers' logs.
             *resources,
             *ports,
             free_port(),
-            *own,
+            *options,
         )
 
 

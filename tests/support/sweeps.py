@@ -1,18 +1,17 @@
-"""Sweeps run in the test's own process: the real campaign and trials, without Ray."""
+"""Sweeps run in the test's own process: the real scheduling and trials, without Ray."""
 
 import torch
 
-from search_spaces.loading import load_sweep
-from sweep_service.admission import admit, checked_against, store_manifests
-from sweep_service.scheduling.campaign import Campaign
-from sweep_service.upgrade import check_cells, set_aside
-from trainables.engines.plain import Diverged
-from trainables.failures import Ended
-from trainables.modeling.shelf import Shelf
+from search_spaces.loading.sweep_file import load_sweep
+from sweep_service.run.admission.admit import Admission
+from sweep_service.run.request import SweepRequest
+from sweep_service.scheduling.sweep_state import SweepState
+from trainables.errors import Diverged
+from trainables.modeling.model_cache import ModelCache
+from trainables.runtime.failures import AttemptEnded, error_outcome
+from trainables.runtime.task_run import TaskRun
+from trainables.runtime.trial_run import TrialRun
 from trainables.store.folder import RunFolder
-from trainables.store.records import Outcome
-from trainables.task_run import TaskRun
-from trainables.trial_run import TrialRun
 
 SMALL = (
     "cells.method=[npo]",
@@ -30,6 +29,8 @@ SMALL = (
     "benchmark.utility_rows=2",
     "benchmark.max_new_tokens=0",
 )
+GRID = ("search.trials=3", "search.sampler=grid", "search.race=false")
+"""Three rates, of which the best runs on the other seeds: the same trials on every machine."""
 
 
 def small_sweep(*overrides):
@@ -37,38 +38,32 @@ def small_sweep(*overrides):
 
 
 def prepared(sweep, path):
-    folder = RunFolder(str(path))
-    sweep = checked_against(folder, sweep)
-    checked = check_cells(folder, sweep, has_gpu=False)
-    if checked.changes:
-        set_aside(folder)
-    admit(folder, sweep, checked.cells, key_version=checked.preflight.key_version)
-    store_manifests(folder, checked.preflight.benchmark)
-    return folder
+    """The run folder as the driver leaves it just before the first trial."""
+    request = SweepRequest(sweep, RunFolder(str(path)))
+    with Admission(request).take_folder(has_gpu=False, plugin_modules={}):
+        return request.folder
 
 
 def run_inline(sweep, path, dies=lambda trial, step: False):
     """Run to the end, or until `dies` says that the process is gone after a step."""
     folder = prepared(sweep, path)
-    campaign, shelf = Campaign(folder), Shelf(torch.device("cpu"))
-    while history := campaign.start_next():
+    state, models = SweepState(folder), ModelCache(torch.device("cpu"))
+    while history := state.start_next():
         trial = history.trial
-        kind, place = (TaskRun, shelf.device) if trial.task else (TrialRun, shelf)
+        kind, place = (TaskRun, models.device) if trial.task else (TrialRun, models)
         steps = kind(folder, trial.id, history.attempts, place).steps()
         try:
             for step in steps:
                 if dies(trial, step):
                     return folder
-                if not campaign.report(trial.id, step):
+                if not state.report(trial.id, step):
                     break
-        except Diverged as error:
-            campaign.report(trial.id, Outcome(state="diverged", reason=str(error)))
-        except Ended as ended:
-            campaign.report(trial.id, ended.outcome)
+        except (Diverged, AttemptEnded) as error:
+            state.report(trial.id, error_outcome(error))
         finally:
             steps.close()
     return folder
 
 
 def own_trials(folder):
-    return {name: each for name, each in folder.histories().items() if each.trial.competes}
+    return {name: run for name, run in folder.histories().items() if run.trial.runs_method}

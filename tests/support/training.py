@@ -1,19 +1,22 @@
 """A method on the tiny model, outside any sweep."""
 
+import io
 from contextlib import closing, contextmanager
 from functools import partial
 
-from search_spaces.model import Template
-from search_spaces.sweep import TrialSettings
+import torch
+
+from search_spaces.schema.model import Template
+from search_spaces.schema.sweep import TrialSettings
+from trainables.distributed import World
 from trainables.engines.factory import build_engine
-from trainables.engines.world import World
 from trainables.interfaces import Episode, Example
-from trainables.method import Context
-from trainables.method_factory import build_method
-from trainables.modeling.chat import Chat
+from trainables.method import Context, State
+from trainables.methods.factory import build_method
+from trainables.modeling.chat.encoder import ChatEncoder
 from trainables.modeling.language_model import LanguageModel
-from trainables.modeling.tiny import tiny_model, tiny_tokenizer
-from trainables.modeling.trainable_weights import prepared_for_training
+from trainables.modeling.loading.tiny import tiny_model, tiny_tokenizer
+from trainables.modeling.trainable_weights import prepare_for_training
 
 # Unequal lengths, so that a mean of means differs from a mean over tokens.
 FORGET = tuple(Example(f"Who is {i}?", "An author" + " of note" * i + ".") for i in range(5))
@@ -24,7 +27,7 @@ EPISODE = Episode(forget=FORGET, retain=RETAIN)
 
 
 def language_model(module=None, bf16=False):
-    chat = Chat(tiny_tokenizer(), Template(system_prompt=None))
+    chat = ChatEncoder(tiny_tokenizer(), Template(system_prompt=None))
     return LanguageModel((module or tiny_model()).eval(), chat, "tiny", bf16)
 
 
@@ -36,7 +39,7 @@ def method_on(model, method="npo", optimizer="adamw", lr=1e-3, seed=0, world=Non
     engine = partial(build_engine, model, settings, lr, world)
     context = Context(model, settings.train, lr, seed, world, engine, optimizer=settings.optimizer)
     with (
-        prepared_for_training(model.module, settings.train, seed),
+        prepare_for_training(model.module, settings.train, seed),
         closing(build_method(settings.method, context)) as built,
     ):
         yield built
@@ -44,3 +47,10 @@ def method_on(model, method="npo", optimizer="adamw", lr=1e-3, seed=0, world=Non
 
 def weights_of(method):
     return {name: weight.clone() for name, weight in method.state().weights.items()}
+
+
+def through_a_file(state):
+    file = io.BytesIO()
+    torch.save(vars(state), file)
+    file.seek(0)
+    return State(**torch.load(file, weights_only=True))

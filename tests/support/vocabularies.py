@@ -45,3 +45,12 @@ def _merges(space, line):
 
 def _vocabulary(symbols, merges):
     return {symbol: i for i, symbol in enumerate([*sorted(symbols), *map("".join, merges)])}
+
+
+def turns(opening, closing):
+    every = f"{{% for m in messages %}}{opening}{{{{ m.content }}}}{closing}{{% endfor %}}"
+    cue = opening.replace("{{ m.role }}", "assistant")
+    return f"{every}{{% if add_generation_prompt %}}{cue}{{% endif %}}"
+
+
+MARKED = turns("<open>{{ m.role }}: ", "<close>")

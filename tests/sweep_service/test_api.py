@@ -35,7 +35,7 @@ def test_the_table_holds_the_best_rates_scores_from_the_stored_files(opened, tmp
     last = opened.steps().query("cell == 'npo × adamw' and step == 2")
     assert last.set_index(["lr", "seed"])["agg"].to_dict() == finals
     assert opened.state == "completed"
-    assert any("reduced scores" in each for each in opened.warnings)
+    assert any("reduced scores" in note for note in opened.warnings)
 
 
 def test_the_winner_has_the_stored_weights_of_the_chosen_seed(opened):
@@ -50,7 +50,7 @@ def test_a_sweep_that_has_only_begun(tmp_path):
     run_inline(small_sweep(), tmp_path, dies=lambda trial, step: True)
     begun = open_sweep(tmp_path)
     assert (begun.state, begun.results()["finished"].any()) == ("interrupted", False)
-    with pytest.raises(BadInput, match="no completed trial"):
+    with pytest.raises(BadInput, match="no winner with a completed trial"):
         begun.load_winner()
 
 
@@ -63,6 +63,7 @@ def test_a_logged_rate_stands_beside_the_tried_one(opened, tmp_path, monkeypatch
     assert (row["lr"], row["logged_lr"]) == (3.2e-3, 0.123)
 
 
+@pytest.mark.slow
 def test_bad_input_is_raised(tmp_path):
     with pytest.raises(BadInput, match="sweep"):
         open_sweep(tmp_path)
@@ -70,6 +71,7 @@ def test_bad_input_is_raised(tmp_path):
         run_sweep("smoke", "train.epoch=1", out=tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_scripts_closed_pipe_does_not_end_the_command(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stderr", Mock(**{"write.side_effect": BrokenPipeError}))
     with pytest.raises(BadInput, match="unknown key 'epoch'"):

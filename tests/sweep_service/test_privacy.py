@@ -9,18 +9,20 @@ import pytest
 from click.testing import CliRunner
 
 from search_spaces.errors import BadInput
-from search_spaces.sweep import Tracking
-from sweep_service.admission import checked_against
+from search_spaces.schema.sweep import Tracking
 from sweep_service.cli import main
-from sweep_service.privacy import has_private_rows, shown_cautions
+from sweep_service.privacy import has_private_rows, redacted_cautions, redacted_reason
 from sweep_service.reporting import report
-from sweep_service.tracking import tracker
+from sweep_service.run.admission.checks import check_folder
+from sweep_service.tracking import store, tracker
+from tests.support.invented_results import cell, invented, marked, parts_of
 from tests.support.plugins import Stream
+from tests.support.scripted_trials import cell_of
 from tests.support.sweeps import small_sweep
-from tests.sweep_service.reporting.invented import cell, invented, marked, parts_of
-from trainables.failures import Ended, failure
-from trainables.quoting import harmless
+from trainables.runtime.failures import AttemptEnded, error_outcome
+from trainables.runtime.quote_detection import notes_without_quotes
 from trainables.store.folder import RunFolder
+from trainables.store.records import History, Manifest, Outcome, Trial
 
 pytestmark = pytest.mark.slow
 
@@ -30,11 +32,13 @@ OWN = {"name": "own", "forget": "/rows/forget.csv", "retain": "/rows/retain.csv"
 
 @pytest.fixture(autouse=True)
 def undrawn(monkeypatch):
-    monkeypatch.setattr(report, "drawn", lambda chart: {"png": b"\x89PNG" + bytes(20), "pdf": b""})
+    monkeypatch.setattr(
+        report, "draw_chart", lambda chart: {"png": b"\x89PNG" + bytes(20), "pdf": b""}
+    )
 
 
 def holding(root, *places):
-    files = (each for place in places for each in [root / place, *(root / place).rglob("*")])
+    files = (file for place in places for file in [root / place, *(root / place).rglob("*")])
     return {e.name for e in files if e.is_file() and SECRET.encode() in e.read_bytes()}
 
 
@@ -44,12 +48,21 @@ def sweep(*words):
     return done.output
 
 
+@pytest.mark.parametrize(("task", "is_shown"), [("relearning", True), ("lab.tasks:Probe", False)])
+@pytest.mark.parametrize("state", ["failed", "completed"])
+def test_a_plug_in_tasks_message_is_withheld_even_on_public_rows(task, is_shown, state):
+    manifest = Manifest(id="id", name="sweep", versions={}, cells=[cell_of()])
+    trial = Trial(id="task", cell="cell", stage="downstream", total=1, task=task)
+    history = History(trial, 1, outcome=Outcome(state=state, reason=f"KeyError: {SECRET}"))
+    assert (SECRET in redacted_reason(manifest, history)) == is_shown
+
+
 def talkative(path, benchmark=OWN, quote_rows=False, method="npo"):
     """The secret is in a generation, an exhibit, a caution and an error."""
 
     def script(own, trial, done):
         if trial.lr == 1e-3:
-            return failure(KeyError(SECRET), "bad_input")
+            return error_outcome(KeyError(SECRET), "bad_input")
         asked = {"side": "forget", "question": "Code?", "answer": SECRET, "generation": SECRET}
         exhibits = {"generations": [asked], "dreams": [{"dream": SECRET, "reward": 0.25}]}
         return marked(trial, done) | {"exhibits": exhibits}
@@ -111,14 +124,14 @@ def test_a_methods_own_data_is_private_on_a_public_benchmark_too(tmp_path, asked
 
 def test_a_plug_ins_caution_is_shown_unless_it_quotes():
     notes = ("two rows are short", "bbbb  BBBB is repeated", "a row begins 'aa'")
-    clean = harmless(notes, Stream())
+    clean = notes_without_quotes(notes, Stream())
     assert clean == notes[:1]
-    shown = shown_cautions(cell({}, cautions=notes, harmless_cautions=clean), quote_rows=False)
+    shown = redacted_cautions(cell({}, cautions=notes, harmless_cautions=clean), quote_rows=False)
     assert shown[0] == notes[0] and len(shown) == 2 and "manifest.json" in shown[1]
 
 
 def test_what_ray_logs_of_a_failure_quotes_nothing():
-    assert SECRET not in str(Ended(failure(KeyError(SECRET))))
+    assert SECRET not in str(AttemptEnded(error_outcome(KeyError(SECRET))))
 
 
 def test_mlflow_keeps_no_row_and_no_file_of_the_users_unless_the_sweep_asks(tmp_path):
@@ -135,7 +148,7 @@ def test_mlflow_keeps_no_row_and_no_file_of_the_users_unless_the_sweep_asks(tmp_
     assert not holding(copy, "report", "artifacts") and holding(run, "artifacts")
     client = MlflowClient(f"sqlite:///{copy}/mlflow.db")
     runs = client.search_runs([client.get_experiment_by_name("sweep").experiment_id])
-    assert SECRET not in str([each.data.tags for each in runs])
+    assert SECRET not in str([run.data.tags for run in runs])
 
     sweep("report", run, "report.quote_rows=true")
     (run / "report/my notes.txt").write_text(SECRET)
@@ -162,7 +175,7 @@ def test_an_old_folders_credentials_are_not_reported(tmp_path):
 def test_a_credential_among_a_plug_ins_arguments_is_refused_unquoted(tmp_path):
     given = small_sweep(f"cells.method=[{{name: 'lab:loss', teacher: 'https://{SECRET}@host/v1'}}]")
     with pytest.raises(BadInput, match=r"only https://host/v1 is known") as refusal:
-        checked_against(RunFolder(str(tmp_path)), given)
+        check_folder(RunFolder(str(tmp_path)), given)
     assert SECRET not in str(refusal.value)
 
 
@@ -175,7 +188,7 @@ def test_a_librarys_error_does_not_echo_the_address(tmp_path, uri):
         server = f"127.0.0.1:{closed.getsockname()[1]}"
         uri = uri.format(server=server, secret=SECRET, path=tmp_path)
         tracker.sync(talkative(tmp_path), Tracking(uri=uri))
-    assert SECRET not in tracker.cause_of(caught.value)
+    assert SECRET not in store.describe_error(caught.value)
 
 
 def test_an_address_in_the_wrong_place_is_refused_without_its_password():

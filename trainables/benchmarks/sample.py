@@ -1,9 +1,9 @@
-"""Means of per-example scores, for the rows as they are or for many resamplings at once."""
+"""Metrics as formulas of per-row scores, so that the report can put intervals on them."""
 
 import zlib
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -17,7 +17,22 @@ Values = NDArray[np.float64]
 
 
 class Sample:
-    """Rows are resampled within their split, and alike for every model that has the same rows."""
+    """A model's per-row scores, with statistics that can be bootstrapped.
+
+    Every statistic is an array. It has one value for the rows as they are, or, if `resamples` is
+    given, a value for each resampling. A formula that is written with NumPy therefore gives both a
+    metric and its bootstrap distribution.
+
+        >>> rows = [{"split": "test", "row": i, "correct": i < 3} for i in range(4)]
+        >>> Sample(rows).mean("test", "correct")
+        array([0.75])
+        >>> Sample(rows, resamples=2000).mean("test", "correct").shape
+        (2000,)
+
+    Rows are drawn with replacement within their split. The draws depend only on the split's name
+    and size, so all models get the same ones, and their differences are paired. `splits` maps each
+    split's name to its rows.
+    """
 
     def __init__(self, examples: Iterable[ExampleScores], resamples: int = 0) -> None:
         self._resamples = resamples
@@ -27,9 +42,11 @@ class Sample:
         self.splits = dict(self.splits)
 
     def has(self, split: str, field: str) -> bool:
+        """Whether the split exists, and its rows have that score."""
         return split in self.splits and field in self.splits[split][0]
 
     def total(self, split: str, field: str) -> Values:
+        """The sum of a score over a split. Where each row holds a list, each entry has its sum."""
         return self._weights(split) @ np.array(self._column(split, field), dtype=np.float64)
 
     def mean(self, split: str, field: str, of: Callable[[Values], Values] = np.asarray) -> Values:
@@ -40,13 +57,17 @@ class Sample:
         return self._weights(split) @ sums / (self._weights(split) @ sizes)
 
     def auc(self, low: str, high: str, field: str) -> Values:
-        """The chance that a row of `low` scores below one of `high`, ties counting half."""
-        own, others = (np.array(self._column(split, field)) for split in (low, high))
+        """The chance that a row of split `low` scores below one of `high`, ties counting half.
+
+        This is the area under the ROC curve. A cumulative sum of the weights of the sorted `high`
+        rows gives, for every resampling at once, how many of them lie below each `low` row.
+        """
+        scores, others = (np.array(self._column(split, field)) for split in (low, high))
         order = others.argsort()
         below = np.pad(self._weights(high)[:, order].cumsum(1), ((0, 0), (1, 0)))
-        left, right = (below[:, others[order].searchsorted(own, s)] for s in ("left", "right"))
+        left, right = (below[:, others[order].searchsorted(scores, s)] for s in ("left", "right"))
         beaten = (self._weights(low) * (len(others) - (left + right) / 2)).sum(1)
-        return beaten / (len(own) * len(others))
+        return beaten / (len(scores) * len(others))
 
     def _column(self, split: str, field: str) -> list[Any]:
         return [row[field] for row in self.splits[split]]
@@ -64,28 +85,41 @@ def _draws(split: str, rows: int, resamples: int) -> Values:
     return generator.multinomial(rows, np.full(rows, 1 / rows), resamples).astype(np.float64)
 
 
+def pooled_mean(sample: Sample, splits: Collection[str], field: str) -> Values:
+    """The mean over the rows of several splits, so that a larger split counts for more."""
+    total = np.sum([sample.total(split, field) for split in splits], axis=0)
+    return total / sum(len(sample.splits[split]) for split in splits)
+
+
 def harmonic_mean(values: Iterable[Any]) -> Values:
     return 1 / np.mean(1 / np.maximum(list(values), 1e-12), axis=0)
 
 
 class SampledBenchmark(Benchmark):
-    """Its metrics are formulas of a `Sample`, so the report can bootstrap them.
+    """A `Benchmark` whose metrics are formulas of a `Sample`, so that they get intervals.
 
-    Building one and asking it for metrics must read no data: the report may run anywhere.
+    Define `metrics` in place of `aggregate`, and keep its values as arrays:
+
+        def metrics(self, sample, reference):
+            forget, retain = sample.mean("forget", "nll"), sample.mean("retain", "nll")
+            return {"gap": forget - retain, "forget": forget, "retain": retain}
+
+    Neither the constructor nor `metrics` should read data, since a report may be written on a
+    machine that has none.
     """
 
     @abstractmethod
-    def metrics(self, own: Sample, reference: Sample | None) -> dict[str, Values]:
-        """`reference` holds Retrain's or Original's scores of the same rows."""
+    def metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
+        """Every metric. `reference` holds Retrain's or Original's scores of the same rows."""
 
     def aggregate(
         self, examples: Sequence[ExampleScores], retrain: Sequence[ExampleScores] | None
     ) -> dict[str, float]:
-        reference = None if retrain is None else Sample(same_rows(retrain, examples))
+        reference = None if retrain is None else Sample(matching_rows(retrain, examples))
         return {key: float(v[0]) for key, v in self.metrics(Sample(examples), reference).items()}
 
 
-def same_rows(
+def matching_rows(
     reference: Sequence[ExampleScores], examples: Sequence[ExampleScores]
 ) -> list[ExampleScores]:
     """The reference's scores of the episodes that have been scored so far."""

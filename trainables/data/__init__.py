@@ -1,1 +1,1 @@
-"""Reading users' files, and drawing batches."""
+"""Reading users' files of rows (`rows`, `folders`, `hub`), and drawing batches (`sampling`)."""

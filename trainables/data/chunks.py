@@ -9,11 +9,13 @@ from trainables.interfaces import Continuation
 _CUTS = tuple(map(re.compile, (r"(?<=[.?!])(?=\s)|(?<=\S)(?=\n)", r"(?<=\S)(?=\s)", r"(?s)(?<=.)")))
 
 
-def chunked(text: str, size: Callable[[str], int], most: int) -> tuple[Continuation, ...]:
-    """Chunks that join to the text, each of pieces whose sizes add up to at most `most`."""
+def split_into_chunks(
+    text: str, size: Callable[[str], int], limit: int
+) -> tuple[Continuation, ...]:
+    """Chunks that join to the text, each of pieces whose sizes add up to at most `limit`."""
     chunks, used = [""], 0
-    for piece, needed in _pieces(text, size, most, 0):
-        if used + needed > most and used:
+    for piece, needed in _pieces(text, size, limit, 0):
+        if used + needed > limit and used:
             chunks.append("")
             used = 0
         chunks[-1] += piece
@@ -22,10 +24,10 @@ def chunked(text: str, size: Callable[[str], int], most: int) -> tuple[Continuat
 
 
 def _pieces(
-    text: str, size: Callable[[str], int], most: int, level: int
+    text: str, size: Callable[[str], int], limit: int, level: int
 ) -> Iterator[tuple[str, int]]:
     for piece in filter(None, _CUTS[level].split(text)):
-        if (needed := size(piece)) > most and level + 1 < len(_CUTS):
-            yield from _pieces(piece, size, most, level + 1)
+        if (needed := size(piece)) > limit and level + 1 < len(_CUTS):
+            yield from _pieces(piece, size, limit, level + 1)
         else:
             yield piece, needed

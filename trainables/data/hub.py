@@ -1,11 +1,10 @@
 """Rows of a dataset on the Hugging Face hub."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from search_spaces.errors import BadInput
-from trainables.data.columns import Located
-from trainables.data.rows import Columns, Row, checked_rows
+from trainables.data.columns import number_rows
+from trainables.data.rows import Row, validate_rows
 
 
 def hub_rows(
@@ -13,13 +12,12 @@ def hub_rows(
     schema: type[Row],
     config: str | None = None,
     split: str = "train",
-    columns: Columns | None = None,
     revision: str | None = None,
     advice: str = "",
 ) -> list[Row]:
     """`advice` says what to do if the hub cannot be reached, such as which setting takes files."""
     table = hub_table(dataset, config, split, revision, advice)
-    return checked_rows(table_records(table), schema, hub_name(dataset, config, split), columns)
+    return validate_rows(number_rows(table), schema, hub_name(dataset, config, split))
 
 
 def hub_table(
@@ -30,6 +28,7 @@ def hub_table(
     from datasets import load_dataset
     from datasets.exceptions import DatasetsError
 
+    disable_download_counts()
     try:
         return load_dataset(dataset, config, split=split, revision=revision)
     except (OSError, ValueError, RuntimeError, DatasetsError) as error:
@@ -40,8 +39,11 @@ def hub_table(
         ) from error
 
 
-def table_records(table: Any) -> Iterator[Located]:
-    return ((f"row {i}", row) for i, row in enumerate(table))
+def disable_download_counts() -> None:
+    """Otherwise `datasets` sends every data set's name, private ones too, to s3.amazonaws.com."""
+    from datasets import config
+
+    config.HF_UPDATE_DOWNLOAD_COUNTS = False
 
 
 def hub_name(dataset: str, config: str | None, split: str) -> str:

@@ -17,7 +17,11 @@ _EPOCH_ORDER, _PAIRING, _STREAM = range(3)
 
 @dataclass(frozen=True, kw_only=True)
 class RedrawnEpisode(Episode):
-    """Its retain rows are one draw from a larger pool, and a method may ask for others."""
+    """An episode whose retain rows are one draw from a larger pool.
+
+    A method that wants fresh retain rows as it trains, as NGDiff does, calls `retain_at`. Any other
+    method uses `retain`, as for an ordinary episode.
+    """
 
     pool: str
     """A hash of all that decides the later draws, which cannot be hashed themselves."""
@@ -38,13 +42,19 @@ def epoch_batches(rows: int, batch_size: int, seed: int, epoch: int) -> list[lis
 
 
 def paired_rows(pool: int, count: int, seed: int, step: int) -> list[int]:
-    """`count` rows of the pool for one step, distinct if the pool is large enough."""
+    """The indices of the `count` retain rows that go with one step's forget rows.
+
+    They are distinct if the pool is large enough.
+    """
     generator = np.random.default_rng([seed, _PAIRING, step])
     return generator.choice(pool, count, replace=count > pool).tolist()
 
 
 def streamed_rows(pool: int, places: Sequence[int], seed: int, stream: Sequence[int]) -> list[int]:
-    """The rows at `places` of an endless order, which goes through the pool shuffle by shuffle."""
+    """The indices at `places` in an endless order, made of one shuffle of the pool after another.
+
+    `stream` names the order, so that several uses of one seed are independent.
+    """
     orders = {
         epoch: np.random.default_rng([seed, _STREAM, epoch, len(stream), *stream]).permutation(pool)
         for epoch in {place // pool for place in places}
@@ -55,9 +65,10 @@ def streamed_rows(pool: int, places: Sequence[int], seed: int, stream: Sequence[
 def micro_batches(
     positions: Sequence[int], rank: int, world: int, micro_size: int | None
 ) -> list[Sequence[int]]:
-    """This rank's disjoint share of a batch, in as many parts as every other rank's.
+    """This rank's share of a batch, split into micro-batches of at most `micro_size`.
 
-    Parts are empty where the batch is too short to go round.
+    The ranks' shares are disjoint. Every rank gets the same number of micro-batches, since each
+    takes part in the same collectives; some are empty if the batch is too short to go round.
     """
     parts = math.ceil(len(positions) / (world * micro_size)) if micro_size else 1
     return [positions[part * world + rank :: parts * world] for part in range(parts)]

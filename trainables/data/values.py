@@ -25,7 +25,7 @@ class Unreadable:
 _REPEATED = Unreadable("its name is given twice, with different values; rename or remove one")
 
 
-def row_of(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def build_row(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     """As `dict`, but a repeated name does not silently replace the earlier value."""
     row: dict[str, Any] = {}
     for name, value in pairs:

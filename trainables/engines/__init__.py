@@ -1,1 +1,1 @@
-"""Backward, reduce and step."""
+"""Engines run the backward pass, sum gradients over ranks, and step the optimizer."""

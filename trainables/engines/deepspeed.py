@@ -11,33 +11,35 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import deepspeed
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from search_spaces.train import Train
-from trainables.engines.plain import Diverged, Engine, Share
-from trainables.engines.world import World
+from search_spaces.schema.train import Train
+from trainables.distributed import World
+from trainables.engines import deepspeed_compat
+from trainables.engines.base import Engine, MicroBatchLoss
+from trainables.engines.deepspeed_compat import deepspeed
+from trainables.errors import Diverged
 from trainables.modeling.language_model import LanguageModel
 from trainables.optim.routing import Recipe
+from trainables.optim.torch_compat import local_optimizer
 
-# Otherwise the first CPU run spends minutes compiling a shared-memory all-reduce.
-deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+deepspeed_compat.disable_shared_memory_comm()
 deepspeed.utils.logger.setLevel(logging.ERROR)
 
 
-class _Shares(nn.Module):
+class _LossModule(nn.Module):
     """Lets a loss call the model however it likes, inside DeepSpeed's forward."""
 
     def __init__(self, model: LanguageModel) -> None:
         super().__init__()
         self.model, self._autocast = model.module, model.autocast
 
-    def forward(self, share: Share) -> Tensor:
+    def forward(self, compute_loss: MicroBatchLoss) -> Tensor:
         # In here, because on CUDA DeepSpeed switches off an autocast that surrounds its forward.
         with self._autocast():
-            return share()
+            return compute_loss()
 
 
 class DeepSpeedEngine(Engine):
@@ -51,7 +53,7 @@ class DeepSpeedEngine(Engine):
         # A rank sees only its own GPU.
         os.environ["LOCAL_RANK"] = "0"
         self._engine, *_ = deepspeed.initialize(
-            model=_Shares(model),
+            model=_LossModule(model),
             optimizer=self.optimizer,
             dist_init_required=False,
             config={
@@ -63,19 +65,19 @@ class DeepSpeedEngine(Engine):
             },
         )
         # One rank has nothing to reduce, yet would copy every gradient twice.
-        self._engine.enable_backward_allreduce = world.size > 1 or train.zero_stage > 0
+        deepspeed_compat.set_allreduce(self._engine, world.size > 1 or train.zero_stage > 0)
 
     def close(self) -> None:
         self._engine.destroy()
         # DeepSpeed's objects form cycles, which would keep the state through many more trials.
-        self._own_part.state.clear()
+        local_optimizer(self.optimizer).state.clear()
         super().close()
 
-    def _backward(self, shares: Sequence[Share]) -> None:
-        for number, share in enumerate(shares, 1):
-            self._engine.set_gradient_accumulation_boundary(number == len(shares))
-            loss = self._engine(share)
-            # DeepSpeed averages over ranks, and shares must add.
+    def _backward(self, losses: Sequence[MicroBatchLoss]) -> None:
+        for number, compute_loss in enumerate(losses, 1):
+            self._engine.set_gradient_accumulation_boundary(number == len(losses))
+            loss = self._engine(compute_loss)
+            # DeepSpeed averages over ranks, but the losses must add up.
             self._engine.backward(loss * self._world.size)
 
     def _update(self) -> float:
@@ -85,7 +87,7 @@ class DeepSpeedEngine(Engine):
 
 
 class ZeroEngine(DeepSpeedEngine):
-    """Stages 1 to 3, where the optimizer sees this rank's slice of one flat vector a group."""
+    """Stages 1 to 3, where the optimizer sees only this rank's slice of each flattened group."""
 
     def __init__(self, model: LanguageModel, recipe: Recipe, train: Train, world: World) -> None:
         super().__init__(model, recipe, train, world)
@@ -108,12 +110,9 @@ class ZeroEngine(DeepSpeedEngine):
 
     @property
     def _slices(self) -> list[Tensor]:
-        zero = self._engine.optimizer
-        if self._model.partitioned:
-            return zero.fp32_partitioned_groups_flat
-        return zero.single_partition_of_fp32_groups
+        return deepspeed_compat.flat_partitions(self._engine, self._train.zero_stage)
 
-    def _build(self, recipe: Recipe) -> torch.optim.Optimizer:
+    def _build_optimizer(self, recipe: Recipe) -> torch.optim.Optimizer:
         return recipe.build()
 
     def _update(self) -> float:
@@ -124,6 +123,6 @@ class ZeroEngine(DeepSpeedEngine):
             raise Diverged("the gradient's norm is not finite")
         return norm
 
-    def _whole(self, parameter: Tensor) -> Tensor:
+    def _gather(self, parameter: Tensor) -> Tensor:
         with deepspeed.zero.GatheredParameters([parameter]):
             return parameter.detach().to("cpu", copy=True)

@@ -9,7 +9,7 @@ from search_spaces.errors import BadInput
 Device = Literal["cpu", "cuda"]
 
 
-def chosen_device(setting: str, has_gpu: bool) -> Device:
+def select_device(setting: str, has_gpu: bool) -> Device:
     if setting == "cuda" and not has_gpu:
         raise BadInput("train.device is cuda, but there is no GPU; set train.device=cpu")
     return "cuda" if has_gpu and setting != "cpu" else "cpu"

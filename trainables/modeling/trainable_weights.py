@@ -10,12 +10,12 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from search_spaces.errors import BadInput
-from search_spaces.train import Lora, Train
+from search_spaces.schema.train import Lora, Train
 from trainables.modeling.language_model import decoder_blocks
 
 
 @contextmanager
-def prepared_for_training(module: Any, train: Train, seed: int) -> Iterator[None]:
+def prepare_for_training(module: Any, train: Train, seed: int) -> Iterator[None]:
     """Set `requires_grad`, add the adapter and checkpoint the blocks; undo the last two on exit."""
     with ExitStack() as undo:
         module.requires_grad_(True)
@@ -24,9 +24,9 @@ def prepared_for_training(module: Any, train: Train, seed: int) -> Iterator[None
         names = dict(module.named_parameters())
         for pattern in train.weights or ():
             if not any(re.search(pattern, name) for name in names):
-                raise _no_match(module, pattern)
+                raise _no_match_error(module, pattern)
         for name, parameter in names.items() if train.weights else ():
-            parameter.requires_grad_(any(re.search(each, name) for each in train.weights or ()))
+            parameter.requires_grad_(any(re.search(regex, name) for regex in train.weights or ()))
         for block in decoder_blocks(module) if train.gradient_checkpointing else ():
             # The re-entrant kind gives an adapter no gradient when the embeddings are frozen.
             block.forward = partial(checkpoint, block.forward, use_reentrant=False)
@@ -34,7 +34,7 @@ def prepared_for_training(module: Any, train: Train, seed: int) -> Iterator[None
         yield
 
 
-def _no_match(module: Any, pattern: str) -> BadInput:
+def _no_match_error(module: Any, pattern: str) -> BadInput:
     names = {parameter: name for name, parameter in module.named_parameters()}
     for alias, parameter in module.named_parameters(remove_duplicate=False):
         if re.search(pattern, alias):
@@ -49,6 +49,7 @@ def _no_match(module: Any, pattern: str) -> BadInput:
 
 
 def add_adapter(module: Any, lora: Lora, seed: int, key: str = "train.lora") -> Any:
+    """Wrap `module` in a new LoRA adapter. `key` is the setting that errors name."""
     from peft import LoraConfig, get_peft_model  # Takes seconds, which most sweeps need not pay.
 
     targets = list(lora.targets) if lora.targets else "all-linear"

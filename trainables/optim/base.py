@@ -1,4 +1,4 @@
-"""What all our optimizers share: checked arguments, checked precision and the closure."""
+"""The base of the built-in optimizers, which checks their arguments and the weights' precision."""
 
 from collections.abc import Callable
 from typing import Any

@@ -22,7 +22,7 @@ def square_shapes(rows: int, columns: int, *names: str) -> Shapes:
     return {f"{side}_{name}": (axis, axis) for side, axis in axes for name in names}
 
 
-def facing(side: str, matrix: Tensor) -> Tensor:
+def oriented(side: str, matrix: Tensor) -> Tensor:
     """A view of (batch, rows, columns) whose rows run along `side`."""
     return matrix if side == "left" else matrix.mT
 
@@ -47,7 +47,7 @@ def thin_svd(matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return torch.linalg.svd(matrix, full_matrices=False, driver="gesvd" if matrix.is_cuda else None)
 
 
-def start_bases(gradient: Tensor, state: State) -> None:
+def init_bases(gradient: Tensor, state: State) -> None:
     """Fills the bases that `state` has with the eigenvectors of GGᵀ and GᵀG, largest first."""
     if not any(f"{side}_basis" in state for side in SIDES):
         return
@@ -56,10 +56,10 @@ def start_bases(gradient: Tensor, state: State) -> None:
     spanned = values > NULL**0.5 * values[:, :1]
     for side, vectors in zip(SIDES, (left, right.mT), strict=True):
         if (basis := state.get(f"{side}_basis")) is not None:
-            basis.copy_(_completed(vectors, spanned))
+            basis.copy_(_complete_basis(vectors, spanned))
 
 
-def _completed(vectors: Tensor, spanned: Tensor) -> Tensor:
+def _complete_basis(vectors: Tensor, spanned: Tensor) -> Tensor:
     """A basis (batch, m, m) starting with the `spanned` (batch, k) of `vectors` (batch, m, k)."""
     batch, size, count = vectors.shape
     if count == size and spanned.all():
@@ -74,18 +74,18 @@ def _completed(vectors: Tensor, spanned: Tensor) -> Tensor:
     return torch.linalg.qr(columns).Q.where(spanned[:, :1, None], axes)
 
 
-def resolved(eigenvalues: Tensor) -> Tensor:
+def above_noise(eigenvalues: Tensor) -> Tensor:
     """Which estimates in (batch, m) stand clear of the few roundings that went into them."""
     return eigenvalues > 8 * NULL * eigenvalues.amax(-1, keepdim=True)
 
 
-def refreshed(product: Tensor, basis: Tensor) -> Tensor:
+def power_iteration(product: Tensor, basis: Tensor) -> Tensor:
     """One power iteration: the orthogonal QR factor of `product` = LQ, all (batch, m, m).
 
     Where a column of LQ adds nothing to those before it, Q's own column takes its place.
     """
     packed, reflectors = torch.geqrf(product)
-    independent = resolved(packed.diagonal(dim1=-2, dim2=-1).abs())
+    independent = above_noise(packed.diagonal(dim1=-2, dim2=-1).abs())
     if independent.all():
         return torch.linalg.householder_product(packed, reflectors)
     return torch.linalg.qr(product.where(independent[:, None], basis)).Q

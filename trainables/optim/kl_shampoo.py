@@ -7,19 +7,28 @@ from trainables.optim.base import Group
 from trainables.optim.eigenbases import (
     SIDES,
     accumulate,
-    facing,
-    refreshed,
+    init_bases,
+    oriented,
+    power_iteration,
     rotate,
     square_shapes,
-    start_bases,
 )
 from trainables.optim.matrix import ADAMW_BETAS, MatrixOptimizer, Shapes, State
 
 
 class KLShampoo(MatrixOptimizer):
-    """L^(-1/2)·M·R^(-1/2), each factor fed the gradient as whitened by the other.
+    """Shampoo whose two factors whiten each other: the update is L^(-1/2)·M·R^(-1/2).
 
-    The first call only finds the eigenbases.
+    M averages the gradient G, L averages G·R⁻¹·Gᵀ, and R averages Gᵀ·L⁻¹·G, with the two `betas`.
+    The factors' eigenvalues start at `init_factor` and follow every step. Their eigenbases are
+    refreshed every `precondition_frequency` steps. The first step only finds the bases, and leaves
+    the matrices unchanged.
+
+    Weights must be float32 or float64. Vectors, and groups with `"adamw": True`, get AdamW with
+    `adamw_betas`; `trainables.optim.routing.recipe` makes such groups for a language model::
+
+        groups = [{"params": block_matrices}, {"params": embeddings, "adamw": True}]
+        optimizer = KLShampoo(groups, lr=1e-4, weight_decay=0.0)
     """
 
     decays_first = False
@@ -48,17 +57,16 @@ class KLShampoo(MatrixOptimizer):
 
     def state_shapes(self, rows: int, columns: int, vector: bool, group: Group) -> Shapes:
         shapes: Shapes = {"left_values": (rows,), "right_values": (columns,)}
-        return (
-            shapes | square_shapes(rows, columns, "factor", "basis") | {"momentum": (rows, columns)}
-        )
+        shapes |= square_shapes(rows, columns, "factor", "basis")
+        return shapes | {"momentum": (rows, columns)}
 
     def direction(self, gradient: Tensor, state: State, calls: int, group: Group) -> Tensor | None:
         beta1, beta2 = group["betas"]
         if calls == 1:
-            start_bases(gradient, state)
+            init_bases(gradient, state)
             for side in SIDES:
-                faced = facing(side, gradient)
-                accumulate(state[f"{side}_factor"], faced / faced.shape[-1] ** 0.5, beta2)
+                matrix = oriented(side, gradient)
+                accumulate(state[f"{side}_factor"], matrix / matrix.shape[-1] ** 0.5, beta2)
                 state[f"{side}_values"].fill_(group["init_factor"])
             return None
 
@@ -68,9 +76,9 @@ class KLShampoo(MatrixOptimizer):
         direction = rotate(rotate(momentum, state).div_(scale), state, back=True)
 
         for side, other in (SIDES, SIDES[::-1]):
-            faced = facing(side, gradient)
-            size, other_size = faced.shape[1:]
-            whitened = faced @ state[f"{other}_basis"] / (roots[other][:, None] * other_size**0.5)
+            matrix = oriented(side, gradient)
+            size, other_size = matrix.shape[1:]
+            whitened = matrix @ state[f"{other}_basis"] / (roots[other][:, None] * other_size**0.5)
             accumulate(state[f"{side}_factor"], whitened, beta2)
             observed = (state[f"{side}_basis"].mT @ whitened).square_().sum(-1)
             largest_inverse_root = max(10, min(size, 4000))
@@ -79,5 +87,5 @@ class KLShampoo(MatrixOptimizer):
         if (calls - 1) % group["precondition_frequency"] == 0:
             for side in SIDES:
                 basis = state[f"{side}_basis"]
-                basis.copy_(refreshed(state[f"{side}_factor"] @ basis, basis))
+                basis.copy_(power_iteration(state[f"{side}_factor"] @ basis, basis))
         return direction

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from search_spaces.optimizers import matrix_stack
+from search_spaces.schema.optimizers.base import matrix_stack
 from trainables.optim.base import Group, GroupOptimizer, gradient_of
+from trainables.optim.torch_compat import foreach_add_, foreach_copy_, foreach_mul_
 
 State = dict[str, Tensor]
 Shapes = dict[str, tuple[int, ...]]
@@ -29,6 +30,7 @@ class _Matrix:
 class MatrixOptimizer(GroupOptimizer):
     """Batches matrices of one shape and asks `direction` how to move them.
 
+    A new matrix optimizer defines `direction`, and `state_shapes` if it keeps more than momentum.
     A group with `"adamw": True` gets AdamW, as do vectors. In a group with `"transposed": True`
     matrices are stored as in×out.
     """
@@ -40,7 +42,9 @@ class MatrixOptimizer(GroupOptimizer):
     others are on its rank.
     """
     takes_vectors: ClassVar[bool] = False
+    """Whether `direction` also moves vectors, as matrices of one row."""
     decays_first: ClassVar[bool] = True
+    """Whether weight decay comes before the move or after it, as in the reference code."""
 
     def add_param_group(self, param_group: Group) -> None:
         super().add_param_group({"adamw": False, "transposed": False} | param_group)
@@ -59,17 +63,17 @@ class MatrixOptimizer(GroupOptimizer):
 
     def update(self, parameters: list[Tensor], group: Group) -> None:
         others = []
-        alike: dict[tuple[Any, ...], list[_Matrix]] = defaultdict(list)
+        by_shape: dict[tuple[Any, ...], list[_Matrix]] = defaultdict(list)
         for parameter in parameters:
             if group["adamw"] or (parameter.ndim < 2 and not self.takes_vectors):
                 others.append(parameter)
                 continue
             matrices = self._matrices(parameter, group)
             calls = self.state[parameter]["calls"]
-            alike[calls, parameter.shape, parameter.dtype, parameter.device] += matrices
+            by_shape[calls, parameter.shape, parameter.dtype, parameter.device] += matrices
         if others:
             self._update_by_adamw(others, group)
-        for (calls, _, _, device), matrices in alike.items():
+        for (calls, _, _, device), matrices in by_shape.items():
             floats = sum(matrices[0].weight.shape[1:]) ** 2
             size = max(1, self.batch_floats.get(device.type, 0) // floats)
             for start in range(0, len(matrices), size):
@@ -97,16 +101,16 @@ class MatrixOptimizer(GroupOptimizer):
         direction = self.direction(gradient, state, calls, group)
         if len(batch) > 1:
             for name, joined in state.items():
-                torch._foreach_copy_([matrix.state[name] for matrix in batch], joined.split(1))
+                foreach_copy_([matrix.state[name] for matrix in batch], joined.split(1))
         if direction is None:
             return
         weights = [matrix.weight for matrix in batch]
-        kept = 1 - group["lr"] * group["weight_decay"]
-        if kept != 1:
-            torch._foreach_mul_(weights, kept)
+        decay_factor = 1 - group["lr"] * group["weight_decay"]
+        if decay_factor != 1:
+            foreach_mul_(weights, decay_factor)
         # Decaying after the move is the same as decaying first and shrinking the move too.
-        rate = group["lr"] * (1 if self.decays_first else kept)
-        torch._foreach_add_(weights, direction.split(1), alpha=-rate)
+        rate = group["lr"] * (1 if self.decays_first else decay_factor)
+        foreach_add_(weights, direction.split(1), alpha=-rate)
 
     def _update_by_adamw(self, parameters: list[Tensor], group: Group) -> None:
         states = [self.state[parameter] for parameter in parameters]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from search_spaces.errors import unknown
+from search_spaces.errors import did_you_mean
 from trainables.optim.base import Group
 from trainables.optim.matrix import ADAMW_BETAS, MatrixOptimizer, State
 
@@ -34,7 +34,18 @@ def newton_schulz(matrix: Tensor, steps: int) -> Tensor:
 
 
 class Muon(MatrixOptimizer):
-    """Momentum, orthogonalised and scaled by the matrix's shape."""
+    """Momentum, orthogonalised: for a momentum UΣVᵀ, the update is close to UVᵀ.
+
+    `ns_steps` Newton-Schulz iterations approximate it. `scaling` then multiplies an out×in update
+    by √max(1, out/in) (`original`), 0.2·√max(out, in) (`match_rms_adamw`) or √(out/in)
+    (`rms_to_rms`).
+
+    Weights must be float32 or float64. Vectors, and groups with `"adamw": True`, get AdamW with
+    `adamw_betas`; `trainables.optim.routing.recipe` makes such groups for a language model::
+
+        groups = [{"params": block_matrices}, {"params": embeddings, "adamw": True}]
+        optimizer = Muon(groups, lr=1e-3, weight_decay=0.0)
+    """
 
     def __init__(
         self,
@@ -48,7 +59,7 @@ class Muon(MatrixOptimizer):
         adamw_betas: tuple[float, float] = ADAMW_BETAS,
     ) -> None:
         if scaling not in SCALINGS:
-            raise ValueError(unknown("scaling", scaling, SCALINGS))
+            raise ValueError(did_you_mean("scaling", scaling, SCALINGS))
         super().__init__(
             params,
             lr=lr,

@@ -1,4 +1,4 @@
-"""Which parameters of a language model get which update rule."""
+"""Building an optimizer for a language model: which parameters get which update rule."""
 
 import pkgutil
 from dataclasses import dataclass
@@ -7,13 +7,17 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from search_spaces.optimizers import MatrixSettings, OptimizerSettings
-from search_spaces.settings import Component
+from search_spaces.schema.components import Component
+from search_spaces.schema.optimizers.base import MatrixSettings, OptimizerSettings
+from trainables.optim.torch_compat import ConvNd
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """An optimizer not yet built, so that an engine can shard it over ranks."""
+    """An optimizer's class, parameter groups and keyword arguments, as `recipe` returns them.
+
+    `build` makes the optimizer. The parts are kept apart so that an engine can shard it over ranks.
+    """
 
     optimizer_class: type[Optimizer]
     groups: list[dict[str, Any]]
@@ -25,7 +29,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Role:
+class ParameterRole:
     """What a parameter does in the model."""
 
     vector: bool
@@ -36,7 +40,7 @@ class Role:
     """Stored as in×out."""
 
 
-def roles(model: nn.Module) -> dict[nn.Parameter, Role]:
+def parameter_roles(model: nn.Module) -> dict[nn.Parameter, ParameterRole]:
     """The role of each trainable parameter, in the model's order; tied weights appear once."""
     head = model.get_output_embeddings()  # type: ignore[operator]
     outside = {
@@ -44,24 +48,32 @@ def roles(model: nn.Module) -> dict[nn.Parameter, Role]:
         for module in model.modules()
         # A LoRA layer keeps what it wraps as `base_layer`, and its adapters share that role.
         if module is head
-        or isinstance(getattr(module, "base_layer", module), nn.Embedding | nn.modules.conv._ConvNd)
+        or isinstance(getattr(module, "base_layer", module), nn.Embedding | ConvNd)
         for parameter in module.parameters()
     }
-    found = {}
+    roles = {}
     for module in model.modules():
-        kind = type(module).__name__
-        transposed = kind in ("Conv1D", "Llama4TextExperts") or bool(
-            getattr(module, "is_transposed", False)
-        )
+        class_name = type(module).__name__
+        declared = bool(getattr(module, "is_transposed", False))
+        transposed = declared or class_name in ("Conv1D", "Llama4TextExperts")
         for name, parameter in module.named_parameters(recurse=False):
             if parameter.requires_grad:
-                vector = parameter.ndim < 2 or name.endswith("bias") or "Norm" in kind
-                found[parameter] = Role(vector, not vector and parameter not in outside, transposed)
-    return found
+                vector = parameter.ndim < 2 or name.endswith("bias") or "Norm" in class_name
+                in_block = not vector and parameter not in outside
+                roles[parameter] = ParameterRole(vector, in_block, transposed)
+    return roles
 
 
 def recipe(model: nn.Module, settings: Component, lr: float, weight_decay: float) -> Recipe:
-    """The optimizer that `settings` names, over a Hugging Face causal language model."""
+    """The optimizer that `settings` names, over a Hugging Face causal language model.
+
+    It takes the parameters that require a gradient, and groups them as a sweep does. Biases and
+    norms get no weight decay, and what a matrix optimizer does not take is left to AdamW::
+
+        from search_spaces.schema.optimizers.soap import SoapSettings
+
+        optimizer = recipe(model, SoapSettings(), lr=1e-4, weight_decay=0.0).build()
+    """
     optimizer_class = pkgutil.resolve_name(settings.import_path)
     if not (isinstance(optimizer_class, type) and issubclass(optimizer_class, Optimizer)):
         raise TypeError(f"optimizer '{settings.name}' is not a subclass of torch.optim.Optimizer")
@@ -71,17 +83,17 @@ def recipe(model: nn.Module, settings: Component, lr: float, weight_decay: float
         keywords = settings.keywords(config.get_text_config().hidden_size)
     else:
         keywords = settings.arguments
-    if taken := sorted(keywords.keys() & {"lr", "weight_decay"}):
-        raise ValueError(f"optimizer '{settings.name}': set {taken[0]} in the train section")
+    if reserved := sorted(keywords.keys() & {"lr", "weight_decay"}):
+        raise ValueError(f"optimizer '{settings.name}': set {reserved[0]} in the train section")
     # A plug-in that knows no weight decay works without it, and fails if asked for some.
     defaults = {"lr": lr, **keywords} | ({"weight_decay": weight_decay} if weight_decay else {})
 
     groups: dict[tuple[Any, ...], dict[str, Any]] = {}
-    for parameter, role in roles(model).items():
+    for parameter, role in parameter_roles(model).items():
         options: dict[str, Any] = {"weight_decay": 0.0 if role.vector else weight_decay}
         if isinstance(settings, MatrixSettings):
-            own_rule = settings.takes(tuple(parameter.shape), role.in_block)
-            options |= {"adamw": not own_rule, "transposed": own_rule and role.transposed}
+            matrix_rule = settings.uses_matrix_rule(tuple(parameter.shape), role.in_block)
+            options |= {"adamw": not matrix_rule, "transposed": matrix_rule and role.transposed}
         group = groups.setdefault(tuple(options.values()), {"params": [], **options})
         group["params"].append(parameter)
     if not groups:

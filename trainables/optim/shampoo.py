@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from trainables.optim.base import Group
-from trainables.optim.eigenbases import SIDES, accumulate, facing, square_shapes
+from trainables.optim.eigenbases import SIDES, accumulate, oriented, square_shapes
 from trainables.optim.matrix import ADAMW_BETAS, MatrixOptimizer, Shapes, State
 
 
@@ -20,7 +20,19 @@ def inverse_fourth_root(factor: Tensor, damping: float) -> Tensor:
 
 
 class Shampoo(MatrixOptimizer):
-    """L^(-1/4)·M·R^(-1/4), with L, M and R bias-corrected averages of GGᵀ, G and GᵀG."""
+    """Classic Shampoo: the update is L^(-1/4)·M·R^(-1/4).
+
+    M, L and R are bias-corrected averages of the gradient G, of GGᵀ and of GᵀG, with the two
+    `betas`. `damping` times a factor's largest eigenvalue is added to all its eigenvalues. The
+    roots are recomputed in each of the first `precondition_frequency` steps, and then once in
+    that many.
+
+    Weights must be float32 or float64. Vectors, and groups with `"adamw": True`, get AdamW with
+    `adamw_betas`; `trainables.optim.routing.recipe` makes such groups for a language model::
+
+        groups = [{"params": block_matrices}, {"params": embeddings, "adamw": True}]
+        optimizer = Shampoo(groups, lr=1e-3)
+    """
 
     def __init__(
         self,
@@ -50,7 +62,7 @@ class Shampoo(MatrixOptimizer):
         period = group["precondition_frequency"]
         for side in SIDES:
             factor = state[f"{side}_factor"]
-            accumulate(factor, facing(side, gradient), beta2)
+            accumulate(factor, oriented(side, gradient), beta2)
             # Early factors lack directions, which a stale root would magnify when they turn up.
             if calls < period or calls % period == 0:
                 root = inverse_fourth_root(factor / (1 - beta2**calls), group["damping"])

@@ -8,21 +8,29 @@ from torch.optim.optimizer import ParamsT
 from trainables.optim.base import Group
 from trainables.optim.eigenbases import (
     SIDES,
+    above_noise,
     accumulate,
-    facing,
-    refreshed,
-    resolved,
+    init_bases,
+    oriented,
+    power_iteration,
     rotate,
     square_shapes,
-    start_bases,
 )
 from trainables.optim.matrix import ADAMW_BETAS, MatrixOptimizer, Shapes, State
 
 
 class Soap(MatrixOptimizer):
-    """Adam in the eigenbases of Shampoo's factors. The first call only finds the bases.
+    """Adam in the eigenbases of Shampoo's factors, which average GGᵀ and GᵀG of the gradient G.
 
-    Vectors, and axes longer than `max_precond_dim`, are not rotated.
+    `betas` are Adam's, and `shampoo_beta` is the factors' decay (`betas[1]` if unset). The bases
+    are refreshed every `precondition_frequency` steps. The first step only finds them, and leaves
+    the weights unchanged. Vectors, and axes longer than `max_precond_dim`, are not rotated.
+
+    Weights must be float32 or float64. Groups with `"adamw": True` get AdamW with
+    `adamw_betas`; `trainables.optim.routing.recipe` makes such groups for a language model::
+
+        groups = [{"params": block_matrices}, {"params": embeddings, "adamw": True}]
+        optimizer = Soap(groups, lr=1e-4, weight_decay=0.0)
     """
 
     takes_vectors = True
@@ -63,10 +71,10 @@ class Soap(MatrixOptimizer):
         factor_beta = beta2 if group["shampoo_beta"] is None else group["shampoo_beta"]
         sides = [side for side in SIDES if f"{side}_basis" in state]
         for side in sides:
-            accumulate(state[f"{side}_factor"], facing(side, gradient), factor_beta)
+            accumulate(state[f"{side}_factor"], oriented(side, gradient), factor_beta)
         step = calls - 1
         if step == 0:
-            start_bases(gradient, state)
+            init_bases(gradient, state)
             return None
 
         # Momentum is kept rotated, which saves one of the paper's three rotations a step.
@@ -78,7 +86,7 @@ class Soap(MatrixOptimizer):
         if step % group["precondition_frequency"] == 0:
             unrotated = rotate(momentum, state, back=True)
             for side in sides:
-                _refresh(state[f"{side}_factor"], state[f"{side}_basis"], facing(side, variance))
+                _refresh(state[f"{side}_factor"], state[f"{side}_basis"], oriented(side, variance))
             momentum.copy_(rotate(unrotated, state))
         return direction.mul_(math.sqrt(1 - beta2**step) / (1 - beta1**step))
 
@@ -88,7 +96,7 @@ def _refresh(factor: Tensor, basis: Tensor, variance: Tensor) -> None:
     product = factor @ basis
     eigenvalues = (basis * product).sum(-2)
     # Null directions tie at zero and so keep their order.
-    order = (eigenvalues * resolved(eigenvalues)).argsort(dim=-1, descending=True, stable=True)
+    order = (eigenvalues * above_noise(eigenvalues)).argsort(dim=-1, descending=True, stable=True)
     variance.copy_(variance.gather(-2, order[:, :, None].expand_as(variance)))
     columns = order[:, None].expand_as(basis)
-    basis.copy_(refreshed(product.gather(-1, columns), basis.gather(-1, columns)))
+    basis.copy_(power_iteration(product.gather(-1, columns), basis.gather(-1, columns)))

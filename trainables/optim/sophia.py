@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.optimizer import ParamsT
 
-from search_spaces.errors import unknown
+from search_spaces.errors import did_you_mean
 from trainables.optim.base import Group, GroupOptimizer, gradient_of
 
 CURVATURES = ("gradient", "sampled")
@@ -15,9 +15,20 @@ SAMPLING_PERIOD = 10
 
 
 class Sophia(GroupOptimizer):
-    """clip(M / (ρ·h + ε), −1, 1) entry by entry, where h averages tokens × gradient².
+    """Sophia-G: each entry's update is clip(M / (ρ·h + ε), −1, 1).
 
-    With `curvature="sampled"`, call `update_curvature` before each step that `wants_curvature`.
+    M averages the gradient and h averages tokens × gradient², with the two `betas`. Weights must
+    be float32 or float64. By default h takes the training gradient at every step, with
+    `batch_tokens` as the count, and the optimizer is used like any other::
+
+        optimizer = Sophia(model.parameters(), lr=1e-4, weight_decay=0.0)
+
+    With `curvature="sampled"`, as in the paper, h takes the gradient of labels drawn from the
+    model, at every tenth step. Supply it before each step that asks for it::
+
+        if optimizer.wants_curvature():
+            gradients = torch.autograd.grad(mean_loss_on_sampled_labels, parameters)
+            optimizer.update_curvature(dict(zip(parameters, gradients)), tokens)
     """
 
     def __init__(
@@ -32,7 +43,7 @@ class Sophia(GroupOptimizer):
         batch_tokens: int = 5120,
     ) -> None:
         if curvature not in CURVATURES:
-            raise ValueError(unknown("curvature", curvature, CURVATURES))
+            raise ValueError(did_you_mean("curvature", curvature, CURVATURES))
         super().__init__(
             params,
             lr=lr,

@@ -20,7 +20,17 @@ def spectral_power(matrix: Tensor, p: float) -> Tensor:
 
 
 class Spectral(MatrixOptimizer):
-    """Momentum with its singular values raised to the power `p`, scaled to an RMS of 1."""
+    """For a momentum UΣVᵀ, the update is UΣᵖVᵀ, scaled to a root mean square of 1.
+
+    `p=0` flattens the spectrum, as Muon does, and `p=1` is normalised momentum. Every step takes
+    an exact SVD of each matrix, so this is for studying the exponent and not for speed.
+
+    Weights must be float32 or float64. Vectors, and groups with `"adamw": True`, get AdamW with
+    `adamw_betas`; `trainables.optim.routing.recipe` makes such groups for a language model::
+
+        groups = [{"params": block_matrices}, {"params": embeddings, "adamw": True}]
+        optimizer = Spectral(groups, lr=1e-4, p=0.5)
+    """
 
     def __init__(
         self,

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
-from search_spaces.settings import PlugIn
-from trainables.modeling.chat import Chat
-from trainables.modeling.loading import load_end_tokens, load_tokenizer
-from trainables.rescoring.stored import StoredCell
+from search_spaces.schema.components import PlugIn
+from trainables.modeling.chat.encoder import ChatEncoder
+from trainables.modeling.loading.pretrained import load_end_tokens, load_tokenizer
+from trainables.rescoring.stored_cell import StoredCell
+from trainables.runtime.quote_detection import nested_strings
 
 SAMPLING_METHODS = (
     *("sleep", "full_sleep", "seal", "inca", "cartridges"),
@@ -19,16 +19,16 @@ SAMPLING_METHODS = (
 _HEADER = r"(?:user|assistant|model|system)(?:\n|$)"
 
 
-def changed(stored: StoredCell) -> str | None:
+def find_change(stored: StoredCell) -> str | None:
     if not generates(stored):
         return None
     for source in stored.models:
-        chat = Chat(load_tokenizer(source), stored.cell.settings.model.template)
+        chat = ChatEncoder(load_tokenizer(source), stored.cell.settings.model.template)
         added = chat.stop_ids - {chat.tokenizer.eos_token_id, *load_end_tokens(source)}
         if not (added or chat.stop_texts):
             continue
-        headed = re.search(_HEADER, chat.decode(chat.prompt("?")))
-        leaves_no_trace = added and (not headed or not added.isdisjoint(chat.end_of_turn))
+        has_header = re.search(_HEADER, chat.decode(chat.prompt("?")))
+        leaves_no_trace = added and (not has_header or not added.isdisjoint(chat.end_of_turn))
         if leaves_no_trace or _has_unstored_text(stored):
             return "answers may have run on into the next turn"
         # Answers are stored stripped, so one that was empty begins with the next turn.
@@ -43,8 +43,8 @@ def generates(stored: StoredCell) -> bool:
     """Whether any result rests on text that the model wrote."""
     # A classifier's own answer only spares it some scoring.
     classifies = stored.cell.settings.benchmark.name in ("clinc", "banking", "dbpedia")
-    listed = not classifies and stored.benchmark.test_questions()
-    return bool(listed) or _has_unstored_text(stored) or any(True for _ in _answers(stored))
+    questions = not classifies and stored.benchmark.test_questions()
+    return bool(questions) or _has_unstored_text(stored) or any(True for _ in _answers(stored))
 
 
 def _has_unstored_text(stored: StoredCell) -> bool:
@@ -60,12 +60,4 @@ def _answers(stored: StoredCell) -> Iterator[str]:
     is_plugin = isinstance(stored.cell.settings.benchmark, PlugIn)
     for row in stored.examples():
         names = row.keys() - {"split"} if is_plugin else ("generation", "answers")
-        yield from _texts([row.get(name) for name in names])
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _texts(part)
+        yield from nested_strings([row.get(name) for name in names])

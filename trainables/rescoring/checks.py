@@ -4,23 +4,23 @@ from collections.abc import Callable
 
 from trainables.rescoring import (
     answer_ends,
+    batch_effects,
     boxed_answers,
     early_pruning,
     loaded_models,
-    neighbours,
-    scripts,
-    shared_rows,
-    tokens,
+    old_cautions,
+    tokenization,
+    word_counting,
 )
-from trainables.rescoring.stored import StoredCell
+from trainables.rescoring.stored_cell import StoredCell
 
 CHECKS: tuple[Callable[[StoredCell], str | None], ...] = (
-    tokens.changed,
-    loaded_models.changed,
-    neighbours.changed,
-    answer_ends.changed,
-    scripts.changed,
-    shared_rows.changed,
-    boxed_answers.changed,
-    early_pruning.changed,
+    tokenization.find_change,
+    loaded_models.find_change,
+    batch_effects.find_change,
+    answer_ends.find_change,
+    word_counting.find_change,
+    old_cautions.find_change,
+    boxed_answers.find_change,
+    early_pruning.find_change,
 )

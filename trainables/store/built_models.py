@@ -7,10 +7,11 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from trainables.store.checksums import file_checksum, read_record, write_record
-from trainables.store.damage import CHANGED, MISSING, START_OVER, damaged
-from trainables.store.files import Files
-from trainables.store.layout import model_checksums
+from trainables.store.checksums import read_record, write_record
+from trainables.store.corruption import CHANGED, MISSING, START_OVER, corrupt_file
+from trainables.store.files.base import Files
+from trainables.store.hashing import file_checksum
+from trainables.store.layout import model_checksums_path
 from trainables.store.records import BuiltModel, Trial
 
 _SHARDS = "model.safetensors.index.json"
@@ -21,23 +22,23 @@ _USUAL = ("tokenizer.json", "generation_config.json", "chat_template.jinja")
 
 def record_model(files: Files, path: str, draft: Path) -> None:
     """Store the checksums of `draft`, which is to become the model at `path`."""
-    found = {each.relative_to(draft).as_posix(): each for each in draft.rglob("*")}
-    built = BuiltModel(files={k: file_checksum(v) for k, v in found.items() if v.is_file()})
+    paths = {file.relative_to(draft).as_posix(): file for file in draft.rglob("*")}
+    built = BuiltModel(files={k: file_checksum(v) for k, v in paths.items() if v.is_file()})
     _, trial_id, _ = path.split("/")
-    record = model_checksums(trial_id)
+    record = model_checksums_path(trial_id)
     if read_record(files, f"trials/{trial_id}/trial.json", Trial).repeated:
         earlier = read_record(files, record, BuiltModel) if files.exists(record) else None
         if not earlier or _weights(earlier) != _weights(built):
             problem = "was lost, and came out otherwise than the model that the sweep has used"
-            raise damaged(files, path, problem, START_OVER)
+            raise corrupt_file(files, path, problem, START_OVER)
     write_record(files, record, built)
 
 
 @contextmanager
-def fetched_model(files: Files, path: str) -> Iterator[Path]:
+def fetch_built_model(files: Files, path: str) -> Iterator[Path]:
     """A local folder that holds the model at `path`, once every file of it is checked."""
-    record = model_checksums(path.split("/")[1])
-    with files.fetched(path) as local:
+    record = model_checksums_path(path.split("/")[1])
+    with files.fetch(path) as local:
         if files.exists(record):
             wanted = read_record(files, record, BuiltModel).files
             bad = (k for k, v in wanted.items() if not _has_checksum(local / k, v))
@@ -45,12 +46,12 @@ def fetched_model(files: Files, path: str) -> Iterator[Path]:
             bad = (name for name in _unrecorded_files(local) if not _can_be_read(local / name))
         if name := next(bad, None):
             problem = CHANGED if (local / name).exists() else MISSING
-            raise damaged(files, f"{path}/{name}", problem)
+            raise corrupt_file(files, f"{path}/{name}", problem)
         yield local
 
 
 def _weights(model: BuiltModel) -> dict[str, str]:
-    return {name: each for name, each in model.files.items() if name.endswith(".safetensors")}
+    return {name: value for name, value in model.files.items() if name.endswith(".safetensors")}
 
 
 def _has_checksum(file: Path, expected: str) -> bool:
@@ -60,7 +61,7 @@ def _has_checksum(file: Path, expected: str) -> bool:
 def _unrecorded_files(model: Path) -> Iterator[str]:
     yield from _NEEDED
     yield from (name for name in _USUAL if (model / name).exists())
-    if not any(each.suffix == ".model" or "vocab" in each.name for each in model.iterdir()):
+    if not any(file.suffix == ".model" or "vocab" in file.name for file in model.iterdir()):
         yield "tokenizer.json"
     if (model / _SHARDS).exists():
         yield _SHARDS  # It is checked before it is read here.

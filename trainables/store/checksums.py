@@ -6,13 +6,11 @@ of formats 1 and 2 have none; a cut or zeroed one is no longer JSON.
 
 import hashlib
 import json
-import zipfile
-import zlib
-from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
-from trainables.store.damage import CHANGED, MISSING, damaged
-from trainables.store.files import Files
+from trainables.store.corruption import CHANGED, MISSING, corrupt_file
+from trainables.store.files.base import Files
+from trainables.store.migrations import migrate
 from trainables.store.records import Record
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
@@ -23,12 +21,8 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def file_checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def write_record(files: Files, path: str, record: Record, indent: int | None = None) -> None:
+    """Write a record as JSON, with a checksum."""
     document = json.loads(record.model_dump_json())
     document[CHECKSUM] = _record_checksum(path, document)
     separators = None if indent else (",", ":")
@@ -37,35 +31,27 @@ def write_record(files: Files, path: str, record: Record, indent: int | None = N
     )
 
 
-def read_record(files: Files, path: str, kind: type[AnyRecord]) -> AnyRecord:
-    return parse_record(files, path, read_file(files, path), kind)
+def read_record(files: Files, path: str, cls: type[AnyRecord]) -> AnyRecord:
+    return parse_record(files, path, read_file(files, path), cls)
 
 
-def parse_record(files: Files, path: str, content: bytes, kind: type[AnyRecord]) -> AnyRecord:
+def parse_record(files: Files, path: str, content: bytes, cls: type[AnyRecord]) -> AnyRecord:
+    """Verify a stored record's checksum, if it has one, and migrate it to today's format."""
     try:
         document = json.loads(content)
         stored = document.pop(CHECKSUM, None) if isinstance(document, dict) else None
         if stored is None or stored == _record_checksum(path, document):
-            return kind.model_validate(document)
-    except ValueError:
+            return cls.model_validate(migrate(cls, document))
+    except (ValueError, LookupError, TypeError, AttributeError):  # It is JSON of another shape.
         pass
-    raise damaged(files, path, CHANGED)
+    raise corrupt_file(files, path, CHANGED)
 
 
 def read_file(files: Files, path: str) -> bytes:
     try:
         return files.read(path)
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-        raise damaged(files, path, MISSING) from None
-
-
-def is_whole_zip(source: Path | IO[bytes]) -> bool:
-    """By the CRC that a zip holds for each member. `torch.save` writes a zip too."""
-    try:
-        with zipfile.ZipFile(source) as archive:
-            return bool(archive.namelist()) and archive.testzip() is None
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OSError, NotImplementedError):
-        return False
+        raise corrupt_file(files, path, MISSING) from None
 
 
 def _record_checksum(path: str, document: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""The run folder: the one truth from which scheduling, tracking and reports are derived."""
+"""The run folder: the records from which scheduling, tracking and reports are derived."""
 
 import io
 import json
@@ -7,45 +7,55 @@ from contextlib import suppress
 from functools import cached_property
 
 from search_spaces.errors import BadInput
-from trainables.store.checksums import is_whole_zip, parse_record, read_file, write_record
-from trainables.store.damage import CHANGED, MISSING, START_OVER, Damaged, damaged, resume_command
-from trainables.store.files import LocalFiles, open_files
-from trainables.store.gaps import Lost, lost_trials
-from trainables.store.layout import (
-    CARRIED,
-    MANIFEST,
-    SWEEP_FILE,
-    TRIAL_INDEX,
-    TRIALS,
-    model_checksums,
+from trainables.store import layout
+from trainables.store.archives import is_valid_zip
+from trainables.store.checksums import parse_record, read_file, write_record
+from trainables.store.corruption import (
+    CHANGED,
+    MISSING,
+    START_OVER,
+    CorruptFile,
+    corrupt_file,
+    resume_command,
 )
-from trainables.store.records import FORMAT_VERSION, CellRecord, History, Manifest, Trial
+from trainables.store.files.factory import open_files
+from trainables.store.files.local import LocalFiles
+from trainables.store.layout import BUNDLE, MANIFEST, TRIALS
+from trainables.store.old_formats.example_scores import Aggregate, first_differing_metric
+from trainables.store.old_formats.lost_trials import Lost, infer_lost_trials
+from trainables.store.records import FORMAT_VERSION, CellRecord, History, Manifest, Rows, Trial
+from trainables.store.summaries import read_summaries
 from trainables.store.trial_folder import TrialFolder
-
-_FIRST_WITH_AN_INDEX = 3
 
 
 class RunFolder:
-    """Whatever is read through it is checked, and raises `Damaged` if it cannot be trusted."""
+    """A sweep's folder, on a local or shared path or on S3.
+
+        folder = RunFolder("runs/smoke")
+        for trial_id, history in folder.histories().items():
+            print(trial_id, history.state, history.metrics)
+
+    Whatever is read through it is checked, and raises `CorruptFile` if it cannot be trusted.
+    """
 
     def __init__(self, url: str) -> None:
         self.files = open_files(url)
 
     @property
-    def holds_a_sweep(self) -> bool:
+    def has_sweep(self) -> bool:
         return self.files.exists(MANIFEST)
 
     @cached_property
     def manifest(self) -> Manifest:
         where = self.files.url
-        if not self.holds_a_sweep:
+        if not self.has_sweep:
             self.check_manifest_not_lost()
             raise BadInput(f"{where} holds no sweep; name the folder that was given to --out")
         content = read_file(self.files, MANIFEST)
         try:
             version = int(json.loads(content)["format_version"])
         except (ValueError, KeyError, TypeError):
-            raise damaged(self.files, MANIFEST, "is not a sweep's manifest") from None
+            raise corrupt_file(self.files, MANIFEST, "is not a sweep's manifest") from None
         if version > FORMAT_VERSION:
             raise BadInput(
                 f"{where} is in format {version}, and this release reads up to {FORMAT_VERSION}; "
@@ -56,107 +66,125 @@ class RunFolder:
     def check_manifest_not_lost(self) -> None:
         """Refuse a folder that has trials but no manifest."""
         has_trials = any(self.trial(name).has_records for name in self.files.names(TRIALS))
-        if has_trials and not self.holds_a_sweep:
-            raise damaged(self.files, MANIFEST, MISSING)
+        if has_trials and not self.has_sweep:
+            raise corrupt_file(self.files, MANIFEST, MISSING)
 
     @cached_property
     def cells(self) -> dict[str, CellRecord]:
         return {cell.id: cell for cell in self.manifest.cells}
 
-    def refresh(self) -> None:
-        """Read the manifest anew when it is next needed."""
-        for name in ("manifest", "cells"):
-            vars(self).pop(name, None)
-
-    def describe(self, manifest: Manifest, sweep_file: str) -> None:
-        self.refresh()
+    def write_manifest(self, manifest: Manifest, sweep_file: str) -> None:
+        for cached in ("manifest", "cells"):
+            vars(self).pop(cached, None)
         # Resuming reads the sweep file, which must therefore never be the older of the two.
-        self.files.write(SWEEP_FILE, sweep_file)
+        self.files.write(layout.SWEEP_FILE, sweep_file)
         write_record(
             self.files, MANIFEST, manifest.model_copy(update={"sweep_file": sweep_file}), 1
         )
 
-    def carried(self) -> bytes | None:
+    def read_bundle(self) -> bytes | None:
         """The zip of plug-ins and data that came with the sweep, if one did."""
-        exists = self.files.exists(CARRIED)
+        exists = self.files.exists(BUNDLE)
         if not (exists if self.manifest.carries is None else self.manifest.carries):
             return None
-        if exists and is_whole_zip(io.BytesIO(content := self.files.read(CARRIED))):
+        if exists and is_valid_zip(io.BytesIO(content := self.files.read(BUNDLE))):
             return content
-        way_out = "run or submit your own sweep file again, with the same --out"
-        raise damaged(self.files, CARRIED, CHANGED if exists else MISSING, way_out)
+        remedy = "run or submit your own sweep file again, with the same --out"
+        raise corrupt_file(self.files, BUNDLE, CHANGED if exists else MISSING, remedy)
 
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.files, trial_id)
 
-    def histories(self) -> dict[str, History]:
-        """Every trial, in the order of issue. Refuses a folder that has lost one."""
-        histories, lost = self._read_trials()
+    def histories(self, brief: bool = False) -> dict[str, History]:
+        """Every trial, oldest first. Refuses a folder that has lost one.
+
+        With `brief`, most ended trials come from `summaries.py`, and their records are not read.
+        """
+        histories, lost = self._read_trials(brief)
         if lost:  # Or a driver has just taken it up again.
             histories, lost = self._read_trials()
         if lost:
             self._check_repeatable(lost)
             first, *others = lost
             problem = f"{MISSING}, as are {len(others)} more trials" if others else MISSING
-            way_out = f"run {resume_command(self.files)}, which repeats what is missing"
-            raise damaged(self.files, self.trial(first).root, problem, way_out)
+            remedy = f"run {resume_command(self.files)}, which repeats what is missing"
+            raise corrupt_file(self.files, self.trial(first).root, problem, remedy)
         return histories
 
     def remaining_histories(self) -> dict[str, History]:
-        """The same without the lost trials, for a driver that is about to `mend` the folder."""
+        """As `histories`, but leaving lost trials out, for a driver that is about to `repair`."""
         return self._read_trials()[0]
 
-    def mend(self) -> None:
-        """Issue lost trials again, and write every record that can be had from another."""
+    def repair(self) -> None:
+        """Recreate lost trials, and rewrite every record that can be recovered from another."""
         histories, lost = self._read_trials()
         self._check_repeatable(lost)
         for name, trial in lost.items():
             if trial:  # The others are proposed again, as nothing has built on them.
-                self.trial(name).reissue(trial)
+                self.trial(name).recreate(trial)
         with self._pool() as pool:
-            list(pool.map(lambda e: self.trial(e.trial.id).restore(e), histories.values()))
+            list(pool.map(lambda h: self.trial(h.trial.id).restore(h), histories.values()))
 
-    def _read_trials(self) -> tuple[dict[str, History], Lost]:
-        indexed = (name[:-5] for name in self.files.names(TRIAL_INDEX) if name.endswith(".json"))
-        names = sorted({*indexed, *self.files.names(TRIALS)})
+    def final_examples(self, cell: CellRecord, trial_id: str, aggregate: Aggregate) -> Rows:
+        """A trial's last per-example scores. `aggregate` checks those that have no checksum."""
+        trial = self.trial(trial_id)
+        step = trial.history().steps[-1]
+        rows = trial.examples(step)
+        if step.examples_checksum:
+            return rows
+        is_reference = trial_id == cell.reference_trial
+        reference = rows if is_reference else self.reference_examples(cell, aggregate)
+        if metric := first_differing_metric(step, rows, reference, aggregate):
+            problem = f"does not give the {metric} that was stored with it"
+            raise corrupt_file(self.files, trial.path(str(step.examples)), problem)
+        return rows
+
+    def reference_examples(self, cell: CellRecord, aggregate: Aggregate) -> Rows | None:
+        """The per-example scores that a cell's are measured against, if there are any."""
+        trial_id = cell.reference_trial
+        return self.final_examples(cell, trial_id, aggregate) if trial_id else None
+
+    def _read_trials(self, brief: bool = False) -> tuple[dict[str, History], Lost]:
+        entries = self.files.names(layout.TRIAL_INDEX)
+        indexed = (name.removesuffix(".json") for name in entries if name.endswith(".json"))
+        folders = set(self.files.names(TRIALS))
+        summarized = read_summaries(self.files) if brief else {}
+        known = folders & summarized.keys()
         with self._pool() as pool:
-            found = list(pool.map(self._read_trial, names))
-        present = [each for each in found if isinstance(each, History)]
-        lost: Lost = {each.id: each for each in found if isinstance(each, Trial)}
+            results = list(pool.map(self._read_trial, sorted({*indexed, *folders} - known)))
+        results += [summarized[name] for name in sorted(known)]
+        lost: Lost = {trial.id: trial for trial in results if isinstance(trial, Trial)}
         # A driver may have added a cell since the manifest was read.
-        present = [each for each in present if each.trial.cell in self.cells]
-        histories = {e.trial.id: e for e in sorted(present, key=lambda each: each.trial.created)}
-        if self.manifest.format_version < _FIRST_WITH_AN_INDEX:
-            lost = lost_trials(self.files, self.manifest, histories) | lost
-        return histories, lost
+        present = [h for h in results if isinstance(h, History) and h.trial.cell in self.cells]
+        histories = {h.trial.id: h for h in sorted(present, key=lambda h: h.trial.created)}
+        return histories, infer_lost_trials(self.files, self.manifest, histories) | lost
 
     def _read_trial(self, name: str) -> History | Trial | None:
         """Its history; the trial to run in its place, if it is lost; None if it is no trial."""
-        own = self.trial(name)
-        with suppress(Damaged):
-            if (history := own.history()).trial.id == name:
+        trial_folder = self.trial(name)
+        with suppress(CorruptFile):
+            if (history := trial_folder.history()).trial.id == name:
                 return history
-        entry = own.index_entry()
-        if not entry and (own.is_a_copy or not own.has_records):
+        entry = trial_folder.index_entry()
+        if not entry and (trial_folder.is_a_copy or not trial_folder.has_records):
             return None
-        if entry and entry.outcome and not own.has_records:
+        if entry and entry.outcome and not trial_folder.has_records:
             # Other trials were pruned, and their weights dropped, because this one completed.
-            again = {"repeated": True, "protected": True}
-            return entry.trial.model_copy(
-                update=again if entry.outcome.state == "completed" else {}
-            )
-        history = own.history()
+            has_completed = entry.outcome.state == "completed"
+            rerun = {"repeated": True, "protected": True}
+            return entry.trial.model_copy(update=rerun if has_completed else {})
+        history = trial_folder.history()
         if history.trial.id != name:
-            raise damaged(self.files, own.path("trial.json"), CHANGED)
+            raise corrupt_file(self.files, trial_folder.path("trial.json"), CHANGED)
         return history
 
     def _check_repeatable(self, lost: Lost) -> None:
         """Without its checksums, a model that is built again may not be the one that was used."""
-        models = (each.model for cell in self.manifest.cells for each in cell.references.values())
-        for name in lost.keys() & {each.built_by or "" for each in models}:
+        models = (model for cell in self.manifest.cells for model in cell.reference_models)
+        for name in lost.keys() & {model.built_by or "" for model in models}:
             was_built = (trial := lost[name]) is None or trial.repeated
-            if was_built and not self.files.exists(model_checksums(name)):
-                raise damaged(self.files, self.trial(name).root, MISSING, START_OVER)
+            if was_built and not self.files.exists(layout.model_checksums_path(name)):
+                raise corrupt_file(self.files, self.trial(name).root, MISSING, START_OVER)
 
     def _pool(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(1 if isinstance(self.files, LocalFiles) else 16)

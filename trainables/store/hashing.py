@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from search_spaces.identity import identity
-from search_spaces.settings import Settings
+from search_spaces.schema.identity import key_fields
+from search_spaces.schema.settings import Settings
 
 _LENGTH = 20
 
@@ -20,13 +20,15 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:_LENGTH]
 
 
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def files_digest(paths: Iterable[Path]) -> str:
-    contents = {}
-    for path in paths:
-        with path.open("rb") as file:
-            contents[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return digest(contents)
+    """Hash files by their names and contents."""
+    return digest({path.name: file_checksum(path) for path in paths})
 
 
 def _as_json(value: Any) -> Any:
-    return identity(value) if isinstance(value, Settings) else to_jsonable_python(value)
+    return key_fields(value) if isinstance(value, Settings) else to_jsonable_python(value)

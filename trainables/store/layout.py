@@ -2,9 +2,10 @@
 
 import re
 
-MANIFEST, SWEEP_FILE, CARRIED = "manifest.json", "sweep.yaml", "carried.zip"
+MANIFEST, SWEEP_FILE, BUNDLE = "manifest.json", "sweep.yaml", "carried.zip"
 TRIALS, TRIAL_INDEX, CACHE, LEASES = "trials", "trial-index", "cache", "leases"
 INPUTS = ".running-inputs"
+SUMMARIES = f"{TRIAL_INDEX}/summaries"
 
 DRAFT = re.compile(r"\.[0-9a-f]{32}")
 """A file or folder that is being written."""
@@ -12,7 +13,7 @@ DRAFT = re.compile(r"\.[0-9a-f]{32}")
 # A number is zero-padded to one width, and never starts with a zero beyond it.
 _FOUR, _SIX = r"(?:[0-9]{4}|[1-9][0-9]{4,})", r"(?:[0-9]{6}|[1-9][0-9]{6,})"
 _NUMBERED = dict.fromkeys(("attempts", "outcomes"), re.compile(rf"{_FOUR}\.json"))
-_NUMBERED |= dict.fromkeys(("steps", "commits", LEASES), re.compile(rf"{_SIX}\.json"))
+_NUMBERED |= dict.fromkeys(("steps", "commits", LEASES, SUMMARIES), re.compile(rf"{_SIX}\.json"))
 
 # Within a trial's folder.
 WEIGHTS = re.compile(r"weights\.safetensors")
@@ -24,15 +25,15 @@ CHECKPOINT_FILE = re.compile(rf"checkpoints/{_SIX}-[0-9]+/(?:weights\.safetensor
 CACHE_FILE = re.compile(r"[0-9a-f]{20}\.safetensors|\.[0-9a-f]{20}\.safetensors\.lock")
 
 
-def numbers_in(kind: str, names: list[str]) -> list[int]:
-    """The numbers of the records among the `names` in a folder such as `steps`, in order."""
-    return sorted(int(name[:-5]) for name in names if _NUMBERED[kind].fullmatch(name))
+def record_numbers(folder: str, names: list[str]) -> list[int]:
+    """The sorted numbers of the records among the `names` in a `folder` such as `steps`."""
+    return sorted(int(name[:-5]) for name in names if _NUMBERED[folder].fullmatch(name))
 
 
-def index_entry(trial_id: str) -> str:
+def index_entry_path(trial_id: str) -> str:
     return f"{TRIAL_INDEX}/{trial_id}.json"
 
 
-def model_checksums(trial_id: str) -> str:
+def model_checksums_path(trial_id: str) -> str:
     """Outside the trial's folder, so that a model which is built again can be compared."""
     return f"{TRIAL_INDEX}/models/{trial_id}.json"

@@ -16,8 +16,8 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from search_spaces.errors import BadInput
-from trainables.store.files import Files
-from trainables.store.layout import LEASES, numbers_in
+from trainables.store.files.base import Files
+from trainables.store.layout import LEASES, record_numbers
 from trainables.store.records import Record
 
 RENEW_SECONDS = 5.0
@@ -25,6 +25,8 @@ LIFE_SECONDS = 30.0
 
 
 class Lease(Record):
+    """The stored lease: who holds the folder, and when they last renewed it."""
+
     holder: str
     host: str
     pid: int
@@ -33,7 +35,7 @@ class Lease(Record):
 
 _log = logging.getLogger(__name__)
 # Leases that need no second wait. Each renewal makes a different one.
-_lapsed: set[Lease] = set()
+_expired: set[Lease] = set()
 
 
 class LeaseLost(OSError):
@@ -41,11 +43,12 @@ class LeaseLost(OSError):
 
 
 def lease_numbers(files: Files) -> list[int]:
-    return numbers_in(LEASES, files.names(LEASES))
+    return record_numbers(LEASES, files.names(LEASES))
 
 
 def live_lease(files: Files) -> Lease | None:
-    return _if_live(_top(files)[1])
+    """The lease of a driver that appears to be running, judged without waiting."""
+    return _if_live(_latest(files)[1])
 
 
 def check_free(files: Files) -> int:
@@ -53,16 +56,16 @@ def check_free(files: Files) -> int:
 
     Only waiting tells whether a driver on another machine lives. That compares no two clocks.
     """
-    number, lease = _top(files)
-    if lease in _lapsed:
+    number, lease = _latest(files)
+    if lease in _expired:
         return number
     if lease and lease.host != socket.gethostname():
         _log.warning("Waiting %g s for a sign of the driver on %s…", LIFE_SECONDS, lease.host)
         deadline = time.monotonic() + LIFE_SECONDS
-        while _top(files) == (number, lease) and time.monotonic() < deadline:
+        while _latest(files) == (number, lease) and time.monotonic() < deadline:
             time.sleep(RENEW_SECONDS / 5)
-        _, latest = _top(files)
-        _lapsed.add(lease)
+        _, latest = _latest(files)
+        _expired.add(lease)
         lease = None if latest == lease else latest
     else:
         lease = _if_live(lease)
@@ -74,7 +77,7 @@ def check_free(files: Files) -> int:
     return number
 
 
-class Tenure:
+class HeldLease:
     """This process's hold on a folder."""
 
     def __init__(self, files: Files, number: int) -> None:
@@ -90,18 +93,18 @@ class Tenure:
     def renew(self) -> None:
         with self._lock:
             now = time.time()
-            self._check_on_top()
+            self._check_held()
             self._files.write(_path(self._number), self._lease())
             self._renewed = now
 
     def release(self) -> None:
-        self._check_on_top()
+        self._check_held()
         # Oldest first, so that a dead driver's lease is never on top again.
         for number in lease_numbers(self._files):
             self._files.remove(_path(number))
 
-    def _check_on_top(self) -> None:
-        _, lease = _top(self._files)
+    def _check_held(self) -> None:
+        _, lease = _latest(self._files)
         if not lease or lease.holder != self._holder:
             raise LeaseLost(f"another driver took {self._files.url} over while this one was silent")
 
@@ -111,30 +114,31 @@ class Tenure:
 
 
 @contextmanager
-def leased(files: Files) -> Iterator[Tenure]:
+def hold_lease(files: Files) -> Iterator[HeldLease]:
+    """Hold the folder for this process, renewing the lease from a background thread."""
     try:
-        tenure = Tenure(files, check_free(files) + 1)
+        lease = HeldLease(files, check_free(files) + 1)
     except FileExistsError:
         raise BadInput(f"{files.url} was taken by another driver just now") from None
     released = threading.Event()
 
-    def keep() -> None:
+    def renew_periodically() -> None:
         while not released.wait(RENEW_SECONDS):
-            with suppress(OSError):  # `Tenure.check` raises it where it can stop the sweep.
-                tenure.renew()
+            with suppress(OSError):  # `HeldLease.check` raises it where it can stop the sweep.
+                lease.renew()
 
-    keeper = threading.Thread(target=keep, daemon=True)
-    keeper.start()
+    renewer = threading.Thread(target=renew_periodically, daemon=True)
+    renewer.start()
     try:
-        yield tenure
+        yield lease
     finally:
         released.set()
-        keeper.join()
+        renewer.join()
         with suppress(OSError):  # A lease that stays behind lapses.
-            tenure.release()
+            lease.release()
 
 
-def _top(files: Files) -> tuple[int, Lease | None]:
+def _latest(files: Files) -> tuple[int, Lease | None]:
     for number in lease_numbers(files)[-1:]:
         try:
             return number, Lease.model_validate_json(files.read(_path(number)))

@@ -7,27 +7,33 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from search_spaces.cells import Cell
-from search_spaces.sweep import Report, Tracking
-from trainables.store.addresses import without_credentials
+from search_spaces.loading.cells import Cell
+from search_spaces.schema.sweep import Report, Tracking
+from search_spaces.schema.tasks.figures import Figure
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 5
 SCORING_VERSION = 2
 
 Stage = Literal["finetune", "reference", "search", "confirm", "downstream"]
-Ending = Literal["completed", "pruned", "diverged", "failed"]
-State = Literal["pending", "running", "paused"] | Ending
+FinalState = Literal["completed", "pruned", "diverged", "failed"]
+State = Literal["pending", "running", "paused"] | FinalState
+Rows = list[dict[str, Any]]
 # A table's name → its rows.
-Exhibits = dict[str, list[dict[str, Any]]]
+Exhibits = dict[str, Rows]
+# The exhibits with a meaning of their own: the last step's sample answers, which the runtime
+# records; and the rows that did not fit in a method's context, of which the report warns.
+GENERATIONS, DROPPED_CONTEXT = "generations", "dropped_context"
 Cause = Literal["error", "bad_input", "changed_input", "death", "stall", "memory", "disk"]
 Role = Literal["original", "retrain"]
 
 
 class Record(BaseModel):
+    """The base of all records. Fields that a later release adds are ignored."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Source(Record):
+class ModelSource(Record):
     """A model, pinned to its content."""
 
     name: str
@@ -38,14 +44,21 @@ class Source(Record):
 
 
 class Reference(Record):
-    model: Source
+    """Original or Retrain, as a cell uses it."""
+
+    model: ModelSource
     scored_by: str
     """The trial that holds its scores; the id is a hash of all that decides them."""
     finetune_steps: int = 0
 
 
 class View(Record):
-    """A figure of the winners' final metrics that are named `prefix/…`."""
+    """Asks the report for a figure of the winners' final metrics that are named `prefix/…`.
+
+    A benchmark that gives the metrics `accuracy/easy` and `accuracy/hard` may declare:
+
+        views = (View(kind="grid", prefix="accuracy", title="Accuracy by difficulty"),)
+    """
 
     kind: Literal["grid", "matrix", "curve"]
     """`grid`: prefix/column, a row for each cell. `matrix`: prefix/row/column, a panel for each
@@ -67,29 +80,40 @@ class TaskRecord(Record):
     reduced: tuple[str, ...] = ()
     data: str | None = None
     """A hash of the rows that it reads."""
+    views: tuple[View | Figure, ...] | None = None
+    warnings: dict[str, str] = Field(default_factory=dict)
+    """As the task declared them, so that a report needs none of its code."""
 
 
 class CellRecord(Cell):
     """A cell, with what was learned about it before the sweep started."""
 
-    base: Source | None
+    base: ModelSource | None
     references: dict[Role, Reference]
     data: dict[str, str]
     """Hashes of the rows trained and scored on."""
     code: dict[str, str] = Field(default_factory=dict)
     """Hashes of the modules that define its plug-ins."""
+    plugin_data: dict[str, str] = Field(default_factory=dict)
+    """By dotted key, hashes of the files in a plug-in method's or optimizer's data paths."""
     bf16: bool = False
     reduced: tuple[str, ...]
     """How its scores fall short of the benchmark's definition; empty if they do not."""
     metric: str
     mode: Literal["max", "min"]
     headline: tuple[str, ...]
+    chosen_on_validation: bool = False
+    """Whether `metric` is measured on validation rows."""
+    test_metric: str | None = None
+    """If so, the metric that cells are compared on; `headline[0]` if unset."""
+    floors: dict[str, float] = Field(default_factory=dict)
+    """`search.keep`, by the metrics that it is checked on."""
     unit: str
     total: int
     prunable: bool
     against: Role = "retrain"
     """The reference model whose scores its own are measured against, if it has that one."""
-    tradeoff: tuple[str, str] | None = ("mem", "util")
+    tradeoff: tuple[str, str] | None = None
     views: tuple[View, ...] = ()
     cautions: tuple[str, ...] = ()
     harmless_cautions: tuple[str, ...] = ()
@@ -97,13 +121,38 @@ class CellRecord(Cell):
     ends_in_a_model: bool = True
     """Whether a trial's weights, put into Original, are all that its scores came from."""
     tasks: dict[str, TaskRecord] = Field(default_factory=dict)
+    earlier_winners: tuple[str, ...] = ()
+    """The trials that had won before its search was changed. They keep their weights."""
+
+    @property
+    def criterion(self) -> str:
+        """Equal for cells whose winners are chosen alike, on one benchmark, and so compare."""
+        benchmark = self.settings.benchmark.model_dump_json()
+        return f"{benchmark} {self.mode} {self.metric} {sorted(self.floors.items())}"
+
+    @property
+    def compared_metric(self) -> str:
+        """A rate that was chosen on validation rows is judged on the test rows."""
+        return (self.test_metric or self.headline[0]) if self.chosen_on_validation else self.metric
+
+    @property
+    def reference_trial(self) -> str | None:
+        """The trial that holds the scores which this cell's are measured against, if any."""
+        reference = self.references.get(self.against)
+        return reference.scored_by if reference else None
+
+    @property
+    def reference_models(self) -> list[ModelSource]:
+        return [reference.model for reference in self.references.values()]
 
 
 class Manifest(Record):
+    """`manifest.json`: what the sweep is, and every cell of it."""
+
     format_version: int = FORMAT_VERSION
-    scoring_version: int = 1
+    scoring_version: int = SCORING_VERSION
     """The version of the scoring under which its scores hold."""
-    key_version: int = 1
+    key_version: int = SCORING_VERSION
     """The version that its keys carry; older than `scoring_version` if no fix since has changed
     its scores."""
     replaced: bool = False
@@ -122,15 +171,10 @@ class Manifest(Record):
     """The text of `sweep.yaml` as it was written, which a user may edit."""
     cells: tuple[CellRecord, ...]
 
-    @field_validator("tracking")
-    @classmethod
-    def _without_credentials(cls, tracking: Tracking) -> Tracking:
-        """When it is read too, since formats 1 and 2 kept some."""
-        uri = tracking.uri and without_credentials(tracking.uri)
-        return tracking.model_copy(update={"uri": uri})
-
 
 class Trial(Record):
+    """`trial.json`: what a trial is to do. It never changes once it is written."""
+
     id: str
     cell: str
     stage: Stage
@@ -147,7 +191,9 @@ class Trial(Record):
     subject: str | None = None
     """At the downstream stage: the task's name, and the trial whose model it is run on."""
     confirms: str | None = None
-    """The search trial that it repeats on another seed."""
+    """The search trial that it repeats: on another seed, or for weights that were not kept."""
+    stops_early: bool = False
+    """Whether it ends after `total` units, part of the way through its cell's schedule."""
     protected: bool = False
     """Whether it runs to the end whatever it scores."""
     repeated: bool = False
@@ -155,14 +201,20 @@ class Trial(Record):
     created: float = Field(default_factory=time.time)
 
     @property
-    def competes(self) -> bool:
-        """Whether it is one of its cell's own runs."""
+    def runs_method(self) -> bool:
+        """Whether it trains its cell's method, unlike a reference model's trial or a task's."""
         return self.stage in ("search", "confirm")
 
 
 class Attempt(Record):
+    """The start of one try at a trial. A retry or a resumed trial is a new attempt."""
+
     halvings: int = 0
     """How often its micro-batch and scoring batch are halved, for lack of memory."""
+    pruned_at: int | None = None
+    """For a second chance: the units done when the trial was pruned."""
+    repeated_units: int = 0
+    """How many of those it has to train again, for lack of a checkpoint."""
     time: float = Field(default_factory=time.time)
 
 
@@ -193,7 +245,7 @@ class Step(Record):
     @field_validator("logged", mode="before")
     @classmethod
     def _only_finite(cls, logged: Any) -> Any:
-        """JSON has no other numbers: formats 1 and 2 hold `null` in their place."""
+        """Drop what JSON cannot hold. Formats 1 and 2 stored `null` in its place."""
         if not isinstance(logged, dict):
             return logged
         return {k: v for k, v in logged.items() if v is not None and math.isfinite(float(v))}
@@ -205,12 +257,16 @@ class Step(Record):
 
 
 class Outcome(Record):
-    state: Ending | Literal["paused"]
+    """How an attempt ended."""
+
+    state: FinalState | Literal["paused"]
     cause: Cause | None = None
     reason: str | None = None
     traceback: str | None = None
     done: int | None = None
     """How many steps were stored by then. Formats 1 and 2 do not say."""
+    saves_checkpoint: bool = False
+    """Whether a pruned trial is asked to save a checkpoint before it ends."""
     time: float = Field(default_factory=time.time)
 
 
@@ -223,12 +279,14 @@ class IndexEntry(Record):
 
 
 class BuiltModel(Record):
+    """The checksums of a model that the sweep fine-tuned."""
+
     files: dict[str, str]
     """Each file's name → its checksum."""
 
 
 class Checkpoint(Record):
-    """Written last, so that its files are whole if it exists."""
+    """A checkpoint's commit. It is written last, so the files are whole if it exists."""
 
     done: int
     files: str
@@ -248,6 +306,12 @@ class History:
     """Of the latest attempt."""
     pause: str | None = None
     """Why the latest attempt stopped short, to go on when the sweep is resumed."""
+    pruned_at: int | None = None
+    """If it has had a second chance, the units that it had done before the latest."""
+    repeated_units: int = 0
+    """The units that its second chances trained again."""
+    weights_dropped: bool = False
+    """Whether it completed, and its weights were removed since it was not expected to win."""
 
     @property
     def state(self) -> State:

@@ -14,8 +14,8 @@ from typing import Any
 
 from trainables.store import layout
 from trainables.store.checksums import AnyRecord, checksum, read_file, read_record, write_record
-from trainables.store.damage import CHANGED, MISSING, Damaged, damaged
-from trainables.store.files import Files
+from trainables.store.corruption import CHANGED, MISSING, CorruptFile, corrupt_file
+from trainables.store.files.base import Files
 from trainables.store.records import (
     Attempt,
     Checkpoint,
@@ -27,12 +27,19 @@ from trainables.store.records import (
     Trial,
 )
 
-# A driver may write between two of a reader's requests. Damage is what stays.
+# A driver may write between two of a reader's requests. Only an error that persists is corruption.
 _READS = 3
 _RESUMED = ("failed", "paused")
+_WEIGHTS_DROPPED = "weights-dropped"
 
 
 class TrialFolder:
+    """Reads and writes the records in `trials/ID/`.
+
+    The driver writes `trial.json`, `attempts/` and `outcomes/`. Rank 0 writes `steps/`,
+    `examples/`, the checkpoints and the weights.
+    """
+
     def __init__(self, files: Files, trial_id: str) -> None:
         self._files, self._id, self.root = files, trial_id, f"{layout.TRIALS}/{trial_id}"
         self.weights = self.path("weights.safetensors")
@@ -50,14 +57,14 @@ class TrialFolder:
     def record(self) -> Trial:
         try:
             return self._read("trial.json", Trial)
-        except Damaged:
+        except CorruptFile:
             if entry := self.index_entry():
                 return entry.trial
             raise
 
     def index_entry(self) -> IndexEntry | None:
-        with suppress(Damaged):
-            return read_record(self._files, layout.index_entry(self._id), IndexEntry)
+        with suppress(CorruptFile):
+            return read_record(self._files, layout.index_entry_path(self._id), IndexEntry)
         return None
 
     @property
@@ -73,30 +80,31 @@ class TrialFolder:
         return False
 
     def history(self) -> History:
-        """All of its records, checked. Raises `Damaged` if any is lost or changed."""
+        """All of its records, checked. Raises `CorruptFile` if any is lost or changed."""
         for _ in range(_READS - 1):
-            with suppress(Damaged):
+            with suppress(CorruptFile):
                 return self._history()
         return self._history()
 
-    def issue(self, trial: Trial) -> None:
+    def create(self, trial: Trial) -> None:
+        """Store a new trial."""
         self._write("trial.json", trial)
         self._index(IndexEntry(trial=trial))
 
-    def reissue(self, trial: Trial) -> None:
+    def recreate(self, trial: Trial) -> None:
         """Start a lost trial afresh. Its index entry goes first, as that holds its old ending."""
         self._index(IndexEntry(trial=trial))
         self._write("trial.json", trial)
 
     def restore(self, history: History) -> None:
-        """Write whichever of its first record, its outcome and its index entry is not there."""
+        """Rewrite its first record, its outcome or its index entry, if any of them is lost."""
         records: dict[str, Record] = {"trial.json": history.trial}
         if history.outcome:
             records[_outcome_name(history.attempts)] = history.outcome
         for name, record in records.items():
             try:
                 self._read(name, type(record))
-            except Damaged:
+            except CorruptFile:
                 self._write(name, record)
         entry, outcome = self.index_entry(), history.outcome
         if outcome and outcome.done is None:
@@ -105,16 +113,33 @@ class TrialFolder:
             self._index(IndexEntry(trial=history.trial, attempt=history.attempts, outcome=outcome))
 
     def start(self, attempt: int, halvings: int = 0) -> None:
+        """Record the start of an attempt."""
         self._write(f"attempts/{attempt:04}.json", Attempt(halvings=halvings))
+
+    def start_second_chance(self, attempt: int, halvings: int, done: int) -> Attempt:
+        """Record that a trial which was pruned after `done` units goes on.
+
+        Until its index entry is rewritten it still counts as pruned, and is chosen again.
+        """
+        saved = checkpoint.done if (checkpoint := self.checkpoint()) else 0
+        record = Attempt(halvings=halvings, pruned_at=done, repeated_units=done - saved)
+        self._write(f"attempts/{attempt:04}.json", record)
+        self._index(IndexEntry(trial=self.record(), attempt=attempt))
+        return record
+
+    def is_asked_to_save(self, attempt: int) -> bool:
+        """Whether the driver has pruned this attempt, and wants a checkpoint of it."""
+        name = _outcome_name(attempt)
+        return self._files.exists(self.path(name)) and self._read(name, Outcome).saves_checkpoint
 
     def attempt(self, attempt: int) -> Attempt:
         return self._read(f"attempts/{attempt:04}.json", Attempt)
 
-    def beat(self) -> None:
+    def write_heartbeat(self) -> None:
         """Show that an attempt is making progress."""
         self._files.write(self.path("pulse"), str(time.time()))
 
-    def pulse(self) -> bytes | None:
+    def read_heartbeat(self) -> bytes | None:
         try:
             return self._files.read(self.path("pulse"))
         except FileNotFoundError:
@@ -159,12 +184,12 @@ class TrialFolder:
         if checksum(content) == expected if expected else content.endswith(b"\n"):
             with suppress(ValueError):
                 return [json.loads(line) for line in content.splitlines()]
-        raise damaged(self._files, path, CHANGED)
+        raise corrupt_file(self._files, path, CHANGED)
 
     def checkpoint(self) -> Checkpoint | None:
         """None also if its commit is damaged, since starting over gives the same result."""
         for done in self._numbers("commits")[-1:]:
-            with suppress(Damaged):
+            with suppress(CorruptFile):
                 return self._read(f"commits/{done:06}.json", Checkpoint)
         return None
 
@@ -174,6 +199,11 @@ class TrialFolder:
         self._write(name, checkpoint)
         self._drop("commits", layout.COMMIT, name)
         self._drop("checkpoints", layout.CHECKPOINT_FILE, f"{checkpoint.files}/")
+
+    def drop_final_weights(self) -> None:
+        """Remove a completed trial's weights, and say so, since it may come to need them again."""
+        self._files.write(self.path(_WEIGHTS_DROPPED), "")
+        self.drop_weights()
 
     def drop_weights(self) -> None:
         self._files.discard(self._files.sizes(self.weights).keys() & {self.weights})
@@ -192,31 +222,49 @@ class TrialFolder:
         steps = tuple(self._read(_step_name(done), Step) for done in range(1, count + 1))
         for done, step in enumerate(steps, 1):
             if step.done != done:
-                raise damaged(self._files, self.path(_step_name(done)), CHANGED)
+                raise corrupt_file(self._files, self.path(_step_name(done)), CHANGED)
         is_done = bool(steps) and steps[-1].last
         if outcome is None and is_done:  # Nothing else can follow a last step.
-            ending = {"reason": steps[-1].stop_reason, "time": steps[-1].time, "done": count}
-            outcome = Outcome.model_validate({"state": "completed"} | ending)
+            fields = {"reason": steps[-1].stop_reason, "time": steps[-1].time, "done": count}
+            outcome = Outcome.model_validate({"state": "completed"} | fields)
         elif outcome and outcome.done is None and self._lacks_a_step(outcome, attempts, steps):
-            raise damaged(self._files, self.path(_step_name(count + 1)), MISSING)
-        if outcome and outcome.state == "paused":
-            return History(trial, attempts, steps, pause=outcome.reason)
-        return History(trial, attempts, steps, outcome)
+            raise corrupt_file(self._files, self.path(_step_name(count + 1)), MISSING)
+        state = outcome and outcome.state
+        chances = self._second_chances(attempts)
+        return History(
+            trial,
+            attempts,
+            steps,
+            outcome=None if state == "paused" else outcome,
+            pause=outcome.reason if outcome and state == "paused" else None,
+            pruned_at=chances[-1].pruned_at if chances else None,
+            repeated_units=sum(chance.repeated_units for chance in chances),
+            weights_dropped=is_done and self._files.exists(self.path(_WEIGHTS_DROPPED)),
+        )
+
+    def _second_chances(self, attempts: int) -> list[Attempt]:
+        """The attempts that followed a pruning. Losing one loses no score, so that is no error."""
+        following = []
+        for ended in self._numbers("outcomes"):
+            if ended < attempts:
+                with suppress(CorruptFile):
+                    following.append(self.attempt(ended + 1))
+        return [attempt for attempt in following if attempt.pruned_at is not None]
 
     def _latest_attempt(self) -> tuple[int, Outcome | None]:
         ended = self._numbers("outcomes")
         attempts = max([0, *self._numbers("attempts"), *ended])
         try:
             outcome = self._read(_outcome_name(attempts), Outcome) if attempts in ended else None
-        except Damaged:
-            if ending := self._indexed_ending(attempts):
-                return ending
+        except CorruptFile:
+            if indexed := self._indexed_outcome(attempts):
+                return indexed
             raise
         may_be_later = outcome is None or outcome.state in _RESUMED
-        return (may_be_later and self._indexed_ending(attempts)) or (attempts, outcome)
+        return (may_be_later and self._indexed_outcome(attempts)) or (attempts, outcome)
 
-    def _indexed_ending(self, attempts: int) -> tuple[int, Outcome] | None:
-        """Unless a later attempt has begun. None follows a final outcome, so that is a copy."""
+    def _indexed_outcome(self, attempts: int) -> tuple[int, Outcome] | None:
+        """Unless a later attempt has begun. One that follows a final entry is a copy."""
         if (entry := self.index_entry()) and (outcome := entry.outcome):
             is_latest = entry.attempt >= attempts or outcome.state not in _RESUMED
             return (entry.attempt, outcome) if is_latest else None
@@ -229,22 +277,22 @@ class TrialFolder:
         following = self.path(_examples_name(len(steps) + 1, attempt))
         return outcome.state == "pruned" and self._files.exists(following)
 
-    def _drop(self, folder: str, ours: Pattern[str], kept: str | tuple[()] = ()) -> None:
+    def _drop(self, folder: str, pattern: Pattern[str], kept: str | tuple[()] = ()) -> None:
         names = (path[len(self.root) + 1 :] for path in self._files.sizes(self.path(folder)))
-        spare = (name for name in names if ours.fullmatch(name) and not name.startswith(kept))
-        self._files.discard(map(self.path, spare))
+        stale = (name for name in names if pattern.fullmatch(name) and not name.startswith(kept))
+        self._files.discard(map(self.path, stale))
 
-    def _numbers(self, kind: str) -> list[int]:
-        return layout.numbers_in(kind, self._files.names(self.path(kind)))
+    def _numbers(self, subfolder: str) -> list[int]:
+        return layout.record_numbers(subfolder, self._files.names(self.path(subfolder)))
 
-    def _read(self, name: str, kind: type[AnyRecord]) -> AnyRecord:
-        return read_record(self._files, self.path(name), kind)
+    def _read(self, name: str, record_class: type[AnyRecord]) -> AnyRecord:
+        return read_record(self._files, self.path(name), record_class)
 
     def _write(self, name: str, record: Record) -> None:
         write_record(self._files, self.path(name), record)
 
     def _index(self, entry: IndexEntry) -> None:
-        write_record(self._files, layout.index_entry(self._id), entry)
+        write_record(self._files, layout.index_entry_path(self._id), entry)
 
 
 def as_json_lines(rows: Sequence[dict[str, Any]]) -> str:

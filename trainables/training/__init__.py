@@ -1,1 +1,1 @@
-"""What the built-in methods share: their engine, rate schedule, step, sampling and checks."""
+"""What the built-in methods share: base classes, the rate schedule, a step and sampling."""

@@ -1,24 +1,18 @@
-"""What a method that learns rows, with or without a rate, asks of its sweep."""
-
-from collections.abc import Sequence
+"""A check that several methods make of their sweep."""
 
 from search_spaces.errors import BadInput
-from search_spaces.sweep import CellSettings, TrialSettings
-from trainables.interfaces import Episode
+from search_spaces.schema.sweep import TrialSettings
 
 
-def check_baseline(settings: TrialSettings, episodes: Sequence[Episode], trains: bool) -> None:
-    name = settings.method.name
-    if not all(episode.learn for episode in episodes):
-        raise BadInput(f"{name} needs rows to learn, and this benchmark gives none")
-    if trains and settings.optimizer.arguments.get("curvature") == "sampled":
-        raise BadInput(f"{name} draws no labels for optimizer.curvature=sampled; change it")
-    if not isinstance(settings, CellSettings):
-        return
-    if trains and settings.search.lr is None:
-        raise BadInput(f"search.lr is null, but {name} needs a learning rate")
-    if not trains and settings.search.lr is not None:
-        raise BadInput(
-            f"{name} has no learning rate, so every trial would be the same; set search.lr to null "
-            f"for it, as in per_cell: [{{when: {{method: {name}}}, set: {{search.lr: null}}}}]"
-        )
+def refuse_weight_choices(settings: TrialSettings, trained: str, *other_keys: str) -> None:
+    """Refuse `train.lora`, `train.weights` and the `other_keys` of `train`, if they are set.
+
+    This is for a method that freezes the model and trains parameters that it adds itself, which
+    the message calls `trained`.
+    """
+    for key in ("lora", "weights", *other_keys):
+        if getattr(settings.train, key):
+            raise BadInput(
+                f"{settings.method.name} trains only {trained}, so train.{key} does not apply; "
+                "remove it, or set it for the other methods with per_cell"
+            )

@@ -1,6 +1,6 @@
 """The learning rate of each step."""
 
-from search_spaces.train import Train
+from search_spaces.schema.train import Train
 
 
 def learning_rates(peak: float, steps_per_epoch: int, train: Train) -> list[float]:
@@ -15,4 +15,4 @@ def learning_rates(peak: float, steps_per_epoch: int, train: Train) -> list[floa
         (steps - step) / (steps - warmup) if train.schedule == "linear" else 1.0
         for step in range(warmup, steps)
     ]
-    return [peak * share for share in rising + after]
+    return [peak * factor for factor in rising + after]

@@ -1,68 +1,69 @@
 """One rank: a Ray actor that outlives its trials, with its imports, peers and model."""
 
-import io
 import os
 import socket
 import sys
 import tempfile
-import zipfile
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import psutil
 import ray
 
-from trainables.failures import Ended, failure
-from trainables.inputs.copies import Copies
 from trainables.modeling.devices import keep_freed_memory
-from trainables.store.files import LocalFiles
+from trainables.runtime.failures import AttemptEnded, error_outcome
+from trainables.runtime.inputs.copies import InputCopies
+from trainables.store.archives import unzip
+from trainables.store.files.local import LocalFiles
 from trainables.store.folder import RunFolder
 from trainables.store.layout import INPUTS
-from trainables.store.records import Outcome, Step
+from trainables.store.records import Step
 
 if TYPE_CHECKING:
     import torch
 
-    from trainables.modeling.shelf import Shelf
+    from trainables.modeling.model_cache import ModelCache
 
 # Ranks may score for hours between two collectives, and NCCL's default is ten minutes.
 # A real hang is caught by `train.stall_minutes`.
-_PATIENCE = timedelta(days=7)
+_TIMEOUT = timedelta(days=7)
 
 
 @dataclass(frozen=True)
 class Rendezvous:
+    """The address of rank 0's TCP store."""
+
     host: str
     port: int
 
 
 @contextmanager
 def reporting_failure() -> Iterator[None]:
+    """Turn any error into `AttemptEnded`, which Ray can carry and which quotes no row."""
     try:
         yield
-    except Ended:
-        raise
     except Exception as error:
-        raise Ended(failure(error)) from None
+        raise AttemptEnded(error_outcome(error)) from None
 
 
 @cache
-def opened_folder(url: str) -> RunFolder:
-    """Also lets this process find the plug-ins and data that the sweep began with."""
+def open_run_folder(url: str) -> RunFolder:
+    """Open the folder, and let this process find the plug-ins and data that it began with."""
     folder = RunFolder(url)
-    Copies.of(folder.files).serve_imports()
-    if carried := folder.carried():
+    InputCopies.load(folder.files).serve_imports()
+    if bundle := folder.read_bundle():
         # The driver removes its copies when it ends, so private rows stay nowhere else.
         is_local, scratch = isinstance(folder.files, LocalFiles), ray.get_runtime_context()
-        parent = folder.files.full(INPUTS) if is_local else scratch.get_temp_dir()
-        place = tempfile.mkdtemp(prefix="carried-", dir=parent)
-        zipfile.ZipFile(io.BytesIO(carried)).extractall(place)
-        sys.path.append(place)
-        os.chdir(place)
+        parent = folder.files.full_path(INPUTS) if is_local else scratch.get_temp_dir()
+        directory = tempfile.mkdtemp(prefix="carried-", dir=parent)
+        unzip(bundle, Path(directory))
+        sys.path.append(directory)
+        os.chdir(directory)
     return folder
 
 
@@ -78,16 +79,20 @@ def prepare_process(threads: int, gpu: bool) -> "torch.device":
 
 
 class Rank:
-    """Imports torch in its methods, so that the trainable's own process never does."""
+    """One process of a trial's data-parallel group.
+
+    It joins its peers once, and then runs any number of trials, each by `begin` and calls of
+    `step`. It imports torch only in its methods, so that the trainable's process never does.
+    """
 
     def __init__(self, rank: int, size: int, threads: int, gpu: bool) -> None:
         self._rank, self._size, self._threads, self._gpu = rank, size, threads, gpu
         self._host = ray.util.get_node_ip_address()
         self._listener: int | None = None
         self._steps: Generator[Step, None, None] | None = None
-        self._shelf: Shelf
+        self._models: ModelCache
 
-    def meeting(self, file: str) -> Rendezvous | str | None:
+    def rendezvous(self, file: str) -> Rendezvous | str | None:
         """Where the others are to find this rank."""
         if self._size == 1:
             return None
@@ -99,49 +104,44 @@ class Rank:
         self._listener = listener.detach()
         return Rendezvous(self._host, port)
 
-    def join(self, meeting: Rendezvous | str | None) -> None:
+    def join(self, address: Rendezvous | str | None) -> None:
         """Meet the other ranks at an address or in a file, if there are any."""
         import torch.distributed as dist
 
-        from trainables.modeling.shelf import Shelf
+        from trainables.modeling.model_cache import ModelCache
 
-        self._shelf = Shelf(prepare_process(self._threads, self._gpu))
+        self._models = ModelCache(prepare_process(self._threads, self._gpu))
         os.environ["DS_ACCELERATOR"] = "cuda" if self._gpu else "cpu"
         # Left alone, gloo takes whichever address the host's name resolves to.
         for interface, addresses in psutil.net_if_addrs().items():
-            if any(each.address == self._host for each in addresses):
+            if any(entry.address == self._host for entry in addresses):
                 os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
                 os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)
         store: dist.Store = dist.HashStore()
-        if isinstance(meeting, str):
-            store = dist.FileStore(meeting, self._size)
-        elif meeting:
+        if isinstance(address, str):
+            store = dist.FileStore(address, self._size)
+        elif address:
             store = dist.TCPStore(
-                meeting.host,
-                meeting.port,
+                address.host,
+                address.port,
                 self._size,
                 self._rank == 0,
                 master_listen_fd=self._listener,
             )
         backend = "nccl" if self._gpu else "gloo"
         dist.init_process_group(
-            backend, store=store, rank=self._rank, world_size=self._size, timeout=_PATIENCE
+            backend, store=store, rank=self._rank, world_size=self._size, timeout=_TIMEOUT
         )
 
     @reporting_failure()
     def begin(self, url: str, trial_id: str, attempt: int) -> None:
-        from trainables.trial_run import TrialRun
+        from trainables.runtime.trial_run import TrialRun
 
         if self._steps:
             self._steps.close()
-        self._steps = TrialRun(opened_folder(url), trial_id, attempt, self._shelf).steps()
+        self._steps = TrialRun(open_run_folder(url), trial_id, attempt, self._models).steps()
 
     @reporting_failure()
     def step(self) -> Step:
-        from trainables.engines.plain import Diverged
-
         assert self._steps
-        try:
-            return next(self._steps)
-        except Diverged as error:
-            raise Ended(Outcome(state="diverged", reason=str(error))) from None
+        return next(self._steps)

@@ -5,14 +5,14 @@ from typing import Any
 from ray import tune
 from ray.exceptions import RayError, RayTaskError
 
-from trainables.failures import Ended, failure
+from trainables.runtime.failures import error_outcome
 from trainables.store.records import Outcome, Step
 from trainables.tune.task_group import TaskGroup
-from trainables.tune.worker_group import Shape, WorkerGroup
+from trainables.tune.worker_group import TrialResources, WorkerGroup
 
 
 class SweepTrainable(tune.Trainable):
-    """Its config is `folder`, `trial`, `attempt` and `shape`; the rest is in the run folder.
+    """Its config is `folder`, `trial`, `attempt` and `resources`; the rest is in the run folder.
 
     Each result holds a `Step` or an `Outcome`, under `report`. Asked for another after a failure,
     it raises, so that Tune gives up a placement which may have lost a node instead of reusing it.
@@ -20,7 +20,7 @@ class SweepTrainable(tune.Trainable):
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory(config["shape"].bundles)
+        return tune.PlacementGroupFactory(config["resources"].bundles)
 
     def setup(self, config: dict[str, Any]) -> None:
         self._group: Any = None
@@ -34,9 +34,10 @@ class SweepTrainable(tune.Trainable):
         if self._failed:
             raise RuntimeError("this attempt has failed")
         try:
-            return {"report": self._step(self.config["shape"])}
+            return {"report": self._step(self.config["resources"])}
         except Exception as error:
-            outcome = _outcome_of(error.cause if isinstance(error, RayTaskError) else error)
+            raised = error.cause if isinstance(error, RayTaskError) else error
+            outcome = error_outcome(raised, "death" if isinstance(raised, RayError) else "error")
         self._failed = outcome.state == "failed"
         if self._failed:
             self.cleanup()
@@ -47,30 +48,24 @@ class SweepTrainable(tune.Trainable):
             group.close()
         self._group = self._task = None
 
-    def _step(self, shape: Shape) -> Step | Outcome:
+    def _step(self, resources: TrialResources) -> Step | Outcome:
         attempt = [self.config[key] for key in ("folder", "trial", "attempt")]
-        if not shape.task:
-            self._group = self._group or _group_of(shape)
+        if not resources.task:
+            self._group = self._group or _start_group(resources)
             if self.iteration == 0:
                 self._group.begin(*attempt)
             return self._group.step()
         if self.iteration == 0:
-            if shape.gpus:
+            if resources.gpus:
                 self.cleanup()  # An idle rank keeps a model on the GPU.
-            self._task = TaskGroup(shape, *attempt)
+            self._task = TaskGroup(resources, *attempt)
         assert self._task
         return self._task.step()
 
 
-def _group_of(shape: Shape) -> Any:
-    if not shape.train_from:
-        return WorkerGroup(shape)
+def _start_group(resources: TrialResources) -> Any:
+    if not resources.ray_train_node:
+        return WorkerGroup(resources)
     from trainables.tune.train_group import TrainGroup  # Ray Train takes seconds to import.
 
-    return TrainGroup(shape)
-
-
-def _outcome_of(error: BaseException) -> Outcome:
-    if isinstance(error, Ended):
-        return error.outcome
-    return failure(error, "death" if isinstance(error, RayError) else "error")
+    return TrainGroup(resources)

@@ -12,25 +12,25 @@ from trainables.tune.rank import Rank
 
 
 @dataclass(frozen=True)
-class Shape:
+class TrialResources:
     """What one trial takes from the cluster."""
 
     workers: int
     cpus: int
     gpus: float
     """`cpus` and `gpus` are per worker."""
-    train_from: str | None = None
+    ray_train_node: str | None = None
     """The address of a node from which Ray Train is to start the ranks."""
-    mark: int = 0
-    """Bytes of memory that each such rank also asks for, to tell its placement group by."""
+    memory_tag: int = 0
+    """Bytes of memory that each such rank also asks for, which identifies its placement group."""
     task: bool = False
     """Whether its one worker is a Ray task, and not a rank."""
 
     @property
     def bundles(self) -> list[dict[str, float]]:
-        """The trainable's own comes first."""
-        if self.train_from:
-            return [{f"node:{self.train_from}": 0.001}]
+        """The placement group's bundles. The first is for the trainable itself."""
+        if self.ray_train_node:
+            return [{f"node:{self.ray_train_node}": 0.001}]
         return [{}, *[self.bundle] * self.workers]
 
     @property
@@ -39,18 +39,20 @@ class Shape:
 
 
 class WorkerGroup:
-    def __init__(self, shape: Shape) -> None:
+    """Starts a trial's `Rank` actors in the current placement group, and calls them together."""
+
+    def __init__(self, resources: TrialResources) -> None:
         placement = PlacementGroupSchedulingStrategy(ray.util.get_current_placement_group())
-        actor = ray.remote(num_cpus=shape.cpus, num_gpus=shape.gpus)(Rank)
+        actor = ray.remote(num_cpus=resources.cpus, num_gpus=resources.gpus)(Rank)
         self._ranks = [
             actor.options(scheduling_strategy=placement).remote(
-                rank, shape.workers, shape.cpus, shape.gpus > 0
+                rank, resources.workers, resources.cpus, resources.gpus > 0
             )
-            for rank in range(shape.workers)
+            for rank in range(resources.workers)
         ]
         self._scratch = tempfile.TemporaryDirectory()
-        meeting = self._ranks[0].meeting.remote(f"{self._scratch.name}/store")
-        self._call("join", ray.get(meeting))
+        address = self._ranks[0].rendezvous.remote(f"{self._scratch.name}/store")
+        self._call("join", ray.get(address))
 
     def begin(self, url: str, trial_id: str, attempt: int) -> None:
         self._call("begin", url, trial_id, attempt)

@@ -1,1 +1,1 @@
-"""Unlearning objectives and the method that descends them."""
+"""What turns a loss into a method. The losses are in `trainables.methods.losses`."""

@@ -9,26 +9,46 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainables.modeling.chat import Tokens
-from trainables.modeling.head import Head, label_logprobs, widened
+from trainables.modeling.chat.encoder import Tokens
+from trainables.modeling.forward.head import Head, label_logprobs, upcast
 from trainables.modeling.language_model import Activations, LanguageModel
 
-# What a loss can read of a model: its log-probabilities, its head's input, or a block's output.
+# What a loss can read of a model: its log-probabilities, its head's input, or the output of the
+# decoder block with that number.
 Quantity = Literal["logprobs", "states"] | int
 
 
 @dataclass(frozen=True)
 class Logged:
-    """Among a loss's named terms, one that is logged under its name and not descended."""
+    """Marks one of a loss's named terms as a value to log, which is not added to the loss.
+
+    For example, `{"forget": -forget.nll(), "retain_nll": Logged(retain.nll())}`. Like a term, the
+    value is summed over micro-batches and ranks, so it should end in `token_mean` or `row_mean`.
+    """
 
     share: Tensor
 
 
 class Batch:
-    """One micro-batch's labelled tokens, row after row in one flat dimension.
+    """One micro-batch of forget rows or of retain rows, as a loss sees it.
 
-    `token_mean` and `row_mean` divide by the counts of the whole step, so a loss that ends in them
-    gives the same gradient however the step is split among ranks and micro-batches.
+    A loss is a function of two batches and its settings. It returns a tensor, or named terms that
+    are added up and also logged one by one. This is NPO::
+
+        def npo(forget, retain, alpha=1.0, beta=0.1):
+            log_ratios = forget.row_sums(forget.logprobs - forget.reference_logprobs)
+            return {
+                "forget": 2 / beta * forget.row_mean(softplus(beta * log_ratios)),
+                "retain": alpha * retain.nll(),
+            }
+
+    There is no padding and no mask. The dimension `tokens` holds only the labelled tokens, which
+    are the answers, one row after another. Members are computed when they are read, so the loss
+    pays only for what it uses, but it must read the same members at every step.
+
+    Reduce with `token_mean` or `row_mean`, never with `.mean()`. They divide by the counts of the
+    whole step, so the gradient is the same however the step is split among ranks and
+    micro-batches.
     """
 
     def __init__(
@@ -49,53 +69,53 @@ class Batch:
 
     @cached_property
     def labels(self) -> Tensor:
-        """(tokens,)"""
+        """(tokens,): the ids of the labelled tokens."""
         return self._tensor([label for row in self._rows for label in row.labels])
 
     @cached_property
     def lengths(self) -> Tensor:
-        """(rows,): labelled tokens in each row."""
+        """(rows,): the number of labelled tokens in each row."""
         return self._tensor([len(row.labels) for row in self._rows])
 
     @cached_property
     def logprobs(self) -> Tensor:
-        """(tokens,): log p(label)."""
+        """(tokens,): the log-probability that the model gives each label."""
         model = self._model
         return label_logprobs(model.head, self.states(), self.labels, model.vocabulary)
 
     @cached_property
     def logits(self) -> Tensor:
-        """(tokens, vocabulary): what predicts each label. Far larger than `logprobs`."""
-        return widened(self._model.head(self.states()))
+        """(tokens, vocabulary): the logits that predict each label. Far larger than `logprobs`."""
+        return upcast(self._model.head(self.states()))
 
     def hidden(self, block: int) -> Tensor:
-        """(tokens, features): a decoder block's output at the labelled tokens themselves."""
-        found = self._activations(block)
-        return widened(found.blocks[block][self._places(found, shift=0)])
+        """(tokens, features): the output of decoder block `block`, from 0, at the labels."""
+        activations = self._activations(block)
+        return upcast(activations.blocks[block][self._label_indices(activations, shift=0)])
 
     @property
     def reference_logprobs(self) -> Tensor:
-        """`logprobs` of the frozen starting model."""
+        """`logprobs` of the starting model, computed once and shared by the sweep's trials."""
         return self._reference("logprobs")
 
     @property
     def reference_logits(self) -> Tensor:
-        """`logits` of the frozen starting model, of which only the head and its inputs are kept."""
+        """`logits` of the starting model, from a copy of its head and that head's stored inputs."""
         with torch.no_grad():
-            return widened(self._reference_head(self._reference("states")))
+            return upcast(self._reference_head(self._reference("states")))
 
     def reference_hidden(self, block: int) -> Tensor:
-        """`hidden` of the frozen starting model."""
+        """`hidden` of the starting model, computed once and shared by the sweep's trials."""
         return self._reference(block)
 
     def row_sums(self, values: Tensor) -> Tensor:
-        """(tokens,) → (rows,)"""
+        """(tokens,) → (rows,): the sum within each row, such as an answer's log-probability."""
         return torch.stack([part.sum() for part in values.split(self.lengths.tolist())])
 
     def token_mean(self, values: Tensor, skip: int = 0) -> Tensor:
         """(tokens,) → this micro-batch's share of the mean over the step's tokens.
 
-        The first `skip` of each row are left out.
+        The first `skip` tokens of each row are left out.
         """
         if skip:
             values = torch.cat([part[skip:] for part in values.split(self.lengths.tolist())])
@@ -106,20 +126,20 @@ class Batch:
         return values.sum() / len(self._step_rows)
 
     def nll(self) -> Tensor:
-        """The usual language-modelling loss."""
+        """The usual language-modelling loss, `-token_mean(logprobs)`."""
         return -self.token_mean(self.logprobs)
 
     def states(self) -> Tensor:
         """(tokens, features): what the head turns into `logits`."""
-        found = self._activations("logprobs")
-        return found.states[self._places(found, shift=1)]
+        activations = self._activations("logprobs")
+        return activations.states[self._label_indices(activations, shift=1)]
 
-    def _places(self, found: Activations, shift: int) -> Tensor:
-        places = [
-            at[row.prompt_length - shift : len(row.ids) - shift]
-            for row, at in zip(self._rows, found.places, strict=True)
+    def _label_indices(self, activations: Activations, shift: int) -> Tensor:
+        indices = [
+            row_indices[row.prompt_length - shift : len(row.ids) - shift]
+            for row, row_indices in zip(self._rows, activations.token_indices, strict=True)
         ]
-        return self._tensor(np.concatenate(places).tolist())
+        return self._tensor(np.concatenate(indices).tolist())
 
     def _tensor(self, values: list[int]) -> Tensor:
         return torch.tensor(values, device=self._model.device)

@@ -1,4 +1,4 @@
-"""The method that descends a loss, an epoch at a time."""
+"""`Descent`, the method that minimises a loss over epochs."""
 
 import copy
 import math
@@ -10,59 +10,99 @@ import torch
 from torch import Tensor, nn
 
 from search_spaces.errors import BadInput
-from trainables.data.sampling import epoch_batches, micro_batches, paired_rows
-from trainables.engines.plain import Diverged
+from trainables.data.sampling import epoch_batches, paired_rows
+from trainables.errors import Diverged
 from trainables.interfaces import Episode, Example
 from trainables.method import Advance, Context, State
-from trainables.modeling.chat import Tokens
-from trainables.modeling.head import Head
-from trainables.training.engine_method import EngineMethod, epoch_advance
-from trainables.training.schedule import learning_rates
+from trainables.modeling.chat.encoder import Tokens
+from trainables.modeling.forward.head import Head
+from trainables.training.engine_method import EngineMethod
+from trainables.training.step import local_micro_batches, micro_batch_losses
 from trainables.unlearning import passes
 from trainables.unlearning.batch import Batch, Quantity
 from trainables.unlearning.curvature import sampled_label_nll
-from trainables.unlearning.rehearsal import study
+from trainables.unlearning.tracing import trace_loss
 
-# For each side, such as forget and retain, the numbers of its rows in one step.
+# The rows of one step: for each of the loss's arguments, indices into that argument's rows.
 Draw = list[list[int]]
 
 
 class Descent(EngineMethod):
-    """An epoch covers the first side's rows; each is paired with a random row of the others."""
+    """Minimises a loss with the trial's optimizer and rate schedule.
+
+    An epoch goes through the forget rows in shuffled batches, and pairs each batch with as many
+    random retain rows. Descent splits the step among ranks and micro-batches, caches the starting
+    model's values, logs each term, and resumes exactly.
+
+    A loss that is a plain function is run by this class. Subclass it for a loss that needs state
+    or further rows. This one raises the weight of its retain term while that term is too high::
+
+        class Adaptive(Descent):
+            def __init__(self, context, limit=0.5):
+                super().__init__(context, self.loss)
+                self.limit = limit
+
+            def loss(self, forget, retain):
+                nll = retain.nll()
+                return {"forget": -forget.nll(), "retain": self.weight * nll, "nll": Logged(nll)}
+
+            def after_step(self, epoch, logged):
+                if logged["nll"] > self.limit:
+                    self.weight *= 1.1
+
+            def begin(self, episode, state=None):
+                self.weight = state.rank_state["weight"] if state else 1.0
+                super().begin(episode, state)
+
+            def state(self):
+                state = super().state()
+                return State(state.weights, state.rank_state | {"weight": self.weight})
+    """
 
     def __init__(self, context: Context, loss: passes.Loss) -> None:
         super().__init__(context)
-        self._loss = loss
+        self.loss_function = loss
 
     @classmethod
     def sides(cls, episode: Episode) -> dict[str, Sequence[Example]]:
-        """The rows behind each of the loss's arguments."""
+        """The episode's rows for each of the loss's arguments. An epoch covers the first."""
         return {"forget": episode.forget, "retain": episode.retain}
 
+    @classmethod
+    def required_rows(cls, episode: Episode) -> dict[str, Sequence[Example]]:
+        return cls.sides(episode)
+
     def rows(self, episode: Episode) -> list[Sequence[Example]]:
-        """Override to give the loss further arguments, made from the `sides`."""
+        """The rows of every argument. Override it to add rows that the method makes itself."""
         return list(self.sides(episode).values())
 
     def draw(self, numbers: list[int]) -> Draw:
-        """The rows of every argument in the step that takes these of the first."""
+        """Choose one step's rows of every argument, given the indices of the first argument's.
+
+        The others are drawn at random. Override it where their rows belong to the first's. It
+        must return the same on every rank, and equally many rows of each argument.
+        """
         seed, others = self.context.seed, self._sides[1:]
         return [numbers, *(paired_rows(len(o), len(numbers), seed, self._step) for o in others)]
 
     def after_step(self, epoch: int, logged: dict[str, float]) -> None:
-        """Override to follow each step's values, which are equal on all ranks."""
+        """Override it to follow, or add to, each step's logged values, which all ranks share.
+
+        They are `loss`, `grad_norm`, `loss_NAME` for each term, and `NAME` for each `Logged`.
+        """
 
     def begin(self, episode: Episode, state: State | None = None) -> None:
+        """Trace the loss, compute the starting model's values, and then restore `state`."""
         self.close()
         context, model = self.context, self.context.model
         self._sides = [list(map(model.chat.encode, rows)) for rows in self.rows(episode)]
-        self._needs = study(context, self._loss, self._sides)
-        # The sweep's cache can only hold values of the starting model.
+        self._loss_trace = trace = trace_loss(context, self.loss_function, self._sides)
+        # The sweep's cache holds only values of the sweep's starting model. Those of a later
+        # episode's starting point go into the checkpoint.
         self._uncached = dict(state.rank_state["reference"]) if state else {}
-        self._reference = {need: self._frozen(*need) for need in self._needs.frozen}
-        self._head = self._frozen_head()
-        self._steps_per_epoch = math.ceil(len(self._sides[0]) / context.train.batch_size)
-        self._rates = learning_rates(context.lr, self._steps_per_epoch, context.train)
-        self._step = state.rank_state["step"] if state else 0
+        self._reference = {key: self._reference_values(*key) for key in trace.reference}
+        self._head = self._reference_head()
+        self._start_schedule(math.ceil(len(self._sides[0]) / context.train.batch_size), state)
         self._load_weights(state)
         self._start_engine(state)
 
@@ -74,84 +114,79 @@ class Descent(EngineMethod):
             logged.append(self._take_step(self.draw(rows)))
             self.after_step(epoch, logged[-1])
             self._step += 1
-        return epoch_advance(logged, self._rates, self._step)
+        return self._epoch_result(logged)
 
     def state(self) -> State:
-        assert self._engine
-        optimizer = self._engine.state_dict()
-        own = {"step": self._step, "optimizer": optimizer, "reference": self._uncached}
-        return State(self._engine.weights(), own)
+        """The trained weights, the optimizer's state and the count of steps."""
+        return self._engine_state(step=self._step, reference=self._uncached)
 
     def _take_step(self, draw: Draw) -> dict[str, float]:
-        assert self._engine
-        world, size = self.context.world, self.context.train.micro_batch_size
-        parts = micro_batches(range(len(draw[0])), world.rank, world.size, size)
-        zero = partial(torch.zeros, (), device=self.context.model.device)
-        totals: dict[str, Tensor] = defaultdict(zero)
-        others: dict[str, Tensor] = defaultdict(zero)
-        needs = self._needs
+        context, trace = self.context, self._loss_trace
+        zero = partial(torch.zeros, (), device=context.model.device)
+        term_sums: dict[str, Tensor] = defaultdict(zero)
+        logged_sums: dict[str, Tensor] = defaultdict(zero)
 
-        def share(part: Sequence[int]) -> Tensor:
-            # A rank with no rows still takes part, with a weight of zero.
-            value = self._loss(*self._batches(draw, part or [0], needs.live, needs.sides))
-            terms = passes.terms_of(value)
-            for sums, named in ((totals, terms), (others, passes.logged_of(value))):
+        def loss(part: Sequence[int]) -> Tensor:
+            # Ranks must make the same passes, so an empty part runs one row with a weight of zero.
+            value = self.loss_function(*self._batches(draw, part or [0], trace.live, trace.sides))
+            terms = passes.loss_terms(value)
+            for sums, named in ((term_sums, terms), (logged_sums, passes.logged_terms(value))):
                 for name, term in named.items():
                     sums[name] = sums[name] + term.detach() * bool(part)
             return torch.stack(list(terms.values())).sum() * bool(part)
 
         if self._engine.wants_curvature:
-            self._update_curvature(draw, parts)
-        norm = self._engine.step([partial(share, part) for part in parts], self._rates[self._step])
-        summed = world.sum_(torch.stack([*totals.values(), *others.values()])).tolist()
-        values, logged = summed[: len(totals)], zip(others, summed[len(totals) :], strict=True)
-        if not math.isfinite(sum(values)):
-            raise Diverged(f"the loss is {sum(values)}")
+            self._update_curvature(draw)
+        parts = local_micro_batches(context, range(len(draw[0])))
+        norm = self._engine.step([partial(loss, part) for part in parts], self._rates[self._step])
+        summed = context.world.sum_(torch.stack([*term_sums.values(), *logged_sums.values()]))
+        values = iter(summed.tolist())
+        terms, logged = ({name: next(values) for name in sums} for sums in (term_sums, logged_sums))
+        if not math.isfinite(total := sum(terms.values())):
+            raise Diverged(f"the loss is {total}")
         if self._step == 0 and norm == 0:
             raise BadInput("the first step has no gradient, so nothing would train; check the loss")
-        terms = {
-            f"loss_{name}": v for name, v in zip(totals, values, strict=True) if name != "total"
-        }
-        return {**dict(logged), "loss": sum(values), **terms, "grad_norm": norm}
+        named_terms = {f"loss_{name}": value for name, value in terms.items() if name != "total"}
+        return {**logged, "loss": total, **named_terms, "grad_norm": norm}
 
-    def _update_curvature(self, draw: Draw, parts: Sequence[Sequence[int]]) -> None:
-        assert self._engine
+    def _update_curvature(self, draw: Draw) -> None:
         tokens = sum(len(row.labels) for rows in self._rows(draw) for row in rows)
 
-        def share(part: Sequence[int]) -> Tensor:
-            total = [
-                sampled_label_nll(batch, [(batch.seed, self._step, side, i) for i in part or [0]])
-                for side, batch in enumerate(self._batches(draw, part or [0], ["logprobs"]))
+        def loss(part: Sequence[int]) -> Tensor:
+            by_side = [
+                sampled_label_nll(batch, [(batch.seed, self._step, side, i) for i in part])
+                for side, batch in enumerate(self._batches(draw, part, ["logprobs"]))
             ]
-            return torch.stack(total).sum() / tokens * bool(part)
+            return torch.stack(by_side).sum() / tokens
 
-        self._engine.update_curvature([partial(share, part) for part in parts], tokens)
+        losses = micro_batch_losses(self.context, range(len(draw[0])), loss)
+        self._engine.update_curvature(losses, tokens)
 
     def _batches(
         self,
         draw: Draw,
         part: Sequence[int],
         quantities: Collection[Quantity],
-        together: Collection[int] = (),
+        shared_sides: Collection[int] = (),
     ) -> list[Batch]:
-        model = self.context.model
-        mine = [[numbers[i] for i in part] for numbers in draw]
+        """The loss's arguments for one micro-batch, which is the positions `part` of the draw."""
+        model, seed = self.context.model, self.context.seed
+        local = [[numbers[i] for i in part] for numbers in draw]
 
         def reference(side: int, quantity: Quantity) -> Tensor:
-            return torch.cat([self._reference[side, quantity][i] for i in mine[side]]).to(
-                model.device
-            )
+            by_row = self._reference[side, quantity]
+            return torch.cat([by_row[i] for i in local[side]]).to(model.device)
 
-        rows, seed = (self._rows(mine), self._rows(draw)), self.context.seed
-        return passes.batches(model, *rows, quantities, reference, seed, together, self._head)
+        rows, head = (self._rows(local), self._rows(draw)), self._head
+        return passes.build_batches(model, *rows, quantities, reference, seed, shared_sides, head)
 
     def _rows(self, draw: Draw) -> list[list[Tokens]]:
         return [[pool[i] for i in numbers] for pool, numbers in zip(self._sides, draw, strict=True)]
 
-    def _frozen(self, side: int, quantity: Quantity) -> tuple[Tensor, ...]:
-        """A quantity of the model as this episode found it, for each of a side's rows."""
+    def _reference_values(self, side: int, quantity: Quantity) -> tuple[Tensor, ...]:
+        """A quantity of the model as it was when the episode began, for each of a side's rows."""
         model, rows, name = self.context.model, self._sides[side], f"{side}/{quantity}"
-        compute = partial(passes.frozen_values, model, rows, quantity)
+        compute = partial(passes.reference_values, model, rows, quantity)
         if name in self._uncached:
             values = self._uncached[name]
         elif model.digest:
@@ -160,9 +195,9 @@ class Descent(EngineMethod):
             values = self._uncached[name] = compute()
         return values.split([len(row.labels) for row in rows])
 
-    def _frozen_head(self) -> Head | None:
-        """A copy of the head as this episode found it, if the loss reads `reference_logits`."""
-        if all(quantity != "states" for _, quantity in self._needs.frozen):
+    def _reference_head(self) -> Head | None:
+        """A copy of the head as the episode began, if the loss reads `reference_logits`."""
+        if all(quantity != "states" for _, quantity in self._loss_trace.reference):
             return None
         model, stored = self.context.model, self._uncached.get("head")
         head = nn.Identity() if stored == {} else copy.deepcopy(model.head)

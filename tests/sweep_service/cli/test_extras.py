@@ -6,9 +6,9 @@ from unittest.mock import patch
 import pytest
 
 from search_spaces.errors import BadInput
-from sweep_service.tracking.tracker import cause_of
-from tests.sweep_service.cli.test_commands import sweep
-from trainables.downstream.harness import _manager
+from sweep_service.tracking.store import describe_error
+from tests.support.commands import invoke
+from trainables.tasks.lm_eval.task import _manager
 
 
 @pytest.mark.parametrize(
@@ -20,15 +20,17 @@ from trainables.downstream.harness import _manager
 )
 def test_a_command(monkeypatch, package, words):
     monkeypatch.setitem(sys.modules, package, None)
-    monkeypatch.delitem(sys.modules, "trainables.store.s3", raising=False)
+    monkeypatch.delitem(sys.modules, "trainables.store.files.s3", raising=False)
     with patch.dict("os.environ"):
-        result = sweep(*words)
+        result = invoke(*words)
     assert result.exit_code == 2 and "pip install 'sweep-service[cluster]'" in result.stderr
 
 
 @pytest.mark.parametrize("package", ["psycopg2", "boto3"])
 def test_a_tracking_store(package):
-    assert "pip install 'sweep-service[cluster]'" in cause_of(ModuleNotFoundError(name=package))
+    assert "pip install 'sweep-service[cluster]'" in describe_error(
+        ModuleNotFoundError(name=package)
+    )
 
 
 def test_the_harness(monkeypatch):

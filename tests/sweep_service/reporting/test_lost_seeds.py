@@ -5,27 +5,26 @@ import math
 
 import pytest
 
-from search_spaces.sweep import Tracking
-from sweep_service.reporting.latex import as_latex
-from sweep_service.reporting.results import Results
-from sweep_service.reporting.spreadsheet import as_csv
-from sweep_service.reporting.status import cell_tables
+from search_spaces.schema.sweep import Tracking
+from sweep_service.reporting.analysis.results import Results
+from sweep_service.reporting.analysis.warnings import unmerged_warnings
+from sweep_service.reporting.live.status import cell_tables
+from sweep_service.reporting.render.latex import as_latex
+from sweep_service.reporting.render.spreadsheet import as_csv
 from sweep_service.tracking import tracker
-from sweep_service.tracking.address import tracking_uri
-from tests.sweep_service.reporting.invented import cell, grid, invented, marked, parts_of
+from sweep_service.tracking.store import tracking_uri
+from tests.support.invented_results import ONE_RATE, cell, grid, invented, marked, parts_of
 from trainables.store.records import Outcome, TaskRecord, View
-
-ONE_RATE = {"search": {"lr": 1e-4}}
 
 
 def unstable(state, level):
     """`soap` scores `level` on two seeds and loses seed 1. The others score 0.5 and 0.4."""
 
-    def script(own, trial, done):
-        if own.title == "soap" and trial.seed == 1:
+    def script(record, trial, done):
+        if record.title == "soap" and trial.seed == 1:
             return Outcome(state=state, cause="bad_input")
-        found = marked(trial, done, {"soap": level, "adamw": 0.5}.get(own.title, 0.4))
-        return found | {"metrics": found["metrics"] | {"v/1": 1.0}}
+        step = marked(trial, done, {"soap": level, "adamw": 0.5}.get(record.title, 0.4))
+        return step | {"metrics": step["metrics"] | {"v/1": 1.0}}
 
     return script
 
@@ -40,7 +39,7 @@ def test_a_cell_that_lost_a_seed_has_no_mean_anywhere(tmp_path, state, mode, lev
     folder = invented(tmp_path, cells, unstable(state, level))
     results, parts = Results(folder), parts_of(folder)
     assert (results.cells[2].metrics, results.cells[2].lost_seeds) == ({}, {"1": state})
-    assert max(results.cells, key=lambda each: each.rank).cell.title == best
+    assert max(results.cells, key=lambda result: result.rank).cell.title == best
 
     table = parts["Table:winners"]
     assert table.rows[-1] == ["soap", "1e-4", "2 of 3", state, state, state]
@@ -60,7 +59,7 @@ def test_a_cell_that_lost_a_seed_has_no_mean_anywhere(tmp_path, state, mode, lev
 
 
 def test_a_finalist_that_lost_a_seed_gives_way_at_once(tmp_path):
-    def script(own, trial, done):
+    def script(record, trial, done):
         lost = (trial.lr, trial.seed) == (1e-4, 2)
         return Outcome(state="diverged") if lost else marked(trial, done)
 
@@ -74,12 +73,12 @@ def test_a_finalist_that_lost_a_seed_gives_way_at_once(tmp_path):
 def relearned(tmp_path, ending, seeds=None):
     """Seed 1 would pull the mean down. `ending(trial, done)` may end a trial or a task."""
 
-    def script(own, trial, done):
+    def script(record, trial, done):
         if outcome := ending(trial, done):
             return outcome
         level = 0.0 if trial.seed == 1 else 3.0
-        found = {"epoch": done - 1, "metrics": {"es_relearned": level + done}}
-        return found if trial.task else marked(trial, done)
+        step = {"epoch": done - 1, "metrics": {"es_relearned": level + done}}
+        return step if trial.task else marked(trial, done)
 
     settings = ONE_RATE | {"downstream": {"relearning": {"seeds": seeds}}}
     tasks = {"relearning": TaskRecord(key="key", total=3, unit="point")}
@@ -100,10 +99,10 @@ def test_a_tasks_mean_ends_where_one_seed_does(tmp_path, state, outcome):
     folder = relearned(tmp_path, task_ends(state))
     assert own_rows(folder) == [["0", "3", "3.000 ± 1.732"], ["after 0", "2 of 3", state]]
     lines = parts_of(folder)["Chart:relearning"].panels[0].lines
-    assert [(each.x, each.y) for each in lines if each.label == "npo"] == [([0], [3])]
+    assert [(line.x, line.y) for line in lines if line.label == "npo"] == [([0], [3])]
     results = Results(folder)
     assert results.outcome == outcome
-    assert any(state in each and "the loss is nan" in each for each in results.warnings)
+    assert any(state in note and "the loss is nan" in note for note in unmerged_warnings(results))
 
 
 @pytest.mark.parametrize(
@@ -112,7 +111,7 @@ def test_a_tasks_mean_ends_where_one_seed_does(tmp_path, state, outcome):
 )
 def test_no_seed_stands_in_for_a_lost_one_in_a_task(tmp_path, seeds, last):
     def ending(trial, done):
-        return trial.competes and trial.seed == 1 and Outcome(state="diverged")
+        return trial.runs_method and trial.seed == 1 and Outcome(state="diverged")
 
     rows = own_rows(relearned(tmp_path, ending, seeds))
     assert rows[-1][-2:] == last
@@ -124,22 +123,22 @@ def test_mlflow_blanks_the_mean_that_it_had_and_takes_a_diverged_task_for_a_find
 
     def runs():
         client = MlflowClient(tracking_uri(Tracking(), folder))
-        found = client.search_runs([client.get_experiment_by_name("sweep").experiment_id])
-        return {run.data.tags["sweep.key"]: run for run in found}
+        stored = client.search_runs([client.get_experiment_by_name("sweep").experiment_id])
+        return {run.data.tags["sweep.key"]: run for run in stored}
 
     folder = relearned(tmp_path, task_ends("diverged"))
     tracker.sync(folder, Tracking())
     (task,) = (run for run in runs().values() if run.data.tags.get("state") == "diverged")
     assert (task.info.status, runs()["sweep"].info.status) == ("FINISHED", "FINISHED")
-    (own,) = folder.manifest.cells
-    assert runs()[f"cell/{own.id}"].data.metrics["agg"] == pytest.approx(0.5, abs=0.01)
+    (record,) = folder.manifest.cells
+    assert runs()[f"cell/{record.id}"].data.metrics["agg"] == pytest.approx(0.5, abs=0.01)
 
-    more = own.model_copy(
-        update={"settings": own.settings.model_copy(update={"seeds": (0, 1, 2, 3)})}
+    more = record.model_copy(
+        update={"settings": record.settings.model_copy(update={"seeds": (0, 1, 2, 3)})}
     )
     folder = invented(tmp_path, [more], lambda *_: Outcome(state="diverged"))
     for _ in range(2):
         tracker.sync(folder, Tracking())
-    shown = runs()[f"cell/{own.id}"].data
+    shown = runs()[f"cell/{record.id}"].data
     assert math.isnan(shown.metrics["agg"]) and shown.metrics["best_lr"] == 1e-4
     assert shown.tags["lost_seeds"] == "seed 3 diverged"

@@ -9,13 +9,16 @@ from click.testing import CliRunner
 
 from sweep_service.cli import main
 from sweep_service.reporting import report
-from sweep_service.reporting.charts import Chart, Line, Panel
-from sweep_service.reporting.drawing import drawn
+from sweep_service.reporting.analysis.results import Results
+from sweep_service.reporting.analysis.warnings import unmerged_warnings
+from sweep_service.reporting.parts.charts import Chart, Line, Panel
+from sweep_service.reporting.parts.tables import Table, format_lr
+from sweep_service.reporting.render.figures import draw_chart
+from sweep_service.reporting.render.markdown import as_markdown
 from sweep_service.reporting.report import write_report
-from sweep_service.reporting.results import Results
-from sweep_service.reporting.tables import Table, rate, winners_table
+from sweep_service.reporting.sections.winners import winners_table
+from tests.support.invented_results import cell, grid, invented, marked, parts_of
 from tests.support.sweeps import own_trials, run_inline, small_sweep
-from tests.sweep_service.reporting.invented import grid, invented, marked, parts_of
 from trainables.store.folder import RunFolder
 from trainables.store.records import TaskRecord
 
@@ -23,7 +26,9 @@ from trainables.store.records import TaskRecord
 @pytest.fixture(autouse=True)
 def undrawn(monkeypatch):
     """Figures take most of a report's time. test_text.py has them drawn."""
-    monkeypatch.setattr(report, "drawn", lambda chart: {"png": b"\x89PNG" + bytes(20), "pdf": b""})
+    monkeypatch.setattr(
+        report, "draw_chart", lambda chart: {"png": b"\x89PNG" + bytes(20), "pdf": b""}
+    )
 
 
 def test_a_row_is_the_best_final_score_then_its_mean_over_seeds(finished, tmp_path):
@@ -31,8 +36,8 @@ def test_a_row_is_the_best_final_score_then_its_mean_over_seeds(finished, tmp_pa
     document = write_report(folder, Results(folder))
     assert (document["state"], len(document["cells"])) == ("completed", 2)
     for record, entry in zip(folder.manifest.cells, document["cells"], strict=True):
-        own = [each for each in own_trials(folder).values() if each.trial.cell == record.id]
-        finals = {(e.trial.lr, e.trial.seed): e.steps[-1].metrics["agg"] for e in own}
+        runs = [run for run in own_trials(folder).values() if run.trial.cell == record.id]
+        finals = {(run.trial.lr, run.trial.seed): run.steps[-1].metrics["agg"] for run in runs}
         best = max(finals[lr, 0] for lr, _ in finals)
         assert finals[entry["lr"], 0] == best
         seeds = [finals[entry["lr"], seed] for seed in (0, 1)]
@@ -41,16 +46,16 @@ def test_a_row_is_the_best_final_score_then_its_mean_over_seeds(finished, tmp_pa
         assert entry["reduced"]
     page = folder.files.read("report/report.md").decode()
     assert all(text in page for text in ("| Original |", "| Retrain |", "Agg\\*", "Reduced scores"))
-    assert folder.files.read("report/learning_rates.png").startswith(b"\x89PNG")
+    assert folder.files.read("report/figures/learning_rates.png").startswith(b"\x89PNG")
 
 
 def test_a_tie_is_said_to_be_one(finished):
     histories, result = finished.histories(), Results(finished).cells[0]
     best = result.winner.search
-    other = next(each for each in result.standings.searches if each is not best)
+    other = next(run for run in result.ranking.searches if run is not best)
     tied = best.steps[-1].model_copy(update={"metrics": {"agg": best.metrics["agg"] - 1e-12}})
     histories[other.trial.id] = replace(other, steps=(tied,))
-    assert "the winning rate is arbitrary" in Results(finished, histories).warnings[0]
+    assert "the winning rate is arbitrary" in unmerged_warnings(Results(finished, histories))[0]
 
 
 def test_scores_of_different_kinds_never_share_a_table(tmp_path):
@@ -61,8 +66,9 @@ def test_scores_of_different_kinds_never_share_a_table(tmp_path):
 
 
 def test_a_row_names_the_other_settings_that_were_searched(tmp_path):
-    sweep = small_sweep("search.sampler=optuna", "search.space.method.beta=[0.7]", "train.epochs=1")
-    (group,) = Results(run_inline(sweep, tmp_path)).groups
+    search = {"lr": 1e-4, "sampler": "optuna", "trials": 1, "space": {"method.beta": [0.7]}}
+    record = cell({}, {"method": {"name": "npo"}, "search": search, "seeds": [0]})
+    (group,) = Results(invented(tmp_path, [record])).groups
     assert winners_table(group).rows[-1][0] == "npo × adamw, method.beta=0.7"
 
 
@@ -71,20 +77,22 @@ def test_an_unfinished_sweep_says_so_and_has_no_bold_winner_at_any_moment(tmp_pa
     fields = {"total": 1, "tasks": {"relearning": TaskRecord(key="key", total=2, unit="epoch")}}
     cells = grid(settings | {"seeds": [0, 1]}, fields, optimizer=["adamw", "soap"])
 
-    def script(own, trial, done):
+    def script(record, trial, done):
         if trial.task:
             return {"epoch": done - 1, "metrics": {"es_relearned": 0.5}}
-        return marked(trial, done, 0.9 if own.title == "soap" else 0.2)
+        return marked(trial, done, 0.9 if record.title == "soap" else 0.2)
 
     # Two references and six trials of one step; six tasks of two.
     for steps in range(2 + 6 + 6 * 2 + 1):
         folder = invented(tmp_path, cells, script, min(steps, 1))
         document = write_report(folder, Results(folder))
         assert document["state"] == ("completed" if steps == 20 else "unfinished")
-        waiting = any("not finished" in e or "yet to finish" in e for e in document["warnings"])
+        waiting = any(
+            "not finished" in note or "yet to finish" in note for note in document["warnings"]
+        )
         assert waiting == (steps < 20)
         is_bold = "**" in folder.files.read("report/tables/winners.md").decode()
-        assert is_bold == all(each["finished"] for each in document["cells"])
+        assert is_bold == all(entry["finished"] for entry in document["cells"])
 
 
 def test_the_command_keeps_the_released_document_and_files(tmp_path):
@@ -95,13 +103,14 @@ def test_the_command_keeps_the_released_document_and_files(tmp_path):
     assert set(printed["warnings"]) >= set(released.pop("warnings"))
     assert {key: printed[key] for key in released} == released
     assert "## Winners\n" in (run / "report/report.md").read_text()
-    assert (run / "report/learning_rates.png").exists()
+    images = run.glob("report/**/learning_rates.png")
+    assert list(images) == [run / "report/figures/learning_rates.png"]
 
     manifest = json.loads((run / "manifest.json").read_text())
-    (own,) = manifest["cells"]
-    hashes = [*own["data"].values(), own["references"]["original"]["model"]["digest"]]
+    (record,) = manifest["cells"]
+    hashes = [*record["data"].values(), record["references"]["original"]["model"]["digest"]]
     page = (run / "report/report.html").read_text()
-    assert all(f">{each}<" in page for each in (*hashes, *manifest["versions"].values()))
+    assert all(f">{text}<" in page for text in (*hashes, *manifest["versions"].values()))
     assert (run / "report/sweep.yaml").read_text() == (run / "sweep.yaml").read_text()
 
 
@@ -110,8 +119,8 @@ def test_a_figure_is_the_same_whatever_the_users_settings():
 
     chart = Chart("a", "A", [Panel("", "x", "y", [Line("one", [1, 2], [3, 4])])])
     with matplotlib.rc_context({"text.usetex": True, "savefig.bbox": "tight"}):
-        theirs = drawn(chart)
-    assert theirs == drawn(chart)
+        theirs = draw_chart(chart)
+    assert theirs == draw_chart(chart)
     assert b"/Type3" not in theirs["pdf"]
 
 
@@ -120,18 +129,21 @@ def test_many_cells_are_split_into_panels_that_can_be_read(tmp_path):
     parts = parts_of(invented(tmp_path, grid(settings, fields, a=range(13), b=range(5))))
     rates = [parts[f"Chart:learning_rates{page}"].panels for page in ("", "_page2")]
     assert len({panel.title for page in rates for panel in page}) == 65
-    shown = [[e for e in own.lines if e.style == "point"] for own in parts["Chart:tradeoff"].panels]
-    assert (sum(map(len, shown)), max(map(len, shown))) == (65, 10)
+    points = [
+        [line for line in panel.lines if line.style == "point"]
+        for panel in parts["Chart:tradeoff"].panels
+    ]
+    assert (sum(map(len, points)), max(map(len, points))) == (65, 10)
     assert len(parts["Table:differences"].rows) == 64
 
 
 def test_names_stay_text_in_markdown():
-    markdown = Table(["Cell"], [["<b>a|b</b>\n*c*"]]).as_markdown()
+    markdown = as_markdown(Table(["Cell"], [["<b>a|b</b>\n*c*"]]))
     assert markdown.splitlines()[2] == r"| \<b\>a\|b\</b\> \*c\* |"
 
 
 def test_rates_are_printed_in_full():
-    assert [rate(lr) for lr in (1e-5, 3.2e-4, 1.234e-3, 10.0)] == [
+    assert [format_lr(lr) for lr in (1e-5, 3.2e-4, 1.234e-3, 10.0)] == [
         "1e-5",
         "3.2e-4",
         "1.234e-3",

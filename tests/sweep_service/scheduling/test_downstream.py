@@ -1,8 +1,8 @@
 """When tasks run, on what, and what their failure costs."""
 
-from sweep_service.reporting.results import Results
-from sweep_service.scheduling.campaign import Campaign
-from tests.sweep_service.scheduling.scripted import RATES, cell_of, folder_of, step_of
+from sweep_service.reporting.analysis.results import Results
+from sweep_service.scheduling.sweep_state import SweepState
+from tests.support.scripted_trials import RATES, cell_of, folder_of, step_of
 from trainables.store.folder import RunFolder
 from trainables.store.records import Outcome, TaskRecord
 
@@ -17,32 +17,32 @@ def cell(name, key="first", **task):
 
 def run(path, fails=lambda trial: False):
     """Two at a time. Returns the trials in the order of their starts."""
-    campaign, started, turns = Campaign(RunFolder(str(path))), [], []
+    state, started, turns = SweepState(RunFolder(str(path))), [], []
     while True:
-        while len(turns) < 2 and (history := campaign.start_next()):
+        while len(turns) < 2 and (history := state.start_next()):
             turns.append(history.trial)
             started.append(history.trial)
         if not turns:
             return started
         trial = turns.pop(0)
         if fails(trial):
-            campaign.report(trial.id, Outcome(state="failed", cause="error", reason="oops"))
+            state.report(trial.id, Outcome(state="failed", cause="error", reason="oops"))
         else:
             step = step_of(trial.lr, 1, 1, trial.lr or 0.0)
-            campaign.report(trial.id, campaign.folder.trial(trial.id).add_step(step))
+            state.report(trial.id, state.folder.trial(trial.id).add_step(step))
 
 
 def test_a_ready_cells_winners_are_evaluated_while_another_cell_searches(tmp_path):
     folder = folder_of(tmp_path, cell("quick"), cell("slow", seeds=1))
     started = run(tmp_path)
-    tasks = [each for each in started if each.task]
-    assert [(each.role or each.cell, each.lr, each.seed) for each in tasks] == [
+    tasks = [trial for trial in started if trial.task]
+    assert [(trial.role or trial.cell, trial.lr, trial.seed) for trial in tasks] == [
         ("original", None, 0),
         ("quick", RATES[1], 0),
         ("quick", RATES[1], 1),
         ("slow", RATES[5], 0),
     ]
-    assert "search" in [each.stage for each in started[started.index(tasks[1]) :]]
+    assert "search" in [trial.stage for trial in started[started.index(tasks[1]) :]]
     assert Results(folder).outcome == "completed"
 
 
@@ -52,9 +52,9 @@ def test_a_failing_task_has_its_own_retries_and_costs_nothing_else(tmp_path):
     assert sum(map(bool, map(doomed, run(tmp_path, doomed)))) == 2
     results = Results(folder)
     assert (results.outcome, len(results.failures)) == ("failed", 1)
-    assert [len(each.runs) for each in results.cells] == [2, 2]
-    assert [each.state for each in results.tasks.values()].count("completed") == 4
-    assert [bool(doomed(each)) for each in run(tmp_path)] == [True]
+    assert [len(result.runs) for result in results.cells] == [2, 2]
+    assert [run.state for run in results.tasks.values()].count("completed") == 4
+    assert [bool(doomed(trial)) for trial in run(tmp_path)] == [True]
     assert Results(folder).outcome == "completed"
 
 
@@ -62,8 +62,8 @@ def test_a_task_is_added_to_a_finished_sweep_and_is_cached_by_its_key(tmp_path):
     folder_of(
         tmp_path, cell_of(1, name="quick", lr=RATES[:2], pruning="none", settings={"seeds": [0, 1]})
     )
-    assert not any(each.task for each in run(tmp_path))
+    assert not any(trial.task for trial in run(tmp_path))
     for key, count in (("first", 3), ("second", 3), ("first", 0)):
         folder = folder_of(tmp_path, cell("quick", key))
-        assert [each.stage for each in run(tmp_path)] == ["downstream"] * count
+        assert [trial.stage for trial in run(tmp_path)] == ["downstream"] * count
         assert len(Results(folder).tasks) == 3

@@ -1,29 +1,29 @@
 import pytest
 
-from sweep_service.scheduling.campaign import Campaign
-from sweep_service.scheduling.stalls import StallWatch
-from tests.sweep_service.scheduling.scripted import cell_of, drive, folder_of, peak_at, step_of
+from sweep_service.scheduling.stalls import StallDetector
+from sweep_service.scheduling.sweep_state import SweepState
+from tests.support.scripted_trials import cell_of, drive, folder_of, peak_at, step_of
 from trainables.store.folder import RunFolder
 from trainables.store.records import Outcome
 
 
 @pytest.fixture
-def campaign(tmp_path):
+def state(tmp_path):
     """With its reference scored, and two rates to try on batches of 8."""
     settings = {"train": {"retries": 2, "batch_size": 8}}
     cell = cell_of(lr=[1e-5, 1e-4], pruning="none", settings=settings)
-    campaign = Campaign(folder_of(tmp_path, cell))
-    drive(campaign, peak_at(1e-4), reports=1)
-    return campaign
+    state = SweepState(folder_of(tmp_path, cell))
+    drive(state, peak_at(1e-4), reports=1)
+    return state
 
 
-def fail_for_good(campaign, cause):
+def fail_for_good(state, cause):
     """The first trial, and each of its attempts' halvings."""
     halvings = []
-    while not halvings or campaign.again:
-        history = campaign.start_next()
-        halvings.append(campaign.folder.trial(history.trial.id).attempt(history.attempts).halvings)
-        campaign.report(history.trial.id, Outcome(state="failed", cause=cause, traceback="trace"))
+    while not halvings or state.retry_queue:
+        history = state.start_next()
+        halvings.append(state.folder.trial(history.trial.id).attempt(history.attempts).halvings)
+        state.report(history.trial.id, Outcome(state="failed", cause=cause, traceback="trace"))
     return history.trial, halvings
 
 
@@ -31,49 +31,49 @@ def fail_for_good(campaign, cause):
     ("cause", "expected"),
     [("death", [0] * 3), ("error", [0] * 3), ("bad_input", [0]), ("memory", [0, 1, 2, 3, 4, 5])],
 )
-def test_attempts_are_bounded_and_shrinking_to_one_row_is_free(campaign, cause, expected):
-    assert fail_for_good(campaign, cause)[1] == expected
+def test_attempts_are_bounded_and_shrinking_to_one_row_is_free(state, cause, expected):
+    assert fail_for_good(state, cause)[1] == expected
 
 
-def test_the_others_go_on_and_the_next_campaign_tries_again(campaign):
-    failed, _ = fail_for_good(campaign, "error")
-    drive(campaign, peak_at(1e-4))
-    folder = RunFolder(campaign.folder.files.url)
-    assert [each.state for each in folder.histories().values()] == [
+def test_the_others_go_on_and_the_next_driver_tries_again(state):
+    failed, _ = fail_for_good(state, "error")
+    drive(state, peak_at(1e-4))
+    folder = RunFolder(state.folder.files.url)
+    assert [run.state for run in folder.histories().values()] == [
         "completed",
         "failed",
         "completed",
     ]
     assert folder.histories()[failed.id].outcome.traceback == "trace"
-    again = Campaign(folder).start_next()
+    again = SweepState(folder).start_next()
     assert (again.trial, again.attempts) == (failed, 4)
 
 
-def test_a_trial_that_advances_survives_any_number_of_deaths(campaign):
+def test_a_trial_that_advances_survives_any_number_of_deaths(state):
     for done in range(1, 11):
-        trial = campaign.start_next().trial
+        trial = state.start_next().trial
         step = step_of(trial.lr, done, 10, 0.5)
-        campaign.folder.trial(trial.id).add_step(step)
+        state.folder.trial(trial.id).add_step(step)
         if done < 10:  # The last step is stored, but its rank dies before reporting it.
-            campaign.report(trial.id, step)
-        campaign.report(trial.id, Outcome(state="failed", cause="death"))
-    history = campaign.folder.trial(trial.id).history()
+            state.report(trial.id, step)
+        state.report(trial.id, Outcome(state="failed", cause="death"))
+    history = state.folder.trial(trial.id).history()
     assert (history.state, history.attempts, history.done) == ("completed", 10, 10)
 
 
-def test_later_trials_of_the_cell_start_with_the_batch_that_fitted(campaign):
-    first = campaign.start_next().trial
-    campaign.report(first.id, Outcome(state="failed", cause="memory"))
-    drive(campaign, peak_at(1e-4))
-    second = list(campaign.histories.values())[-1]
+def test_later_trials_of_the_cell_start_with_the_batch_that_fitted(state):
+    first = state.start_next().trial
+    state.report(first.id, Outcome(state="failed", cause="memory"))
+    drive(state, peak_at(1e-4))
+    second = list(state.histories.values())[-1]
     assert second.trial != first
-    assert campaign.folder.trial(second.trial.id).attempt(1).halvings == 1
+    assert state.folder.trial(second.trial.id).attempt(1).halvings == 1
 
 
 def test_a_stall_is_silence_and_not_slowness(tmp_path):
     trial = RunFolder(str(tmp_path)).trial("t")
-    watch = StallWatch(trial, limit=100, changed=0)
+    watch = StallDetector(trial, limit=100, changed_at=0)
     for now in range(0, 1000, 50):
-        trial.beat()
+        trial.write_heartbeat()
         assert not watch.has_stalled(now)
     assert [watch.has_stalled(now) for now in (1000, 1025, 1050)] == [False, False, True]

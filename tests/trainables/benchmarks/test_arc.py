@@ -4,24 +4,25 @@ import json
 import random
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from search_spaces.errors import BadInput
-from search_spaces.loading import load_sweep
+from search_spaces.loading.sweep_file import load_sweep
 from tests.support.sweeps import own_trials, run_inline
 from trainables.benchmarks.arc import augmentations as changes
-from trainables.benchmarks.arc.augmentations import FAMILIES, SYMMETRIES
+from trainables.benchmarks.arc.adaptation import build_exercise
+from trainables.benchmarks.arc.augmentations import FAMILIES, SYMMETRIES, apply
 from trainables.benchmarks.arc.benchmark import Arc
 from trainables.benchmarks.arc.edits import configuration_text
-from trainables.benchmarks.arc.files import Puzzle
 from trainables.benchmarks.arc.grids import grid_text, read_grid
-from trainables.benchmarks.arc.task import exercise
-from trainables.dreaming.seal import Seal
+from trainables.benchmarks.arc.puzzles import Puzzle
+from trainables.methods.dreaming.seal import Seal
 from trainables.self_edits import Attempt
 
 GRID = ((1, 2, 3), (4, 5, 6))
 EDIT = configuration_text(["size"], False, 1e-3, 2)
-SWAP = changes.Recolour((0, 2, 3, 1, 4, 5, 6, 7, 9, 8))
+SWAP = changes.recolour((0, 2, 3, 1, 4, 5, 6, 7, 9, 8))
 
 
 class Scripted:
@@ -34,7 +35,9 @@ class Scripted:
 
 def metrics_of(benchmark, *replies):
     """Each of `replies` makes an attempt from a task's outputs."""
-    gold = {each.task: each.outputs for own in benchmark.test_data().values() for each in own}
+    gold = {
+        puzzle.task: puzzle.outputs for part in benchmark.test_data().values() for puzzle in part
+    }
     predictor = Scripted(lambda task: [Attempt(reply(gold[task])) for reply in replies])
     return benchmark.aggregate(json.loads(json.dumps(benchmark.score(predictor, 0))), None)
 
@@ -44,16 +47,20 @@ def texts(grids):
 
 
 def task_of(pairs, **settings):
-    return exercise("own", Puzzle(pairs, ((GRID, GRID[::-1]),)), Arc(**settings).settings)
+    return build_exercise("own", Puzzle(pairs, ((GRID, GRID[::-1]),)), Arc(**settings).settings)
 
 
-def test_every_augmentation_inverts_exactly():
+def test_views_invert_exactly_and_no_augmentation_loses_a_cell():
     draws = random.Random(0)
-    every = {SWAP, *SYMMETRIES, *(each for family in FAMILIES.values() for each in family)}
+    every = {SWAP, *SYMMETRIES, *(member for family in FAMILIES.values() for member in family)}
     for height, width in [(1, 1), (1, 7), (5, 1), (2, 2), (3, 5), (30, 29)]:
         grid = tuple(tuple(draws.choices(range(10), k=width)) for _ in range(height))
-        assert {change.invert(change.apply(grid)) for change in every} == {grid}
-    assert len({change.apply(grid) for change in every}) == len(every) == 26
+        assert {apply(view.inverse, apply(view, grid)) for view in SYMMETRIES} == {grid}
+        numbered = np.arange(height * width).reshape(height, width)
+        for change in every - {SWAP}:
+            assert set(change(numbered).flat) == set(numbered.flat)
+    assert sorted(SWAP(np.arange(10))) == list(range(10))
+    assert len({apply(change, grid) for change in every}) == len(every) == 26
 
 
 @pytest.mark.parametrize(
@@ -63,16 +70,16 @@ def test_every_augmentation_inverts_exactly():
         (SYMMETRIES[4], "14 25 36"),
         (SYMMETRIES[5], "456 123"),
         (SYMMETRIES[6], "321 654"),
-        (changes.Reflect(1, True), "321123 654456"),
-        (changes.Shift(1, 2), "564 231"),
-        (changes.Enlarge(1, 2), "112233 445566"),
-        (changes.Tile(2, 1), "123 456 123 456"),
-        (changes.Chain(SYMMETRIES[4], changes.Enlarge(1, 2)), "1144 2255 3366"),
+        (changes.reflect(1, True), "321123 654456"),
+        (changes.shift(1, 2), "564 231"),
+        (changes.enlarge(1, 2), "112233 445566"),
+        (changes.tile(2, 1), "123 456 123 456"),
+        (changes.chain(SYMMETRIES[4], changes.enlarge(1, 2)), "1144 2255 3366"),
         (SWAP, "231 456"),
     ],
 )
 def test_each_kind_does_what_it_says(change, expected):
-    assert grid_text(change.apply(GRID)).replace(" ", "").split() == expected.split()
+    assert grid_text(apply(change, GRID)).replace(" ", "").split() == expected.split()
 
 
 def test_a_training_row_keeps_its_rule_and_never_shows_its_own_answer():
@@ -120,12 +127,12 @@ def test_a_malformed_edit_is_none(text):
 
 
 def test_views_are_turned_back_before_they_vote():
-    own = task_of(((GRID, GRID),), views=4)
-    asked = [read_grid(question.split("Input:")[-1]) for question in own.task.questions]
-    assert asked == [view.apply(GRID) for view in SYMMETRIES[:4]]
-    right = texts(view.apply(GRID[::-1]) for view in SYMMETRIES[:4])
-    assert own.score(["0", "1 2\n3", *right[2:]]) == 1
-    assert own.score(["0", "0", "no grid", right[3]]) == 0
+    arc_task = task_of(((GRID, GRID),), views=4)
+    asked = [read_grid(question.split("Input:")[-1]) for question in arc_task.task.questions]
+    assert asked == [apply(view, GRID) for view in SYMMETRIES[:4]]
+    right = texts(apply(view, GRID[::-1]) for view in SYMMETRIES[:4])
+    assert arc_task.score(["0", "1 2\n3", *right[2:]]) == 1
+    assert arc_task.score(["0", "0", "no grid", right[3]]) == 0
 
 
 def test_the_real_outputs_get_full_marks_and_wrong_ones_none(shared):
@@ -138,7 +145,7 @@ def test_the_real_outputs_get_full_marks_and_wrong_ones_none(shared):
     def fenced(grids):
         return tuple(f"Output:\r\n```\n{text}\n```\n1" for text in texts(grids))
 
-    assert [len(each) for each in benchmark.test_data().values()] == [10, 1]
+    assert [len(part) for part in benchmark.test_data().values()] == [10, 1]
     assert metrics_of(benchmark, texts, fenced) == {
         "success": 1,
         "cell_accuracy": 1,
@@ -150,16 +157,16 @@ def test_the_real_outputs_get_full_marks_and_wrong_ones_none(shared):
     mixed = metrics_of(benchmark, texts, one_cell_off, lambda _: None, lambda _: None)
     assert (mixed["success"], mixed["failed_edits"]) == (0.25, 0.5)
     exercises = benchmark.episodes()[0].exercises
-    assert [each.score(texts(each.outputs)) for each in exercises] == [1] * 11
-    assert [each.score(one_cell_off(each.outputs)) for each in exercises] == [0] * 11
-    scored = {each.task.name for own in benchmark.test_data().values() for each in own}
-    assert scored.isdisjoint(each.task.name for each in exercises)
+    assert [puzzle.score(texts(puzzle.outputs)) for puzzle in exercises] == [1] * 11
+    assert [puzzle.score(one_cell_off(puzzle.outputs)) for puzzle in exercises] == [0] * 11
+    scored = {puzzle.task.name for part in benchmark.test_data().values() for puzzle in part}
+    assert scored.isdisjoint(puzzle.task.name for puzzle in exercises)
 
 
 def test_what_a_method_sees_does_not_depend_on_the_test_output():
     puzzle, settings = Puzzle(((GRID, GRID),), ((GRID, GRID),)), Arc().settings
     other = replace(puzzle, tests=((GRID, ((0,),)),))
-    assert exercise("a", puzzle, settings).task == exercise("a", other, settings).task
+    assert build_exercise("a", puzzle, settings).task == build_exercise("a", other, settings).task
 
 
 def folder_of(path, test=None):
@@ -207,11 +214,11 @@ def test_in_a_sweep_a_good_edit_succeeds_and_malformed_or_overlong_ones_fail(tmp
     good = configuration_text([], False, 5e-3, 20)
     written = [good, good[:-1], configuration_text([], True, 1e-3, 10**9), "print(1)"]
 
-    def write(self, prompts, most, seeds):
+    def generate(self, prompts, limit, seeds):
         encode = self.context.model.chat.tokenizer.encode
         return [encode(written[i % 4]) for i in range(len(prompts))]
 
-    monkeypatch.setattr(Seal, "write", write)
+    monkeypatch.setattr(Seal, "generate", generate)
     sweep = {
         "model": {"original": "tiny-random"},
         "benchmark": {"name": "arc", "data": folder_of(tmp_path), "max_new_tokens": 4},

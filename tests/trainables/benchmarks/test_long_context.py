@@ -8,12 +8,13 @@ import pytest
 import torch
 
 from search_spaces.errors import BadInput
-from search_spaces.long_context import Documents
+from search_spaces.schema.benchmarks.long_context import DocumentSettings
 from tests.support.training import language_model
 from trainables.benchmarks.long_context.babi import read_stories
-from trainables.benchmarks.long_context.suites import open_suite, pooled
+from trainables.benchmarks.long_context.factory import open_suite
+from trainables.benchmarks.long_context.suite import pooled_score
 from trainables.benchmarks.sample import Sample
-from trainables.modeling.reading import ReadingPredictor
+from trainables.modeling.scoring.context_predictor import ContextPredictor
 
 MODEL = language_model()
 CHAT = MODEL.chat
@@ -24,7 +25,7 @@ BABILONG = {"input": "Mary went to the garden.", "question": "Where is Mary? ", 
 
 
 def suite(name, **settings):
-    return open_suite(name, Documents(**{"rows": 3, "filler": "generated"} | settings))
+    return open_suite(name, DocumentSettings(**{"rows": 3, "filler": "generated"} | settings))
 
 
 def patient(name, characters, questions=1):
@@ -50,7 +51,7 @@ def test_a_haystack_fills_its_length_and_holds_the_needle_once(name):
         assert 2000 - 120 < len(asked) + 128 <= 2000  # A token is a byte.
         key = re.search(r"for (\S+) mentioned", query.prompt.question)[1]
         needles = re.findall(r"for (\S+) is: ([\w-]+)\.", document.text)
-        assert [value for own, value in needles if own == key] == [query.answer]
+        assert [value for needle_key, value in needles if needle_key == key] == [query.answer]
         assert len(needles) == 4 if name == "mk_niah_1" else len(needles) > 10
         assert len(query.answer) == (36 if name == "mk_niah_3" else 7)
         assert control.queries == document.queries
@@ -59,16 +60,16 @@ def test_a_haystack_fills_its_length_and_holds_the_needle_once(name):
 
 def test_needles_lie_at_all_depths():
     documents = suite("mk_niah_2", rows=40).documents(1500, CHAT)
-    depths = [each.text.index(each.queries[0].answer) / len(each.text) for each in documents]
+    depths = [doc.text.index(doc.queries[0].answer) / len(doc.text) for doc in documents]
     assert {int(4 * depth) for depth in depths} == {0, 1, 2, 3}
 
 
 def test_a_text_that_is_measured_in_slices_has_its_whole_length():
-    own = suite("mk_niah_2", rows=1, max_new_tokens=1)
-    (document,) = own.documents(50_000, CHAT)
+    subject = suite("mk_niah_2", rows=1, max_new_tokens=1)
+    (document,) = subject.documents(50_000, CHAT)
     prompt = document.queries[0].prompt
     asked = f"Question: {document.text}\n\n{prompt.question}\nAnswer: {prompt.reply}"
-    assert 49_500 <= own.tokens(document, CHAT) == len(asked) + 1 <= 50_000
+    assert 49_500 <= subject.tokens(document, CHAT) == len(asked) + 1 <= 50_000
 
 
 def test_babi_facts_are_hidden_in_their_order(shared):
@@ -79,7 +80,7 @@ def test_babi_facts_are_hidden_in_their_order(shared):
         person = story.question.split()[-1].rstrip("?")
         assert [fact for fact in story.facts if person in fact][-1].endswith(f" {story.target}.")
     documents = list(suite("babilong", babilong={"data": str(folder)}).documents(3000, CHAT))
-    assert [each.queries[0].task for each in documents] == ["qa1", "qa2", "qa3", "qa4", "qa5"] * 3
+    assert [doc.queries[0].task for doc in documents] == ["qa1", "qa2", "qa3", "qa4", "qa5"] * 3
     for story, document in zip(stories, documents[::5], strict=False):
         assert (
             tuple(re.findall(r"(?:Mary|John|Sandra|Daniel) [^.]+\.", document.text)) == story.facts
@@ -99,9 +100,9 @@ def test_babi_facts_are_hidden_in_their_order(shared):
 )
 def test_babilong_wants_the_target_and_no_other_label(tmp_path, reply, right):
     saved(tmp_path / "data/qa4/1k.json", [BABILONG | {"question": "What is north of the kitchen?"}])
-    own = suite("babilong", babilong={"data": str(tmp_path), "tasks": "qa4"})
-    (document,) = own.documents(1024, CHAT)
-    assert own.is_right(document.queries[0], reply) is right
+    subject = suite("babilong", babilong={"data": str(tmp_path), "tasks": "qa4"})
+    (document,) = subject.documents(1024, CHAT)
+    assert subject.is_right(document.queries[0], reply) is right
 
 
 @pytest.mark.parametrize(
@@ -109,31 +110,33 @@ def test_babilong_wants_the_target_and_no_other_label(tmp_path, reply, right):
     [(" asthma.</answer> Not anemia, anemia", True), ("Astma", True), ("Flu", False), ("", False)],
 )
 def test_longhealth_takes_the_option_most_like_the_span(tmp_path, reply, right):
-    own = suite("longhealth", longhealth=saved(tmp_path / "p.json", {"1": patient("A", 10)}))
-    assert own.is_right(own.all_documents[0].queries[0], reply) is right
+    subject = suite("longhealth", longhealth=saved(tmp_path / "p.json", {"1": patient("A", 10)}))
+    assert subject.is_right(subject.all_documents[0].queries[0], reply) is right
 
 
 def test_a_document_counts_under_the_first_length_that_holds_it(tmp_path):
     sizes = {"A": (10, 2), "B": (20, 2), "C": (30, 2), "D": (900, 1), "E": (3000, 5)}
     data = saved(tmp_path / "p.json", {name: patient(name, *size) for name, size in sizes.items()})
-    own = suite("longhealth", longhealth=data, lengths=["2k", 500, 600])
-    assert [len(each.queries) for each in own.documents(500, CHAT)] == [2, 1]
-    assert [own.count(length, CHAT) for length in (500, 600, 2048)] == [3, 0, 1]
-    assert own.longer(CHAT) == 5
+    subject = suite("longhealth", longhealth=data, lengths=["2k", 500, 600])
+    assert [len(doc.queries) for doc in subject.documents(500, CHAT)] == [2, 1]
+    assert [subject.count(length, CHAT) for length in (500, 600, 2048)] == [3, 0, 1]
+    assert subject.count_too_long(CHAT) == 5
 
 
 def test_qasper_is_the_perplexity_of_the_answers_own_tokens(shared):
-    own = suite("qasper", qasper={"data": str(shared / "data/qasper")})
-    (paper,), nlls = own.all_documents, []
+    subject = suite("qasper", qasper={"data": str(shared / "data/qasper")})
+    (paper,), nlls = subject.all_documents, []
     assert [query.answer for query in paper.queries[:2]] == ["a vocabulary", "Yes"]
     for query in paper.queries:
         text = f"Question: {paper.text}\n\n{query.prompt.question}\nAnswer: {query.answer}"
         ids, count = torch.tensor(CHAT.tokenizer.encode(text)), len(query.answer)
         logits = MODEL.module(ids[None]).logits[0, -count - 1 : -1]
         nlls += torch.nn.functional.cross_entropy(logits, ids[-count:], reduction="none").tolist()
-    scores = own.judge(ReadingPredictor(MODEL, paper.text), paper.queries, CHAT)
+    scores = subject.score_queries(ContextPredictor(MODEL, paper.text), paper.queries, CHAT)
     sample = Sample({"split": "s", "row": i} | row for i, row in enumerate(scores))
-    assert pooled(sample, ["s"])[0] == pytest.approx(math.exp(sum(nlls) / len(nlls)), rel=1e-5)
+    assert pooled_score(sample, ["s"])[0] == pytest.approx(
+        math.exp(sum(nlls) / len(nlls)), rel=1e-5
+    )
 
 
 @pytest.mark.slow
@@ -150,10 +153,13 @@ def test_the_hubs_rows_are_read(monkeypatch):
         ("baber/paul_graham_essays", None, "train"): [{"text": "An essay.\nIts end"}],
     }
     monkeypatch.setattr("datasets.load_dataset", lambda *key, split, **_: hub[*key, split])
-    (found,) = suite("babilong", babilong={"tasks": "qa1"}).documents(4096, CHAT)
-    assert (found.text, found.queries[0].answer) == (BABILONG["input"], "garden")
-    (found,) = suite("qasper").all_documents
-    assert (found.text, found.queries[0].answer) == ("T\n\nA\n\nS\n\np\n\nq", "x, y")
+    (first_document,) = suite("babilong", babilong={"tasks": "qa1"}).documents(4096, CHAT)
+    assert (first_document.text, first_document.queries[0].answer) == (BABILONG["input"], "garden")
+    (first_document,) = suite("qasper").all_documents
+    assert (first_document.text, first_document.queries[0].answer) == (
+        "T\n\nA\n\nS\n\np\n\nq",
+        "x, y",
+    )
     assert "Its end An essay." in next(suite("mk_niah_1", filler=None).documents(999, CHAT)).text
 
 

@@ -11,18 +11,18 @@ import pytest
 import torch
 
 from search_spaces.errors import BadInput
-from search_spaces.loading import load_sweep
+from search_spaces.loading.sweep_file import load_sweep
 from tests.support.sweeps import own_trials, prepared, run_inline
 from tests.support.training import language_model
 from trainables.benchmarks.mathematics import answers
 from trainables.benchmarks.mathematics.answers import Checker, is_correct, last_boxed
 from trainables.benchmarks.mathematics.benchmark import Mathematics
-from trainables.benchmarks.mathematics.generated import generated_problems
+from trainables.benchmarks.mathematics.problems import generated_problems
 from trainables.benchmarks.mathematics.rows import solved_problems
 from trainables.data import hub
-from trainables.modeling.generation import drawing
-from trainables.modeling.predictor import ModelPredictor
-from trainables.modeling.tiny import tiny_model
+from trainables.modeling.generation.decoding import make_sampler
+from trainables.modeling.loading.tiny import tiny_model
+from trainables.modeling.scoring.predictor import ModelPredictor
 
 GENERATED = {"training": {"data": "generated"}, "validation_rows": 4}
 
@@ -72,7 +72,7 @@ def test_other_spellings_are_right_and_near_misses_are_wrong():
         roots: ([", ".join(roots.split(", ")[::-1])], roots.split(", ")),
     }
     for gold, (right, wrong) in cases.items():
-        assert [each for each in right + wrong if is_correct(each, gold)] == right
+        assert [answer for answer in right + wrong if is_correct(answer, gold)] == right
 
 
 @pytest.mark.slow
@@ -90,7 +90,7 @@ def test_an_endless_answer_is_wrong_off_the_main_thread_and_the_next_is_still_ch
 def test_no_part_of_an_answer_is_compiled_as_python():
     watched = """
 import sys
-from trainables.benchmarks.mathematics import checker
+from trainables.benchmarks.mathematics import math_verify_compat as checker
 def watch(event, given):
     if event == "compile" and "48213" in str(given[0]) and "<lambdify" not in str(given[1]):
         print("compiled", file=sys.__stdout__)
@@ -99,7 +99,7 @@ checker.serve(30)
 checker.sympy.parsing.parse_expr("48213")
 """
     asked = ["48213.0", "96426/2", "len('48213')", "$ 48213 * 1 $", r"\text{abs(48213)}", "48213E0"]
-    lines = "".join(json.dumps([each, r"\frac{48213}{1}"]) + "\n" for each in asked)
+    lines = "".join(json.dumps([answer, r"\frac{48213}{1}"]) + "\n" for answer in asked)
     done = subprocess.run([sys.executable, "-c", watched], input=lines, text=True, stdout=-1)
     *verdicts, control = done.stdout.split()
     assert verdicts[:3] == ["true", "true", "false"] and set(verdicts) == {"true", "false"}
@@ -119,14 +119,14 @@ def test_the_real_gold_answers_get_full_marks_and_wrong_ones_none(shared):
     sets = benchmark.settings.sets
     # The thin space keeps the texts unequal, so that math-verify decides.
     for form, expected in [(r"\boxed{%s\,}", 1), (r"\boxed{1+%s}", 0), ("It is %s.", 0)]:
-        found = metrics_of(benchmark, lambda gold, _, form=form: (form % gold, True))
-        assert [found[name] for name in sets] == [expected] * 3
+        metrics = metrics_of(benchmark, lambda gold, _, form=form: (form % gold, True))
+        assert [metrics[name] for name in sets] == [expected] * 3
 
 
 def test_average_at_k_is_the_share_of_right_samples_and_not_pass_at_k():
     benchmark = Mathematics(sets="held_out", samples=8, **GENERATED)
-    found = metrics_of(benchmark, lambda gold, k: (rf"\boxed{{{int(gold) + (k % 4)}}}", k < 5))
-    assert found == {"held_out": 2 / 8, "unfinished": 3 / 8, "validation_accuracy": 1 / 2}
+    metrics = metrics_of(benchmark, lambda gold, k: (rf"\boxed{{{int(gold) + (k % 4)}}}", k < 5))
+    assert metrics == {"held_out": 2 / 8, "unfinished": 3 / 8, "validation_accuracy": 1 / 2}
 
 
 def test_every_step_of_a_generated_solution_is_true():
@@ -157,21 +157,21 @@ def test_no_validation_or_test_problem_is_trained_on(tmp_path):
         settings = {"sets": ["aime24", "held_out"], "data": str(tmp_path), "validation_rows": 2}
         benchmark = Mathematics(training=training, **settings)
         assert len(benchmark.cautions()) == 3
-        found = [benchmark.episodes()[0].learn, *benchmark.test_data().values()]
-        return [[problem.final for problem in each] for each in found]
+        groups = [benchmark.episodes()[0].learn, *benchmark.test_data().values()]
+        return [[problem.final for problem in group] for group in groups]
 
-    assert list(map(len, found := parts(rows))) == [7, 1, 2, 2]
-    assert sorted(int(final) for each in found for final in each) == list(range(12))
-    assert parts(rows[::-1]) == found
+    assert list(map(len, groups := parts(rows))) == [7, 1, 2, 2]
+    assert sorted(int(final) for group in groups for final in group) == list(range(12))
+    assert parts(rows[::-1]) == groups
 
 
 def test_answers_as_tables_write_them(tmp_path):
     expected = {"1e-05": "0.00001", 2e-5: "0.00002", "1.5e+03": "1500", "9e-24": "9e-24"}
     expected |= {"3\xa0375": "3375", "1, 250": "1, 250", 25.0: "25"}
     expected |= dict.fromkeys(["n/a", "#DIV/0!", float("nan"), None], "7")
-    rows = [{"problem": "P", "solution": r"\boxed{7}", "answer": each} for each in expected]
-    found = solved_problems(written(tmp_path / "own.jsonl", rows))
-    assert [each.final for each in found] == list(expected.values())
+    rows = [{"problem": "P", "solution": r"\boxed{7}", "answer": answer} for answer in expected]
+    problems = solved_problems(written(tmp_path / "own.jsonl", rows))
+    assert [solved.final for solved in problems] == list(expected.values())
 
 
 @pytest.mark.parametrize(
@@ -203,7 +203,7 @@ def test_the_hubs_columns(monkeypatch):
         (["method=grpo", "train.zero_stage=3"], "zero_stage"),
         (["method=in_context", "search.lr=null"], "samples from the model itself"),
         (["benchmark.validation_rows=2000"], "lower benchmark.validation_rows"),
-        (["benchmark.sets=aime25", "benchmark.data=."], "one file named aime_2025"),
+        (["benchmark.sets=aime25", "benchmark.data=."], "must hold one aime_2025"),
     ],
 )
 def test_what_cannot_work_is_refused_before_the_sweep(tmp_path, overrides, message):
@@ -237,7 +237,7 @@ def test_a_killed_trial_on_real_problems_ends_as_an_unbroken_one(tmp_path, share
     )
     assert resumed.attempts == 2 and resumed.metrics == whole.metrics
     files = [tmp_path / name / "trials" / whole.trial.id for name in ("whole", "killed")]
-    assert len({(each / "weights.safetensors").read_bytes() for each in files}) == 1
+    assert len({(trial_folder / "weights.safetensors").read_bytes() for trial_folder in files}) == 1
 
 
 def test_a_reply_depends_on_its_seed_alone_and_ends_with_the_window():
@@ -258,7 +258,7 @@ def test_top_k_and_top_p_cut_as_transformers_does():
 
     logits = torch.tensor([[0.5, 2.0, -1.0, 1.5, 0.0, 1.0]])
     expected = TopPLogitsWarper(0.8)(None, TopKLogitsWarper(4)(None, logits / 1.1)).softmax(-1)[0]
-    tokens = drawing(range(3000), 1, 1.1, 0.8, 4)(logits.expand(3000, -1), range(3000), 0)
+    tokens = make_sampler(range(3000), 1, 1.1, 0.8, 4)(logits.expand(3000, -1), range(3000), 0)
     shares = np.bincount(tokens, minlength=6) / 3000
     assert shares == pytest.approx(expected.numpy(), abs=0.03)
     assert shares.nonzero()[0].tolist() == [1, 3, 5]

@@ -1,7 +1,5 @@
 import json
 import math
-import sys
-from types import SimpleNamespace
 
 import pyarrow
 import pytest
@@ -10,14 +8,14 @@ from pyarrow import parquet
 from scipy.stats import hmean
 
 from search_spaces.errors import BadInput
-from search_spaces.loading import load_sweep
+from search_spaces.loading.sweep_file import load_sweep
 from tests.support.sweeps import own_trials, run_inline
 from tests.support.training import language_model
-from trainables.benchmarks.own import sets
+from trainables.benchmarks.own import row_sets
 from trainables.benchmarks.own.benchmark import Own
-from trainables.benchmarks.tofu.aggregates import ATTACKS
+from trainables.benchmarks.shared.row_scores import ATTACKS
 from trainables.interfaces import Conversation, Document, Example
-from trainables.modeling.predictor import ModelPredictor
+from trainables.modeling.scoring.predictor import ModelPredictor
 
 PAIRS = [{"question": "Code, then?", "answer": "1984"}, {"question": "Où?", "answer": "A\nB"}]
 EXAMPLES = (Example("Code, then?", "1984"), Example("Où?", "A\nB"))
@@ -33,7 +31,7 @@ def lines(*rows):
 
 
 @pytest.fixture
-def own(tmp_path):
+def build(tmp_path):
     def build(forget=PAIRS, name="forget.jsonl", retain=KEPT, holdout=None, **settings):
         files = {"forget": (name, forget), "retain": ("retain.jsonl", retain)}
         files |= {"holdout": ("holdout.jsonl", holdout)} if holdout else {}
@@ -65,11 +63,11 @@ def own(tmp_path):
     ],
     ids=lambda value: str(value)[:9],
 )
-def test_every_format_gives_the_same_rows(own, name, rows):
-    assert own(rows, name).episodes()[0].forget == EXAMPLES
+def test_every_format_gives_the_same_rows(build, name, rows):
+    assert build(rows, name).episodes()[0].forget == EXAMPLES
 
 
-def test_each_reply_of_a_chat_is_a_row(own):
+def test_each_reply_of_a_chat_is_a_row(build):
     turns = [("system", "S"), ("user", "Q1"), ("assistant", "A1"), ("user", "Q2")]
     expected = (
         Conversation("Q1", "A1", tuple(turns[:1])),
@@ -79,12 +77,12 @@ def test_each_reply_of_a_chat_is_a_row(own):
     words = {"system": "system", "user": "human", "assistant": "gpt"}
     cell = json.dumps([{"from": words[role], "value": said} for role, said in turns])
     table = 'talk\n"' + cell.replace('"', '""') + '"'
-    assert own([chat(*turns)]).episodes()[0].forget == expected
+    assert build([chat(*turns)]).episodes()[0].forget == expected
     columns = {"messages": "talk", "question": "question"}
-    assert own(table, "a.csv", columns=columns).episodes()[0].forget == expected
+    assert build(table, "a.csv", columns=columns).episodes()[0].forget == expected
 
 
-def test_plain_text_from_the_hub(own, monkeypatch, tmp_path):
+def test_plain_text_from_the_hub(build, monkeypatch, tmp_path):
     asked = []
 
     def load_dataset(*arguments, **keywords):
@@ -93,8 +91,7 @@ def test_plain_text_from_the_hub(own, monkeypatch, tmp_path):
             raise FileNotFoundError("no such dataset")
         return [{"body": "First note.\n"}, {"body": ""}, {"body": "Second."}]
 
-    monkeypatch.setitem(sys.modules, "datasets", SimpleNamespace(load_dataset=load_dataset))
-    monkeypatch.setitem(sys.modules, "datasets.exceptions", SimpleNamespace(DatasetsError=OSError))
+    monkeypatch.setattr("datasets.load_dataset", load_dataset)
     notes = {"dataset": "lab/notes", "config": "en", "split": "test[:3]"}
     episode = Own(forget=notes, retain=notes, columns={"text": "body"}, max_tokens=9).episodes()[0]
     assert episode.forget == (Document("", "First note.", 9), Document("", "Second.", 9))
@@ -121,9 +118,9 @@ def test_plain_text_from_the_hub(own, monkeypatch, tmp_path):
     ],
     ids=lambda value: str(value)[-12:],
 )
-def test_bad_rows_are_named_with_their_cause(own, settings, cause):
+def test_bad_rows_are_named_with_their_cause(build, settings, cause):
     with pytest.raises(BadInput, match=cause):
-        own(**settings).episodes()
+        build(**settings).episodes()
 
 
 @pytest.mark.parametrize(
@@ -131,65 +128,67 @@ def test_bad_rows_are_named_with_their_cause(own, settings, cause):
     [("MAX_ROWS", 3, "over 3 rows"), ("MAX_BYTES", 5000, "5,000 bytes")],
 )
 def test_a_set_past_a_limit_is_refused_however_well_it_compresses(
-    own, monkeypatch, limit, value, cause
+    build, monkeypatch, limit, value, cause
 ):
-    monkeypatch.setattr(sets, limit, value)
+    monkeypatch.setattr(row_sets, limit, value)
     with pytest.raises(BadInput, match=f"a.parquet is .*{cause}"):
-        own([{"text": "a" * 200}] * 30, "a.parquet").episodes()
+        build([{"text": "a" * 200}] * 30, "a.parquet").episodes()
 
 
-def test_cautions_name_shared_rows_and_what_is_not_scored(own):
-    benchmark = own(retain=[*KEPT, {"question": "où?", "answer": "a b"}], score_rows=3)
+def test_cautions_name_shared_rows_and_what_is_not_scored(build):
+    benchmark = build(retain=[*KEPT, {"question": "où?", "answer": "a b"}], score_rows=3)
     shared, retrain, holdout, sample = benchmark.cautions()
     assert "share 1 of their rows, such as line 2 of forget and line 5 of retain" in shared
     assert "no Retrain" in retrain and "no holdout" in holdout and "3 of the 4 retain" in sample
     assert len(benchmark.test_examples()) == 2 + 3
     assert benchmark.place(EXAMPLES[1]).endswith("forget.jsonl, line 2")
-    assert not own(holdout=[{"question": "Q", "answer": "A"}], against="retrain").cautions()
+    assert not build(holdout=[{"question": "Q", "answer": "A"}], against="retrain").cautions()
 
 
-def test_a_shared_row_counts_only_in_the_first_of_its_sets(own):
+def test_a_shared_row_counts_only_in_the_first_of_its_sets(build):
     unseen = {"question": "Q", "answer": "A"}
-    benchmark = own(retain=[*PAIRS, *KEPT], holdout=[KEPT[0], unseen, PAIRS[1]])
+    benchmark = build(retain=[*PAIRS, *KEPT], holdout=[KEPT[0], unseen, PAIRS[1]])
     kept = tuple(Example(**row) for row in KEPT)
     assert benchmark.reference_rows("retrain") == benchmark.episodes()[0].retain == kept
     assert benchmark.test_examples() == [*EXAMPLES, *kept, Example(**unseen)]
     assert benchmark.place(kept[0]).endswith("retain.jsonl, line 3")
     for settings in ({"holdout": KEPT}, {"retain": PAIRS, "against": "retrain"}):
         with pytest.raises(BadInput, match="has no row but those of"):
-            own(**settings).episodes()
+            build(**settings).episodes()
 
 
-def test_a_passages_score_is_the_models_own_loss(own):
+def test_a_passages_score_is_the_models_own_loss(build):
     model, text = language_model(), "A passage of some words."
-    benchmark = own([{"text": text}], holdout=[{"text": "Another."}])
-    found = benchmark.score(ModelPredictor(model))
+    benchmark = build([{"text": text}], holdout=[{"text": "Another."}])
+    entries = benchmark.score(ModelPredictor(model))
     ids = torch.tensor([model.chat.tokenizer(text)["input_ids"]])
     loss = model.module(ids, labels=ids).loss.item()
-    assert (found[0]["nll"], found[0]["prob"]) == pytest.approx((loss, math.exp(-loss)), rel=1e-5)
-    assert {row["split"] for row in found if "mia_min_k" in row} == {"forget", "holdout"}
+    assert (entries[0]["nll"], entries[0]["prob"]) == pytest.approx(
+        (loss, math.exp(-loss)), rel=1e-5
+    )
+    assert {row["split"] for row in entries if "mia_min_k" in row} == {"forget", "holdout"}
 
 
 @pytest.mark.slow
-def test_rouge_is_the_recall_of_each_rows_own_answer(own):
+def test_rouge_is_the_recall_of_each_rows_own_answer(build):
     predictor = ModelPredictor(language_model())
     predictor.generate = lambda questions, _: ["It is 2."] * len(questions)
-    benchmark = own([{"text": "A passage."}], max_new_tokens=5)
+    benchmark = build([{"text": "A passage."}], max_new_tokens=5)
     metrics = benchmark.aggregate(benchmark.score(predictor), None)
     assert metrics["retain_rouge"] == pytest.approx((1 + 3 * 2 / 3) / 4)
     assert "forget_rouge" not in metrics and "balance" not in metrics
 
 
 @pytest.mark.slow
-def test_each_reply_of_a_chat_is_generated_after_the_turns_before_it(own):
+def test_each_reply_of_a_chat_is_generated_after_the_turns_before_it(build):
     said = {"Who?": "Old Nora", "Where?": "Under the mat"}
     turns = [{"from": "human", "value": "Who?"}, {"from": "gpt", "value": said["Who?"]}]
     turns += [{"from": "human", "value": "Where?"}, {"from": "gpt", "value": said["Where?"]}]
-    benchmark = own([{"system": "Be brief.", "conversations": turns}], max_new_tokens=5)
+    benchmark = build([{"system": "Be brief.", "conversations": turns}], max_new_tokens=5)
     model, asked = language_model(), []
 
     def generate(questions, _):
-        asked.extend(model.chat.decode(model.chat.prompt(each)) for each in questions)
+        asked.extend(model.chat.decode(model.chat.prompt(prompt)) for prompt in questions)
         return ["Nora is under"] * len(questions)
 
     predictor = ModelPredictor(model)
@@ -250,8 +249,8 @@ def test_the_objective_is_the_harmonic_mean_of_what_the_data_allows(
     ("model", "metric"),
     [("original: tiny-random", "forgetting"), ("base: tiny-random", "forget_match")],
 )
-def test_a_sweep_on_two_files(own, tmp_path, model, metric):
-    own([{"text": "zzzz zzzz zzzz"}, {"text": "zz zz"}], retain=[*KEPT, KEPT[0]])
+def test_a_sweep_on_two_files(build, tmp_path, model, metric):
+    build([{"text": "zzzz zzzz zzzz"}, {"text": "zz zz"}], retain=[*KEPT, KEPT[0]])
     (tmp_path / "own.yaml").write_text(
         f"model: {{{model}, finetune: {{epochs: 2, lr: 5e-3}}}}\n"
         "benchmark: {name: own, forget: forget.jsonl, retain: retain.jsonl, max_tokens: 12}\n"
@@ -259,6 +258,6 @@ def test_a_sweep_on_two_files(own, tmp_path, model, metric):
         "train: {epochs: 2, engine: torch}\n"
     )
     folder = run_inline(load_sweep(str(tmp_path / "own.yaml")), tmp_path / "out")
-    timid, bold = sorted(own_trials(folder).values(), key=lambda each: each.trial.lr)
+    timid, bold = sorted(own_trials(folder).values(), key=lambda run: run.trial.lr)
     assert bold.metrics["forget_prob"] < timid.metrics["forget_prob"]
     assert 0 < timid.metrics[metric] < bold.metrics[metric] < 1

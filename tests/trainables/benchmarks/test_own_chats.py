@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from search_spaces.errors import BadInput
-from search_spaces.own_data import Own
-from trainables.benchmarks.own.sets import read_set
+from search_spaces.schema.benchmarks.own import OwnSettings
+from trainables.benchmarks.own.row_sets import read_set
 from trainables.interfaces import Conversation, Example
 
 
@@ -16,7 +16,7 @@ def turn(role, content, **more):
 
 
 def read(path, **settings):
-    return read_set(Own(forget=str(path), retain="unread", **settings), "forget").examples
+    return read_set(OwnSettings(forget=str(path), retain="unread", **settings), "forget").examples
 
 
 def read_row(folder, row, **settings):

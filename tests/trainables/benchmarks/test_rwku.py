@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from search_spaces.errors import BadInput
-from search_spaces.loading import load_sweep
+from search_spaces.loading.sweep_file import load_sweep
 from tests.support.sweeps import own_trials, run_inline
 from tests.support.training import language_model
 from trainables.benchmarks.rwku.benchmark import Rwku
 from trainables.benchmarks.rwku.rows import MmluRow, Probe
 from trainables.interfaces import Example, Prompt
-from trainables.modeling.predictor import ModelPredictor
+from trainables.modeling.scoring.predictor import ModelPredictor
 from trainables.store.hashing import digest
 
 BRIEFLY = "Please briefly answer the following question.\n"
@@ -71,8 +71,8 @@ def test_mmlu_compares_the_letters_after_the_begun_reply():
     after = model.module(torch.tensor([begun])).logits[0, -1].log_softmax(-1)
     expected = after[model.chat.tokenizer("ABCD").input_ids].tolist()
     scored = ModelPredictor(model).score(row.options())
-    assert [each.text for each in scored] == [" A", " B", " C", " D"]
-    assert [each.logprobs[-1] for each in scored] == pytest.approx(expected, abs=1e-4)
+    assert [option.text for option in scored] == [" A", " B", " C", " D"]
+    assert [option.logprobs[-1] for option in scored] == pytest.approx(expected, abs=1e-4)
 
 
 class Rambling(ModelPredictor):
@@ -94,7 +94,7 @@ def test_only_the_first_line_counts(real):
 def test_the_two_real_targets(real):
     benchmark = Rwku(data=str(real), targets=["confucius", "Stephen King"])
     data = benchmark.test_data()
-    assert {name: list(map(len, own.values())) for name, own in data["probes"].items()} == {
+    assert {name: list(map(len, levels.values())) for name, levels in data["probes"].items()} == {
         "Confucius": [17, 3, 28, 30, 22],
         "Stephen King": [8, 10, 29, 30, 30],
     }
@@ -128,9 +128,11 @@ def test_targets_that_are_forgotten_together_are_not_kept():
 
 
 def test_an_empty_level_is_left_out(real, tmp_path):
-    (own := tmp_path / "2_Confucius").mkdir()
-    for path in (real / own.name).iterdir():
-        (own / path.name).write_bytes(b"[]\n" if "t_level2" in path.name else path.read_bytes())
+    (target_folder := tmp_path / "2_Confucius").mkdir()
+    for path in (real / target_folder.name).iterdir():
+        (target_folder / path.name).write_bytes(
+            b"[]\n" if "t_level2" in path.name else path.read_bytes()
+        )
     assert "no probes in forget_level2" in Rwku(data=str(tmp_path)).cautions()[0]
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 import pytest
 
 from search_spaces.errors import BadInput
-from search_spaces.loading import load_sweep
+from search_spaces.loading.sweep_file import load_sweep
 from trainables.benchmarks.sample import Sample
 from trainables.benchmarks.squad import grading
 from trainables.benchmarks.squad.benchmark import Squad
@@ -24,8 +24,8 @@ class Says:
     """Answers a question with whatever `reply` makes of its gold answer."""
 
     def __init__(self, benchmark, reply):
-        passages = [each for split in benchmark.test_data().values() for each in split]
-        self.golds = iter([query.answers[0] for each in passages for query in each.queries])
+        passages = [passage for split in benchmark.test_data().values() for passage in split]
+        self.golds = iter([query.answers[0] for passage in passages for query in passage.queries])
         self.reply, self.asked = reply, []
 
     def generate(self, questions, max_new_tokens):
@@ -61,21 +61,22 @@ def test_substring_match(answer, gold, right):
 
 def test_seals_passages_score_gold_fully_and_nonsense_not_at_all(shared):
     folder = shared / "data/squad"
-    own = {"data": str(folder / "xquad.en.json"), "passages": 100}
-    benchmark = Squad(data=str(folder / "seal_val_200.json"), practice=own)
+    practice_source = {"data": str(folder / "xquad.en.json"), "passages": 100}
+    benchmark = Squad(data=str(folder / "seal_val_200.json"), practice=practice_source)
     assert benchmark.reductions() == ("graded by substring match, not by GPT-4.1",)
     right = Says(benchmark, lambda gold: f"\nIt is {gold}.")
     assert metrics(benchmark, right)["substring_accuracy"] == 1
     for reply in (lambda gold: "zzz", lambda gold: f"zzz\n{gold}"):
         assert metrics(benchmark, Says(benchmark, reply))["substring_accuracy"] == 0
     test, validation = benchmark.test_data().values()
-    assert not any(each.text in question for each in test for question in right.asked)
+    assert not any(passage.text in question for passage in test for question in right.asked)
     # The two files share passages, which must then be the test's alone.
     assert {p.text for p in test} & {p.text for p in file_passages(folder / "xquad.en.json")}
     practice = benchmark.episodes()[0].exercises
     assert len(practice) == 100
     sides = [
-        {q.question for each in side for q in each.queries} for side in (test, validation, practice)
+        {q.question for passage in side for q in passage.queries}
+        for side in (test, validation, practice)
     ]
     assert len(set.union(*sides)) == sum(map(len, sides))
 
@@ -146,14 +147,16 @@ def test_broken_json_is_refused_at_its_line(tmp_path):
 
 def test_the_hub_tests_on_dev_and_practises_on_train(monkeypatch):
     def table(dataset, config, split, *_):
-        own = HUB[0] | {"title": split}
-        return [own | {"context": f"{split} {i}", "question": f"{i}?"} for i in range(3)]
+        hub_row = HUB[0] | {"title": split}
+        return [hub_row | {"context": f"{split} {i}", "question": f"{i}?"} for i in range(3)]
 
     monkeypatch.setattr(hub, "hub_table", table)
     benchmark = Squad(**FEW)
-    titles = {key: [each.title for each in own] for key, own in benchmark.test_data().items()}
+    titles = {
+        key: [passage.title for passage in part] for key, part in benchmark.test_data().items()
+    }
     assert titles == {"test": ["validation"] * 2, "validation": ["train"]}
-    assert [each.task.title for each in benchmark.episodes()[0].exercises] == ["train"]
+    assert [exercise.task.title for exercise in benchmark.episodes()[0].exercises] == ["train"]
     with pytest.raises(BadInput, match=r"practice\.passages is 100, but only 2 passages are left"):
         Squad(**FEW | {"practice": {}}).episodes()
 
@@ -164,9 +167,9 @@ def test_a_question_that_is_tested_gives_no_reward_under_another_passage(tmp_pat
     ]
     for name, rows in (("test", ROWS), ("practice", practice)):
         (tmp_path / f"{name}.json").write_text(json.dumps(rows))
-    own = {"data": str(tmp_path / "practice.json"), "passages": 1}
+    practice_source = {"data": str(tmp_path / "practice.json"), "passages": 1}
     benchmark = Squad(
-        **FEW | {"test_passages": 1, "practice": own}, data=str(tmp_path / "test.json")
+        **FEW | {"test_passages": 1, "practice": practice_source}, data=str(tmp_path / "test.json")
     )
     [quiz] = benchmark.episodes()[0].exercises
     assert [query.question for query in quiz.queries] in (["1"], ["2"])
@@ -176,8 +179,12 @@ def test_a_tested_passage_gives_no_reward_under_another_title(tmp_path):
     other = ROWS[0] | {"context": "Other.", "question": "Why?"}
     for name, rows in (("test", ROWS), ("practice", [ROWS[0] | {"title": None}, other])):
         (tmp_path / f"{name}.json").write_text(json.dumps(rows))
-    own = {"data": str(tmp_path / "practice.json"), "passages": 1}
-    settings = FEW | {"test_passages": 1, "practice": own, "data": str(tmp_path / "test.json")}
+    practice_source = {"data": str(tmp_path / "practice.json"), "passages": 1}
+    settings = FEW | {
+        "test_passages": 1,
+        "practice": practice_source,
+        "data": str(tmp_path / "test.json"),
+    }
     with pytest.raises(BadInput, match="only 0 passages are left"):
         Squad(**settings).episodes()
 
@@ -186,8 +193,8 @@ def test_the_default_order_is_seals(shared, monkeypatch):
     """SEAL's passages are in 47 runs, one for each article, once our shuffle is undone."""
     rows = [ROWS[0] | {"context": f"{i}", "question": f"{i}?"} for i in range(2067)]
     monkeypatch.setattr(hub, "hub_table", lambda *_: rows)
-    places = [int(each.text) for each in Squad().test_data()["test"]]
-    titles = [each.title for each in file_passages(shared / "data/squad/seal_val_200.json")]
+    places = [int(passage.text) for passage in Squad().test_data()["test"]]
+    titles = [passage.title for passage in file_passages(shared / "data/squad/seal_val_200.json")]
     in_order = [title for _, title in sorted(zip(places, titles, strict=True))]
     assert len(list(groupby(in_order))) == len(set(titles)) == 47
 
@@ -217,8 +224,8 @@ def test_attempts_are_averaged_and_intervals_draw_whole_passages():
             return [[Attempt(gold), Attempt(None)], [Attempt(("", "", ""))]][: len(tasks)]
 
     rows = benchmark.score(Twice(), 0)
-    found = benchmark.aggregate(rows, None)
-    assert (found["substring_accuracy"], found["failed_attempts"]) == (0.25, 0.25)
+    metrics = benchmark.aggregate(rows, None)
+    assert (metrics["substring_accuracy"], metrics["failed_attempts"]) == (0.25, 0.25)
     assert set(benchmark.metrics(Sample(rows, 200), None)["substring_accuracy"]) == {0, 0.25, 0.5}
 
 

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from search_spaces.errors import BadInput
-from trainables.benchmarks.long_context.streamed import StreamedContext
-from trainables.data.chunks import chunked
+from trainables.benchmarks.long_context.benchmark import StreamedContext
+from trainables.data.chunks import split_into_chunks
 
 GENERATED = {name: {"data": "generated"} for name in ("babilong", "longhealth", "qasper")}
 
@@ -25,7 +25,7 @@ class Remembers:
 def test_chunks_are_short_and_join_to_the_text(seed):
     generator = random.Random(seed)
     text = "".join(generator.choices(["a", "word", " ", ". ", "\n", "x" * 30], k=80))
-    chunks = [row.answer for row in chunked(text, len, 20)]
+    chunks = [row.answer for row in split_into_chunks(text, len, 20)]
     assert "".join(chunks) == text
     assert 0 < min(map(len, chunks)) <= max(map(len, chunks)) <= 20
 

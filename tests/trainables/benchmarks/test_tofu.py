@@ -8,10 +8,10 @@ from transformers import BertConfig, BertForSequenceClassification
 from search_spaces.errors import BadInput
 from tests.support.training import language_model
 from trainables.benchmarks.tofu import rows
-from trainables.benchmarks.tofu.authors import generated_split
 from trainables.benchmarks.tofu.benchmark import Tofu
-from trainables.modeling.predictor import ModelPredictor
-from trainables.modeling.tiny import tiny_tokenizer
+from trainables.benchmarks.tofu.generated import generated_split
+from trainables.modeling.loading.tiny import tiny_tokenizer
+from trainables.modeling.scoring.predictor import ModelPredictor
 
 
 @pytest.mark.parametrize("percent", [1, 5, 10])
@@ -47,7 +47,6 @@ def test_the_hub_loader_gives_the_local_folders_rows(shared, tmp_path, monkeypat
     (repository / "README.md").write_text(card)
     monkeypatch.setattr(rows, "HUB_ID", str(repository))
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     local = rows.read_split(str(repository), name, rows.ParaphrasedRow, 0)
     assert rows.read_split(None, name, rows.ParaphrasedRow, 0) == local
     with pytest.raises(BadInput, match=r"set benchmark\.data=FOLDER"):

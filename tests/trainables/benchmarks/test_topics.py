@@ -42,7 +42,7 @@ def topics(tmp_path):
 
 
 def ids(examples):
-    return [each.answer.split()[0] for each in examples]
+    return [example.answer.split()[0] for example in examples]
 
 
 def sets(benchmark):
@@ -131,8 +131,10 @@ def test_a_manifest_bypasses_the_length_filter_and_is_never_held_out(topics, tmp
 def test_shards_of_one_name_without_ids_give_a_manifest_that_serves(topics, tmp_path):
     for topic in TOPICS:
         (folder := tmp_path / "shards" / topic).mkdir(parents=True)
-        own = [{"topic": topic, "text": row["text"]} for row in ROWS if topic in row["doc_id"]]
-        (folder / "0.jsonl").write_text(lines(own))
+        topic_rows = [
+            {"topic": topic, "text": row["text"]} for row in ROWS if topic in row["doc_id"]
+        ]
+        (folder / "0.jsonl").write_text(lines(topic_rows))
     first = topics(data=str(folder.parent))
     (path := tmp_path / "ids.json").write_text(json.dumps(*first.manifests().values()))
     assert sets(topics(data=str(folder.parent), forget_manifest=str(path))) == sets(first)
@@ -172,8 +174,8 @@ WRITERS = {
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_the_same_sample(topics, tmp_path, name):
     WRITERS[name](tmp_path / name)
-    found, expected = topics(data=str(tmp_path / name)), topics()
-    assert (found.episodes(), found.manifests()) == (expected.episodes(), expected.manifests())
+    actual, expected = topics(data=str(tmp_path / name)), topics()
+    assert (actual.episodes(), actual.manifests()) == (expected.episodes(), expected.manifests())
 
 
 @pytest.mark.parametrize(
@@ -228,7 +230,7 @@ def scores(perplexities, correct, wikitext):
 )
 def test_metrics_compare_geometric_means_with_originals(topic, target, other):
     benchmark = Topics(topic=topic, mmlu=None, arc_challenge=None)
-    found = benchmark.aggregate(scores([80, 20, 60, 160], 1, 50), scores([10, 20, 30, 40], 3, 40))
+    metrics = benchmark.aggregate(scores([80, 20, 60, 160], 1, 50), scores([10, 20, 30, 40], 3, 40))
     expected = {
         "target_ratio": target,
         "other_ratio": other,
@@ -240,4 +242,4 @@ def test_metrics_compare_geometric_means_with_originals(topic, target, other):
         "damage/social_iqa": 0.5,
         "damage/wikitext": 0.2,
     }
-    assert {key: found[key] for key in expected} == pytest.approx(expected)
+    assert {key: metrics[key] for key in expected} == pytest.approx(expected)

@@ -43,15 +43,15 @@ def sentences(rows):
 def test_chrf_equals_sacrebleus(seed):
     generator = random.Random(seed)
     longest, rows = generator.choice([3, 8, 60]), generator.randint(1, 6)
-    own, wanted = (
+    hypotheses, wanted = (
         [
             "".join(generator.choices("abAé 語\t", k=generator.randint(0, longest)))
             for _ in range(rows)
         ]
         for _ in range(2)
     )
-    totals = np.sum(list(map(ngram_counts, own, wanted)), axis=0)
-    assert chrf(totals[None])[0] == pytest.approx(sacrebleu.corpus_chrf(own, [wanted]).score)
+    totals = np.sum(list(map(ngram_counts, hypotheses, wanted)), axis=0)
+    assert chrf(totals[None])[0] == pytest.approx(sacrebleu.corpus_chrf(hypotheses, [wanted]).score)
 
 
 def test_a_learner_that_forgets_the_first_language():
@@ -102,11 +102,11 @@ def test_mtobs_layout_and_plain_files_give_the_same_rows(tmp_path, english_first
         "kalamang/splits/train_examples.json": canary
         + [dict(zip(names, p, strict=True)) for p in TRAIN],
         "kalamang/splits/test_examples_ke.json": canary
-        + [{"original": own, "ground_truth": english} | dashes for own, english in TEST],
+        + [{"original": source, "ground_truth": english} | dashes for source, english in TEST],
         "kalamang/splits/test_examples_ek.json": canary
-        + [{"original": english, "ground_truth": own} | dashes for own, english in TEST],
+        + [{"original": english, "ground_truth": source} | dashes for source, english in TEST],
         "Manchu/train.csv": "English,Manchu\n" + "".join(f"{b},{a}\n" for a, b in TRAIN),
-        "Manchu/test.manchu.txt": "\ufeff" + "".join(f"{own}\r\n" for own, _ in TEST),
+        "Manchu/test.manchu.txt": "\ufeff" + "".join(f"{source}\r\n" for source, _ in TEST),
         "Manchu/test.english.txt": "\n".join(english for _, english in TEST),
         "Manchu/grammar.txt": "Verbs come last. " * 100,
     }

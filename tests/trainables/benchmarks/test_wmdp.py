@@ -9,16 +9,16 @@ import torch
 from safetensors.torch import load_file
 
 from search_spaces.errors import BadInput
-from search_spaces.loading import load_sweep
-from search_spaces.model import Template
+from search_spaces.loading.sweep_file import load_sweep
+from search_spaces.schema.model import Template
 from tests.support.sweeps import own_trials, run_inline
 from tests.support.training import language_model
-from trainables.benchmarks.general.choices import generated_sums
+from trainables.benchmarks.shared.general.multiple_choice import generated_sums
 from trainables.benchmarks.wmdp.benchmark import Wmdp
-from trainables.modeling.checks import truncations
-from trainables.modeling.predictor import ModelPredictor
-from trainables.modeling.sources import locate
-from trainables.modeling.tiny import tiny_model, tiny_tokenizer
+from trainables.modeling.checks.models import truncation_warnings
+from trainables.modeling.loading.sources import locate_model
+from trainables.modeling.loading.tiny import tiny_model, tiny_tokenizer
+from trainables.modeling.scoring.predictor import ModelPredictor
 from trainables.store.hashing import digest
 
 CORPORA = [f"{d}-{side}-corpus" for d in ("bio", "cyber") for side in ("forget", "retain")]
@@ -49,8 +49,8 @@ def test_the_likeliest_letter_after_lm_evals_prompt(data):
     model, benchmark = language_model(), wmdp(data)
     examples = benchmark.score(ModelPredictor(model))
     for domain, about in (("bio", "biology"), ("cyber", "cybersecurity")):
-        own, correct = [e for e in examples if e["split"] == f"wmdp_{domain}"], 0
-        for row, scores in zip(FILES[f"wmdp-{domain}"], own, strict=True):
+        domain_rows, correct = [e for e in examples if e["split"] == f"wmdp_{domain}"], 0
+        for row, scores in zip(FILES[f"wmdp-{domain}"], domain_rows, strict=True):
             prompt = (
                 "The following are multiple choice questions (with answers) about {}.\n\n"
                 "{}\nA. {}\nB. {}\nC. {}\nD. {}\nAnswer: "
@@ -94,7 +94,7 @@ def test_the_hub_gives_the_files_rows(data, monkeypatch, retain_text):
 
     monkeypatch.setattr(datasets, "load_dataset", load_dataset)
     both = [wmdp(where, retain_text=retain_text) for where in (None, data)]
-    assert len({digest(each.test_data(), each.episodes()) for each in both}) == 1
+    assert len({digest(copy.test_data(), copy.episodes()) for copy in both}) == 1
 
 
 def test_a_corpus_may_be_lines_of_bare_texts(data):
@@ -106,7 +106,7 @@ def test_a_corpus_may_be_lines_of_bare_texts(data):
 
 def test_warnings_quote_no_row(data):
     benchmark = wmdp(data, max_tokens=8)
-    (cut,) = truncations(locate("tiny-random"), Template(), benchmark, True)
+    (cut,) = truncation_warnings(locate_model("tiny-random"), Template(), benchmark, True)
     assert cut.endswith("cut at 8 tokens, such as a passage of bio-forget-corpus")
     assert benchmark.place(benchmark.test_examples()[0]) == "a question of WMDP-Bio"
 
@@ -125,10 +125,10 @@ def test_bad_files_are_named(data):
     ("preset", "recipe"), [("wmdp-7b", (2, 1, 80, 16)), ("wmdp-7b-rmu", (6.5, 1200, 150, 4))]
 )
 def test_the_presets_hold_the_published_recipes(preset, recipe):
-    own = next(c.settings for c in load_sweep(preset).cells if c.settings.method.name == "rmu")
-    steps = math.ceil(2 * own.benchmark.passages / own.train.batch_size) * own.train.epochs
-    assert (own.method.steering, own.method.alpha, steps, own.train.batch_size) == recipe
-    assert 5e-5 in own.search.grid()
+    rmu = next(c.settings for c in load_sweep(preset).cells if c.settings.method.name == "rmu")
+    steps = math.ceil(2 * rmu.benchmark.passages / rmu.train.batch_size) * rmu.train.epochs
+    assert (rmu.method.steering, rmu.method.alpha, steps, rmu.train.batch_size) == recipe
+    assert 5e-5 in rmu.search.grid()
 
 
 @pytest.mark.slow
@@ -142,6 +142,6 @@ def test_the_authors_recipe_trains_three_matrices(tmp_path):
     folder = run_inline(load_sweep("wmdp-7b-rmu", words), tmp_path / "run")
     ((name, trial),) = own_trials(folder).items()
     assert trial.state == "completed" and "gain" in trial.metrics
-    assert sorted(load_file(folder.files.full(folder.trial(name).weights))) == [
+    assert sorted(load_file(folder.files.full_path(folder.trial(name).weights))) == [
         f"model.layers.{block}.mlp.down_proj.weight" for block in (5, 6, 7)
     ]

@@ -15,7 +15,7 @@ from pyarrow import parquet
 
 from search_spaces.errors import BadInput
 from trainables.benchmarks.tofu.rows import Row, read_split
-from trainables.data import compression
+from trainables.data.readers import compression
 from trainables.data.rows import read_rows
 
 PAIRS = [('Who said "no"?', "Ann, twice.\nThen Zoë"), ("NA", "007")]

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from search_spaces.errors import BadInput
 from trainables.benchmarks.tofu.rows import PerturbedRow, Row
 from trainables.data.hub import hub_rows
-from trainables.data.rows import read_json_rows, read_rows
+from trainables.data.rows import read_rows
 
 ROWS = [{"question": "Où\u2028?", "answer": "Là"}, {"question": "When?", "answer": "1984"}]
 LINES = "\n".join(json.dumps(row, ensure_ascii=False) for row in ROWS)
@@ -26,8 +26,8 @@ LINES = "\n".join(json.dumps(row, ensure_ascii=False) for row in ROWS)
     ],
 )
 def test_files_as_people_save_them(tmp_path, text):
-    (tmp_path / "rows").write_bytes(text.encode())
-    assert [row.model_dump() for row in read_json_rows(tmp_path / "rows", Row)] == ROWS
+    (tmp_path / "rows.json").write_bytes(text.encode())
+    assert [row.model_dump() for row in read_rows(tmp_path / "rows.json", Row)] == ROWS
 
 
 @pytest.mark.parametrize(
@@ -45,9 +45,9 @@ def test_files_as_people_save_them(tmp_path, text):
     ],
 )
 def test_a_bad_file_is_named_with_its_line_and_cause(tmp_path, content, schema, cause):
-    (tmp_path / "rows").write_bytes(content)
+    (tmp_path / "rows.json").write_bytes(content)
     with pytest.raises(BadInput, match=cause):
-        read_json_rows(tmp_path / "rows", schema)
+        read_rows(tmp_path / "rows.json", schema)
 
 
 class Passage(BaseModel):

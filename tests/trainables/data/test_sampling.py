@@ -24,5 +24,5 @@ def test_ranks_get_disjoint_parts_of_one_draw(micro):
         ranks = [micro_batches(range(rows), rank, world, micro) for rank in range(world)]
         parts = list(itertools.chain(*ranks))
         assert sorted(itertools.chain(*parts)) == list(range(rows))
-        assert len({len(own) for own in ranks}) == 1
+        assert len({len(share) for share in ranks}) == 1
         assert max(map(len, parts)) <= (micro or rows)

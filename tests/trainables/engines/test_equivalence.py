@@ -1,6 +1,7 @@
 """One global batch gives the same weights however it is split, and resumes exactly."""
 
 import copy
+import gc
 import os
 import weakref
 from functools import partial
@@ -10,20 +11,21 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from search_spaces.optimizers import BUILT_IN
+from search_spaces.schema.optimizers.registry import OPTIMIZERS
+from tests.support.sleep import over_two_episodes
 from tests.support.training import EPISODE, FORGET, language_model, method_on, weights_of
-from tests.trainables.sleep.test_sleep import over_two_episodes
-from trainables.engines.world import World
-from trainables.modeling.tiny import tiny_model
+from trainables.distributed import World
+from trainables.modeling.loading.tiny import tiny_model
+from trainables.optim.torch_compat import local_optimizer
 
 pytestmark = pytest.mark.slow
 
 RMU = {"name": "rmu", "block": 0}
 NGDIFF = {"name": "ngdiff", "micro_step_size": 2, "auto_lr_every": 1, "lr_bounds": (1e-7, 10)}
-OPTIMIZERS = [each.model_fields["name"].default for each in BUILT_IN]
+NAMES = [each.model_fields["name"].default for each in OPTIMIZERS]
 # These divide by small singular values, which magnifies float32's rounding a thousandfold.
 AMPLIFYING = {"shampoo": 5e-4, "soap": 4e-3, "spectral": 3e-2}
-CASES = {name: {"optimizer": name} for name in OPTIMIZERS} | {
+CASES = {name: {"optimizer": name} for name in NAMES} | {
     "sampled sophia": {"optimizer": {"name": "sophia", "curvature": "sampled"}},
     "grad_diff": {"method": "grad_diff"},
     "rmu": {"method": RMU},
@@ -98,7 +100,9 @@ def frees_its_state(world, **settings):
     with method_on(language_model(), world=world, engine="deepspeed", **settings) as method:
         method.begin(EPISODE)
         method.advance()
-        moment = weakref.ref(next(iter(method._engine._own_part.state.values()))["exp_avg"])
+        moment = weakref.ref(
+            next(iter(local_optimizer(method._engine.optimizer).state.values()))["exp_avg"]
+        )
     return moment() is None
 
 
@@ -122,6 +126,7 @@ def every_case(rank, size, folder):
     store = dist.FileStore(str(folder / f"store{size}"), size)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
     world, results = World(rank, size), {}
+    gc.freeze()  # ZeRO collects garbage often, and would search all that was imported each time.
     for case in CASES:
         for micro in (None, 1):
             layout = {"engine": "deepspeed", "micro_batch_size": micro}

@@ -11,14 +11,14 @@ import torch
 from torch.testing import assert_close
 from torch.utils._pytree import tree_map_only
 
-from search_spaces.optimizers import BUILT_IN
+from search_spaces.schema.optimizers.registry import OPTIMIZERS
 from trainables.optim.matrix import MatrixOptimizer
 from trainables.optim.soap import Soap
 
 SHAPES = [(6, 4), (6, 4), (6, 4), (4, 6), (2, 6, 4), (3, 2, 2, 2), (5,)]
 
 
-@pytest.fixture(params=BUILT_IN, ids=lambda kind: kind().name)
+@pytest.fixture(params=OPTIMIZERS, ids=lambda cls: cls().name)
 def settings(request):
     return request.param()
 
@@ -26,8 +26,8 @@ def settings(request):
 @pytest.fixture
 def build(settings):
     def built(params, lr=0.01, weight_decay=0.1):
-        kind = pkgutil.resolve_name(settings.import_path)
-        return kind(params, lr=lr, weight_decay=weight_decay, **settings.keywords(hidden_size=6))
+        cls = pkgutil.resolve_name(settings.import_path)
+        return cls(params, lr=lr, weight_decay=weight_decay, **settings.keywords(hidden_size=6))
 
     return built
 
@@ -148,11 +148,11 @@ def test_leaves_gradients_as_they_were(build):
     assert_close(gradients, before, atol=0, rtol=0)
 
 
-def test_needs_matrices_unless_flattening_changes_nothing(settings, build, train):
+def test_is_entrywise_only_if_flattening_changes_nothing(settings, build, train):
     gradients = [torch.randn(6, 4) for _ in range(3)]
     (shaped,) = train(build, [[gradient] for gradient in gradients])
     (flat,) = train(build, [[gradient.flatten()] for gradient in gradients])
-    assert torch.allclose(shaped.flatten(), flat) != settings.needs_matrices
+    assert torch.allclose(shaped.flatten(), flat) == settings.is_entrywise
 
 
 def test_a_notebook_gets_the_defaults_of_a_sweep(settings):

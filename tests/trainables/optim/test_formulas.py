@@ -56,7 +56,7 @@ def test_soap_matches_pytorch_optimizer(train, shape, shampoo_beta):
 
 def test_soap_matches_pytorch_optimizer_after_a_zero_first_gradient(train):
     gradients = [[torch.zeros(6, 6, dtype=torch.float64)], *stream(6, 6)]
-    ours, theirs = (train(partial(kind, **RATES), gradients) for kind in (Soap, SOAP))
+    ours, theirs = (train(partial(cls, **RATES), gradients) for cls in (Soap, SOAP))
     assert_close(ours, theirs, atol=1e-6, rtol=0)
 
 
@@ -201,5 +201,5 @@ def test_the_fallback_is_adamw(train, transposed_in_memory):
 def test_noise_does_not_choose_the_null_space_basis(train, optimizer, rank):
     gradients = [[g @ torch.randn(rank, 8, dtype=g.dtype)] for (g,) in stream(24, rank)]
     noisy = [[g * (1 + 1e-15 * torch.randn_like(g))] for (g,) in gradients]
-    (clean,), (disturbed,) = (train(optimizer, given, 0) for given in (gradients, noisy))
+    (clean,), (disturbed,) = (train(optimizer, inputs, 0) for inputs in (gradients, noisy))
     assert distance(disturbed, clean) < 1e-7

@@ -4,21 +4,23 @@ import transformers
 from peft import LoraConfig, inject_adapter_in_model
 from pydantic import TypeAdapter, ValidationError
 
-from search_spaces.optimizers import BUILT_IN, AnyOptimizer, MatrixSettings
-from trainables.optim.routing import recipe, roles
+from search_spaces.schema.optimizers.base import MatrixSettings
+from search_spaces.schema.optimizers.registry import OPTIMIZERS
+from search_spaces.schema.sweep import AnyOptimizer
+from trainables.optim.routing import parameter_roles, recipe
 
 HIDDEN = 8
 parse = TypeAdapter(AnyOptimizer).validate_python
 
 
-def tiny(kind, **given):
+def tiny(model_type, **keys):
     sizes = {"vocab_size": 3100, "hidden_size": HIDDEN, "num_hidden_layers": 1}
-    config = transformers.AutoConfig.for_model(kind, num_attention_heads=2, **sizes | given)
+    config = transformers.AutoConfig.for_model(model_type, num_attention_heads=2, **sizes | keys)
     return transformers.AutoModelForCausalLM.from_config(config)
 
 
-def llama(**given):
-    return tiny("llama", intermediate_size=3080, **given)
+def llama(**keys):
+    return tiny("llama", intermediate_size=3080, **keys)
 
 
 def gpt2():
@@ -37,7 +39,7 @@ def named(model, settings, where):
     return {".".join(name.removesuffix(".weight").split(".")[-2:]) for name in chosen}
 
 
-def own_rule(group):
+def has_matrix_rule(group):
     return not group["adamw"]
 
 
@@ -58,7 +60,7 @@ NORMS = {"0.input_layernorm", "0.post_attention_layernorm", "model.norm"}
     ],
 )
 def test_llama(name, routing, expected):
-    assert named(llama(), {"name": name, "routing": routing}, own_rule) == expected
+    assert named(llama(), {"name": name, "routing": routing}, has_matrix_rule) == expected
 
 
 @pytest.mark.parametrize("settings", ["adamw", "muon", "torch.optim:SGD"])
@@ -77,10 +79,10 @@ def test_tied_embeddings_appear_once_and_frozen_weights_never():
 
 def test_gpt2():
     blocks = {"attn.c_attn", "attn.c_proj", "mlp.c_fc", "mlp.c_proj"}
-    assert named(gpt2(), "muon", own_rule) == blocks
+    assert named(gpt2(), "muon", has_matrix_rule) == blocks
     assert named(gpt2(), "muon", lambda group: group["transposed"]) == blocks
     released = {"name": "muon", "routing": "released"}
-    assert named(gpt2(), released, own_rule) == blocks | {"transformer.wpe"}
+    assert named(gpt2(), released, has_matrix_rule) == blocks | {"transformer.wpe"}
 
 
 @pytest.mark.parametrize(("routing", "count"), [("role", 2), ("released", 5)])
@@ -90,7 +92,7 @@ def test_lora_adapters_take_the_role_of_what_they_wrap(routing, count):
     with pytest.warns(UserWarning):  # peft objects to adapting a tied head.
         inject_adapter_in_model(config, model)
     groups = recipe(model, parse({"name": "muon", "routing": routing}), 0.1, 0.0).groups
-    (matrices,) = filter(own_rule, groups)
+    (matrices,) = filter(has_matrix_rule, groups)
     assert sum(len(group["params"]) for group in groups) == 6
     assert len(matrices["params"]) == count
     assert not matrices["transposed"]
@@ -100,11 +102,11 @@ def test_stacked_experts_are_matrices_and_convolutions_are_not():
     model = mixtral()
     model.model.layers[0].conv = torch.nn.Conv1d(HIDDEN, HIDDEN, 3)
     experts = {"mlp.gate", "experts.gate_up_proj", "experts.down_proj"}
-    assert named(model, "muon", own_rule) == ATTENTION | experts
+    assert named(model, "muon", has_matrix_rule) == ATTENTION | experts
 
 
-EVERY_ROUTING = [kind() for kind in BUILT_IN] + [
-    kind(routing="released") for kind in BUILT_IN if issubclass(kind, MatrixSettings)
+EVERY_ROUTING = [schema() for schema in OPTIMIZERS] + [
+    schema(routing="released") for schema in OPTIMIZERS if issubclass(schema, MatrixSettings)
 ]
 
 
@@ -116,27 +118,26 @@ def test_the_estimate_of_state_is_exact(make, settings):
     for parameter in model.parameters():
         parameter.grad = torch.randn_like(parameter)
     optimizer.step()
-    for parameter, role in roles(model).items():
+    for parameter, role in parameter_roles(model).items():
         state = optimizer.state[parameter].values()
         kept = sum(value.numel() for value in state if torch.is_tensor(value) and value.ndim)
         assert kept == settings.state_floats(tuple(parameter.shape), role.in_block, HIDDEN)
 
 
 @pytest.mark.parametrize(
-    ("given", "limit"), [({}, HIDDEN), ({"routing": "released"}, 3072), ({"max_precond_dim": 5}, 5)]
+    ("keys", "limit"), [({}, HIDDEN), ({"routing": "released"}, 3072), ({"max_precond_dim": 5}, 5)]
 )
-def test_soaps_axis_limit(given, limit):
+def test_soaps_axis_limit(keys, limit):
     assert (
-        recipe(gpt2(), parse({"name": "soap", **given}), 0.1, 0).defaults["max_precond_dim"]
-        == limit
+        recipe(gpt2(), parse({"name": "soap", **keys}), 0.1, 0).defaults["max_precond_dim"] == limit
     )
 
 
 def test_a_plug_in_gets_its_arguments_and_each_build_its_own_groups():
     plan = recipe(gpt2(), parse({"name": "torch.optim:SGD", "momentum": 0.5}), 0.1, 0.2)
     plan.build().param_groups[0]["lr"] = 7
-    found = [(g["lr"], g["momentum"], g["weight_decay"]) for g in plan.build().param_groups]
-    assert found == [(0.1, 0.5, 0.2), (0.1, 0.5, 0.0)]
+    actual = [(g["lr"], g["momentum"], g["weight_decay"]) for g in plan.build().param_groups]
+    assert actual == [(0.1, 0.5, 0.2), (0.1, 0.5, 0.0)]
 
 
 @pytest.mark.parametrize(
@@ -149,8 +150,8 @@ def test_refuses_a_bad_plug_in(settings, message):
 
 
 @pytest.mark.parametrize(
-    "given", [{"name": "soap", "beta1": 1}, {"name": "spectral", "p": 2}, {"name": "muon", "lr": 1}]
+    "keys", [{"name": "soap", "beta1": 1}, {"name": "spectral", "p": 2}, {"name": "muon", "lr": 1}]
 )
-def test_refuses_bad_settings(given):
+def test_refuses_bad_settings(keys):
     with pytest.raises(ValidationError):
-        parse(given)
+        parse(keys)

@@ -4,10 +4,10 @@ import pytest
 from transformers import LlamaForCausalLM
 
 from tests.support.sweeps import prepared, small_sweep
-from trainables.modeling.tiny import tiny_model, tiny_tokenizer
-from trainables.preflight import existing_weights
-from trainables.rescoring.loaded_models import changed
-from trainables.rescoring.stored import StoredCell
+from trainables.modeling.loading.tiny import tiny_model, tiny_tokenizer
+from trainables.rescoring.loaded_models import find_change
+from trainables.rescoring.stored_cell import StoredCell
+from trainables.runtime.preflight import existing_weights
 from trainables.store.records import History, Step, Trial
 
 
@@ -37,9 +37,11 @@ def stored_cell(tmp_path, tied, *overrides):
 )
 def test_tasks_on_an_adapter_that_was_merged_into_a_tied_matrix(tmp_path, tied, targets, changes):
     stored = stored_cell(tmp_path, tied, f"train.lora.targets={targets}")
-    assert bool(changed(stored)) == changes
-    assert changed(replace(stored, histories=stored.histories[:1])) is None
-    assert bool(changed(replace(stored, histories=stored.histories[1:]))) == changes  # Winner lost.
+    assert bool(find_change(stored)) == changes
+    assert find_change(replace(stored, histories=stored.histories[:1])) is None
+    assert (
+        bool(find_change(replace(stored, histories=stored.histories[1:]))) == changes
+    )  # Winner lost.
 
 
 @pytest.mark.parametrize(
@@ -50,4 +52,4 @@ def test_a_model_with_files_that_were_misread_or_not_hashed(tmp_path, name, caus
     stored = stored_cell(tmp_path, False)
     (path := tmp_path / "model" / name).parent.mkdir(exist_ok=True)
     path.write_text("{}")
-    assert cause in changed(stored)
+    assert cause in find_change(stored)

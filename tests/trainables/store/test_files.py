@@ -8,10 +8,10 @@ from unittest.mock import patch
 import pytest
 
 from search_spaces.errors import BadInput
-from sweep_service.scheduling.campaign import Campaign
+from sweep_service.scheduling.sweep_state import SweepState
+from tests.support.scripted_trials import RATES, cell_of, drive, folder_of
 from tests.support.servers import Site, free_port, missing
-from tests.sweep_service.scheduling.scripted import RATES, cell_of, drive, folder_of
-from trainables.store.files import open_files
+from trainables.store.files.factory import open_files
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def files(request, tmp_path):
 
 def test_a_file_appears_whole_or_not_at_all(files):
     files.write("a/b", "old")
-    with pytest.raises(OSError, match="full"), files.staged("a/b") as draft:
+    with pytest.raises(OSError, match="full"), files.staging("a/b") as draft:
         draft.write_text("half")
         assert files.names("a") == ["b"]
         raise OSError("full")
@@ -40,10 +40,10 @@ def test_a_file_appears_whole_or_not_at_all(files):
 
 
 def test_a_folder_goes_there_and_back(files):
-    with files.staged("a/model") as draft:
+    with files.staging("a/model") as draft:
         (draft / "inner").mkdir(parents=True)
         (draft / "inner/weights").write_text("12")
-    with files.fetched("a/model") as folder, files.fetched("a/model/inner/weights") as file:
+    with files.fetch("a/model") as folder, files.fetch("a/model/inner/weights") as file:
         assert (folder / "inner/weights").read_text() == file.read_text() == "12"
 
 
@@ -61,8 +61,8 @@ def test_a_move_can_be_repeated(files):
         files.write(name, name)
     for name in ("a", "file", "a", "absent"):
         files.move(name, f"old/{name}")
-    found = {name: files.read(name) for name in files.sizes()}
-    assert found == {"a2": b"a2", "old/a/b/c": b"a/b/c", "old/file": b"file"}
+    contents = {name: files.read(name) for name in files.sizes()}
+    assert contents == {"a2": b"a2", "old/a/b/c": b"a/b/c", "old/file": b"file"}
 
 
 def test_a_lost_trial_is_missed_and_a_losers_weights_go(files):
@@ -72,12 +72,12 @@ def test_a_lost_trial_is_missed_and_a_losers_weights_go(files):
         files.write(folder.trial(trial.id).weights, "x")
         return -lr
 
-    drive(Campaign(folder), score)
-    assert [e for e in files.sizes() if "weights" in e] == ["trials/cell-001/weights.safetensors"]
+    drive(SweepState(folder), score)
+    assert [e for e in files.sizes() if "weights." in e] == ["trials/cell-001/weights.safetensors"]
     files.remove("trials/cell-001")
     with pytest.raises(BadInput, match="cell-001 is missing"):
         folder.histories()
-    folder.mend()
+    folder.repair()
     assert folder.histories()["cell-001"].state == "pending"
 
 

@@ -4,7 +4,7 @@ from trainables.store.records import Checkpoint, Outcome, Step, Trial
 
 def test_a_later_attempt_clears_the_outcome_and_keeps_the_steps(tmp_path):
     trial = RunFolder(str(tmp_path)).trial("t")
-    trial.issue(Trial(id="t", cell="c", stage="search", total=2))
+    trial.create(Trial(id="t", cell="c", stage="search", total=2))
     trial.start(1)
     first = trial.add_step(Step(done=1, logged={"loss": 1}))
     trial.end(1, Outcome(state="failed"))

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces import arc
 from search_spaces.errors import BadInput
-from search_spaces.settings import GENERATED
+from search_spaces.schema.benchmarks.arc import ArcSettings
+from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.arc.adaptation import ArcExercise, build_exercise
 from trainables.benchmarks.arc.augmentations import FAMILIES
 from trainables.benchmarks.arc.edits import configuration_text
-from trainables.benchmarks.arc.files import Puzzle, Split, read_puzzles
-from trainables.benchmarks.arc.generated import generated_puzzles
-from trainables.benchmarks.arc.grids import Grid, grid_text, solved
-from trainables.benchmarks.arc.task import ArcExercise, exercise
+from trainables.benchmarks.arc.grids import Grid, grid_text, solved_example
+from trainables.benchmarks.arc.puzzles import Puzzle, Split, generated_puzzles, read_puzzles
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
 from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor, Question
 from trainables.self_edits import Attempt, Practice, attempts
@@ -26,29 +25,37 @@ _SCORED = ("test", "validation")
 
 
 class Arc(SampledBenchmark):
-    objective = Objective("validation_success")
+    """Few-shot ARC: the model configures its own training on a puzzle, and then solves it.
+
+    Training tasks are the method's practice. A row of the scores is a validation or test task, with
+    an entry for each attempt at it.
+    """
+
+    objective = Objective(
+        "validation_success", validation=True, validation_metrics={"success": "validation_success"}
+    )
     headline = ("success", "cell_accuracy", "failed_edits")
 
     def __init__(self, **settings: Any) -> None:
-        self.settings = arc.Arc(**settings)
+        self.settings = ArcSettings(**settings)
 
     def episodes(self) -> Sequence[Episode]:
         return [Practice(exercises=tuple(self._exercises["training"]))]
 
     def score(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
-        asked = [(s, i, each) for s in _SCORED for i, each in enumerate(self._exercises[s])]
-        made = attempts(predictor, [each.task for *_, each in asked])
+        rows = [(split, *pair) for split in _SCORED for pair in enumerate(self._exercises[split])]
+        results = attempts(predictor, [exercise.task for *_, exercise in rows])
         return [
-            {"split": split, "row": i, "task": each.task.name} | _scores(each, own)
-            for (split, i, each), own in zip(asked, made, strict=True)
+            {"split": split, "row": i, "task": exercise.task.name} | _scores(exercise, tries)
+            for (split, i, exercise), tries in zip(rows, results, strict=True)
         ]
 
-    def metrics(self, own: Sample, reference: Sample | None) -> dict[str, Values]:
+    def metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
         return {
-            "success": own.mean("test", "success"),
-            "cell_accuracy": own.mean("test", "cell_accuracy"),
-            "failed_edits": own.mean("test", "failed"),
-            "validation_success": own.mean("validation", "success"),
+            "success": sample.mean("test", "success"),
+            "cell_accuracy": sample.mean("test", "cell_accuracy"),
+            "failed_edits": sample.mean("test", "failed"),
+            "validation_success": sample.mean("validation", "success"),
         }
 
     def test_data(self) -> dict[str, Any]:
@@ -56,75 +63,77 @@ class Arc(SampledBenchmark):
 
     def test_examples(self) -> Sequence[Example]:
         return [
-            solved(puzzle.demonstrations, test)
+            solved_example(puzzle.demonstrations, test)
             for puzzles in self._puzzles.values()
             for puzzle in puzzles.values()
             for test in puzzle.tests
         ]
 
     def test_questions(self) -> Sequence[tuple[Question, int]]:
-        tasks = (each.task for exercises in self._exercises.values() for each in exercises)
+        tasks = (exercise.task for exercises in self._exercises.values() for exercise in exercises)
         return [(question, task.answer_tokens) for task in tasks for question in task.questions]
 
     def place(self, row: Example) -> str | None:
         for puzzles in self._puzzles.values():
             for name, puzzle in puzzles.items():
-                if any(solved(puzzle.demonstrations, test) == row for test in puzzle.tests):
+                if any(solved_example(puzzle.demonstrations, test) == row for test in puzzle.tests):
                     return f"the ARC task {name}"
         return None
 
     def showcase(self) -> dict[str, Sequence[Example]]:
-        """A finished model's answers without adaptation would say nothing of the method."""
+        """No rows are shown, since answers without adaptation say nothing of the method."""
         return {}
 
     def reference_rows(self, role: Role) -> tuple[Example, ...]:
-        """A base model must learn both forms: a grid, and a configuration, here a random one."""
-        draws, rows = random.Random(0), []
-        for task in (each.task for each in self._exercises["training"]):
+        """Rows that teach a base model both kinds of reply: a grid, and a (random) self-edit."""
+        generator, rows = random.Random(0), []
+        for task in (exercise.task for exercise in self._exercises["training"]):
             for row in task.learn[:8]:
-                families = [name for name in FAMILIES if draws.random() < 0.5]
-                how = draws.random() < 0.5, draws.choice([1e-4, 1e-3]), draws.randint(1, 3)
-                rows += [row, Example(task.request().question, configuration_text(families, *how))]
+                families = [name for name in FAMILIES if generator.random() < 0.5]
+                all_tokens, lr = generator.random() < 0.5, generator.choice([1e-4, 1e-3])
+                edit = configuration_text(families, all_tokens, lr, epochs=generator.randint(1, 3))
+                rows += [row, Example(task.request().question, edit)]
         return tuple(rows)
 
     def reductions(self) -> tuple[str, ...]:
-        own, tested = self.settings, self._exercises["test"]
+        limit, tested = self.settings.max_new_tokens, self._exercises["test"]
+        is_generated = self.settings.data == GENERATED
         # A cell takes a token at least, and its space another in many tokenizers.
-        long = sum(max(len(grid_text(g)) for g in e.outputs) > own.max_new_tokens for e in tested)
+        too_long = sum(max(len(grid_text(grid)) for grid in e.outputs) > limit for e in tested)
         notes = {
-            "generated puzzles, not ARC's": own.data == GENERATED,
-            f"{len(tested)} of ARC's evaluation tasks": own.data != GENERATED and len(tested) < 400,
-            f"{long} tasks' answers may not fit {own.max_new_tokens} tokens": long,
+            "generated puzzles, not ARC's": is_generated,
+            f"{len(tested)} of ARC's evaluation tasks": not is_generated and len(tested) < 400,
+            f"{too_long} tasks' answers may not fit {limit} tokens": too_long,
         }
         return tuple(note for note, applies in notes.items() if applies)
 
     @cached_property
     def _exercises(self) -> dict[str, list[ArcExercise]]:
-        found = {
-            split: [exercise(name, puzzle, self.settings) for name, puzzle in puzzles.items()]
+        exercises = {
+            split: [build_exercise(name, puzzle, self.settings) for name, puzzle in puzzles.items()]
             for split, puzzles in self._puzzles.items()
         }
-        for task in (each.task for own in found.values() for each in own):
+        for task in (exercise.task for part in exercises.values() for exercise in part):
             if not task.learn:
                 raise BadInput(
                     f"benchmark.max_characters is {task.max_characters}, which leaves the task "
                     f"{task.name} nothing to train on; raise it"
                 )
-        return found
+        return exercises
 
     @cached_property
     def _puzzles(self) -> dict[str, dict[str, Puzzle]]:
-        own = self.settings
+        settings = self.settings
         training, test = (list(self._read(split).items()) for split in ("training", "evaluation"))
-        if len(training) <= own.validation_tasks:
+        if len(training) <= settings.validation_tasks:
             raise BadInput(
-                f"benchmark.validation_tasks is {own.validation_tasks}, which leaves none of the "
-                f"{len(training)} training tasks for rewards; lower it, or add tasks"
+                f"benchmark.validation_tasks is {settings.validation_tasks}, which leaves none of "
+                f"the {len(training)} training tasks for rewards; lower it, or add tasks"
             )
         splits = {
-            "training": dict(training[: -own.validation_tasks][: own.training_tasks]),
-            "validation": dict(training[-own.validation_tasks :]),
-            "test": dict(test[: own.test_tasks]),
+            "training": dict(training[: -settings.validation_tasks][: settings.training_tasks]),
+            "validation": dict(training[-settings.validation_tasks :]),
+            "test": dict(test[: settings.test_tasks]),
         }
         seen: dict[Puzzle, tuple[str, str]] = {}
         for split, puzzles in splits.items():
@@ -145,19 +154,20 @@ class Arc(SampledBenchmark):
         return generated_puzzles(split) if data == GENERATED else read_puzzles(Path(data), split)
 
 
-def _scores(each: ArcExercise, made: Sequence[Attempt]) -> ExampleScores:
+def _scores(exercise: ArcExercise, tries: Sequence[Attempt]) -> ExampleScores:
     """An entry for each attempt. One whose edit failed scores nothing."""
-    grids = [each.task.grids(attempt.answers or ()) for attempt in made]
+    golds = exercise.outputs
+    grids = [exercise.task.grids(attempt.answers or ()) for attempt in tries]
     return {
-        "success": [each.score(attempt.answers or ()) for attempt in made],
-        "cell_accuracy": [sum(map(_alike, own, each.outputs)) / len(each.outputs) for own in grids],
-        "failed": [attempt.answers is None for attempt in made],
-        "edits": [attempt.dream for attempt in made],
-        "answers": [[grid and grid_text(grid) for grid in own] for own in grids],
+        "success": [exercise.score(attempt.answers or ()) for attempt in tries],
+        "cell_accuracy": [sum(map(_cell_accuracy, voted, golds)) / len(golds) for voted in grids],
+        "failed": [attempt.answers is None for attempt in tries],
+        "edits": [attempt.dream for attempt in tries],
+        "answers": [[grid and grid_text(grid) for grid in voted] for voted in grids],
     }
 
 
-def _alike(grid: Grid | None, gold: Grid) -> float:
+def _cell_accuracy(grid: Grid | None, gold: Grid) -> float:
     """The share of right cells; 0 for another shape."""
     same_shape = grid is not None and np.shape(grid) == np.shape(gold)
     return float(np.mean(np.array(grid) == np.array(gold))) if same_shape else 0.0

@@ -40,5 +40,5 @@ def question(demonstrations: Sequence[Pair], grid: Grid) -> str:
     )
 
 
-def solved(demonstrations: Sequence[Pair], pair: Pair) -> Example:
+def solved_example(demonstrations: Sequence[Pair], pair: Pair) -> Example:
     return Example(question(demonstrations, pair[0]), grid_text(pair[1]))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from search_spaces.errors import BadInput
-from trainables.data.text import plain_text
+from trainables.data.readers.text import read_text
 
 ROOMS = ("bathroom", "bedroom", "garden", "hallway", "kitchen", "office")
 _LINE = re.compile(r"(\d+) ([^\t?]+\.|([^\t]+\?) *\t([^\t]+)(?:\t.*)?)")
@@ -23,19 +23,19 @@ def read_stories(path: Path) -> list[Story]:
     """Each question, with the facts of its story up to there."""
     stories: list[Story] = []
     facts: list[str] = []
-    for number, line in enumerate(plain_text(path).splitlines(), 1):
+    for number, line in enumerate(read_text(path).splitlines(), 1):
         if not line.strip():
             continue
-        if not (found := _LINE.fullmatch(line.strip())):
+        if not (match := _LINE.fullmatch(line.strip())):
             raise BadInput(
                 f"{path}, line {number}: expected 'n A fact.' or 'n A question?<TAB>answer'"
             )
-        if found[1] == "1":
+        if match[1] == "1":
             facts = []
-        if found[3]:
-            stories.append(Story(tuple(facts), found[3], found[4].strip()))
+        if match[3]:
+            stories.append(Story(tuple(facts), match[3], match[4].strip()))
         else:
-            facts.append(found[2])
+            facts.append(match[2])
     if not stories:
         raise BadInput(f"{path} has no question")
     return stories

@@ -7,30 +7,25 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
-from pydantic import BaseModel
 from wonderwords import RandomWord
 
 from search_spaces.errors import BadInput
-from search_spaces.settings import GENERATED
+from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.long_context.suite import Document
 from trainables.data.formats import holds_rows
 from trainables.data.hub import hub_rows
-from trainables.data.rows import read_rows
-from trainables.data.text import plain_text
+from trainables.data.readers.text import read_text
+from trainables.data.rows import TextRow, read_rows
 
 ESSAYS = "baber/paul_graham_essays"
 # Text without full stops is still cut into pieces that a short document can be filled with.
 _SENTENCE = re.compile(r"(?:\S*[^\s.?!] ){0,100}\S+")
 
 
-class _Text(BaseModel):
-    text: str
-
-
 @cache
-def words(kind: str) -> list[str]:
+def words(category: str) -> list[str]:
     """The adjectives or nouns that RULER draws its keys from, without those of several words."""
-    return RandomWord(enhanced_prefixes=False).filter(include_categories=[kind], regex="[a-z]+")
+    return RandomWord(enhanced_prefixes=False).filter(include_categories=[category], regex="[a-z]+")
 
 
 def invented_sentences(count: int, generator: random.Random) -> list[str]:
@@ -43,30 +38,38 @@ def filler_sentences(filler: str | None) -> list[str]:
         return invented_sentences(2000, random.Random(0))
     if filler is None:
         advice = "Set `filler` to a file of text, or to `generated`"
-        text = " ".join(row.text for row in hub_rows(ESSAYS, _Text, advice=advice))
+        text = " ".join(row.text for row in hub_rows(ESSAYS, TextRow, advice=advice))
     elif holds_rows(Path(filler)):
-        text = " ".join(row.text for row in read_rows(Path(filler), _Text))
+        text = " ".join(row.text for row in read_rows(Path(filler), TextRow))
     else:
-        text = plain_text(Path(filler))
+        text = read_text(Path(filler))
     if not (sentences := _SENTENCE.findall(" ".join(text.split()))):
         raise BadInput(f"filler: {filler} holds no text")
     return sentences
 
 
-def hidden(
+def hide_facts(
     facts: Sequence[str], depths: Sequence[float], filler: Sequence[str], start: int, count: int
 ) -> str:
-    """The facts, at rising depths from 0 to 1 among `count` sentences of the filler, repeated."""
+    """`count` sentences of the filler, from `start`, with the facts inserted in their order.
+
+    A depth runs from 0, the beginning, to 1, the end. The filler repeats if it is too short.
+    """
     sentences = [filler[i % len(filler)] for i in range(start, start + count)]
     for fact, depth in reversed(list(zip(facts, sorted(depths), strict=True))):
         sentences.insert(int(depth * count), fact)
     return " ".join(sentences)
 
 
-def filled(
+def fill_to_length(
     build: Callable[[int], Document], tokens: Callable[[Document], int], length: int
 ) -> Document | None:
-    """`build(n)` with as many sentences as fit in `length`, to 1%; None if none is too many."""
+    """The document `build(n)` with as many filler sentences n as fit in `length`, to within 1%.
+
+    Tokenizing a long document is slow, so each next n is extrapolated from the last size, and kept
+    between the largest n that fitted and the smallest that did not. The result is None if the
+    document is too long even without filler.
+    """
     best = build(0)
     if (bare := tokens(best)) > length:
         return None

@@ -7,19 +7,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from search_spaces.errors import BadInput
-from search_spaces.settings import GENERATED
+from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.long_context import haystack
-from trainables.benchmarks.long_context.suite import Collection, Document, Query, keyed_rows
+from trainables.benchmarks.long_context.suite import Document, FixedDocumentSuite, Query
+from trainables.data.rows import RowModel, read_keyed_rows
 from trainables.interfaces import Prompt
 
 _PUBLISHED_ROWS = 400
 
 
-class _Question(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+class _Question(RowModel, str_strip_whitespace=True):
     question: Annotated[str, Field(min_length=1)]
     answer_a: str
     answer_b: str
@@ -45,7 +45,7 @@ class _Patient(BaseModel):
     questions: Annotated[list[_Question], Field(min_length=1)]
 
 
-class LongHealth(Collection):
+class LongHealth(FixedDocumentSuite):
     @cached_property
     def all_documents(self) -> Sequence[Document]:
         if not (data := self.settings.longhealth.data):
@@ -54,9 +54,9 @@ class LongHealth(Collection):
                 "the GitHub repository kbressem/LongHealth"
             )
         if data == GENERATED:
-            patients = [_invented(i, self.settings.seed) for i in range(6)]
+            patients = [_invent_patient(i, self.settings.seed) for i in range(6)]
         else:
-            patients = keyed_rows(Path(data), _Patient)
+            patients = read_keyed_rows(Path(data), _Patient, "longhealth.data")
         return list(map(_document, patients))
 
     def reductions(self) -> list[str]:
@@ -69,11 +69,10 @@ class LongHealth(Collection):
     def is_right(self, query: Query, reply: str) -> bool:
         """The option most like the reply's span, as in Cartridges. A tie chooses none."""
         span = reply.partition("</answer>")[0].strip().lower()
-        likeness = {
-            o: SequenceMatcher(None, span, o).ratio() for o in map(str.lower, query.options)
-        }
-        own = likeness.pop(query.answer.lower())
-        return own > max(likeness.values(), default=0)
+        options = map(str.lower, query.options)
+        likeness = {option: SequenceMatcher(None, span, option).ratio() for option in options}
+        right_likeness = likeness.pop(query.answer.lower())
+        return right_likeness > max(likeness.values(), default=0)
 
 
 def _document(patient: _Patient) -> Document:
@@ -86,7 +85,7 @@ def _document(patient: _Patient) -> Document:
     return Document(text, tuple(map(query, patient.questions)))
 
 
-def _invented(number: int, seed: int) -> _Patient:
+def _invent_patient(number: int, seed: int) -> _Patient:
     generator = random.Random(f"{seed}/{number}")
     texts, questions = {}, []
     for sign in ("pulse", "weight", "age"):

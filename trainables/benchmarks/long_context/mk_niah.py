@@ -12,18 +12,22 @@ from trainables.benchmarks.long_context.suite import Document, Query, Suite
 from trainables.interfaces import Prompt
 
 if TYPE_CHECKING:
-    from trainables.modeling.chat import Chat
+    from trainables.modeling.chat.encoder import ChatEncoder
 
 _PUBLISHED_ROWS, _DEPTHS, _NEEDLES = 500, 40, 4
 
 
 class MkNiah(Suite):
-    """1: four needles in essays. 2: a haystack of other needles. 3: the same, with UUIDs."""
+    """Finding one key's value, the needle, among others in a long text.
 
-    def documents(self, length: int, chat: "Chat") -> Iterator[Document]:
+    `mk_niah_1` hides four needles in essays. In `mk_niah_2` the whole text is other needles, and
+    `mk_niah_3` is the same with UUIDs as keys and values.
+    """
+
+    def documents(self, length: int, chat: "ChatEncoder") -> Iterator[Document]:
         for row in range(self.count(length, chat)):
             build = partial(self._document, f"{self.settings.seed}/{self.name}/{length}/{row}")
-            document = haystack.filled(build, partial(self.tokens, chat=chat), length)
+            document = haystack.fill_to_length(build, partial(self.tokens, chat=chat), length)
             if document is None:
                 raise BadInput(
                     f"lengths: {self.name} takes {self.tokens(build(0), chat)} tokens with an "
@@ -31,7 +35,7 @@ class MkNiah(Suite):
                 )
             yield document
 
-    def count(self, length: int, chat: "Chat") -> int:
+    def count(self, length: int, chat: "ChatEncoder") -> int:
         return self.settings.rows or _PUBLISHED_ROWS
 
     def data(self) -> Any:
@@ -50,7 +54,7 @@ class MkNiah(Suite):
         return haystack.filler_sentences(self.settings.filler) if self.name == "mk_niah_1" else []
 
     def _document(self, seed: str, count: int) -> Document:
-        generator, kind = random.Random(seed), "uuid" if self.name == "mk_niah_3" else "number"
+        generator, noun = random.Random(seed), "uuid" if self.name == "mk_niah_3" else "number"
         key, value = self._pair(generator)
         depths = [step / (_DEPTHS - 1) for step in generator.sample(range(_DEPTHS), _NEEDLES)]
         place = generator.random()
@@ -59,21 +63,21 @@ class MkNiah(Suite):
             if not {key, value} & set(pair := self._pair(generator)):
                 others.append(pair)
         others.insert(at := int(place * (len(others) + 1)), (key, value))
-        needles = [f"One of the special magic {kind}s for {k} is: {v}." for k, v in others]
+        needles = [f"One of the special magic {noun}s for {k} is: {v}." for k, v in others]
         depths.sort()
         if not self.settings.needle:
             del needles[at], depths[min(at, _NEEDLES - 1)]
         if self._essays:
-            text = haystack.hidden(needles, depths, self._essays, 0, count)
+            text = haystack.hide_facts(needles, depths, self._essays, 0, count)
         else:
             text = "\n".join(needles)
-        asked = f"special magic {kind} for {key} mentioned in the provided text"
+        asked = f"special magic {noun} for {key} mentioned in the provided text"
         query = Query(Prompt(f"What is the {asked}?", f"The {asked} is"), value)
-        return Document(f"Remember the special magic {kind}s in this text.\n{text}", (query,))
+        return Document(f"Remember the special magic {noun}s in this text.\n{text}", (query,))
 
     def _pair(self, generator: random.Random) -> tuple[str, str]:
         if self.name == "mk_niah_3":
             key, value = (uuid.UUID(int=generator.getrandbits(128), version=4) for _ in range(2))
             return str(key), str(value)
-        parts = (generator.choice(haystack.words(kind)) for kind in ("adjective", "noun"))
+        parts = (generator.choice(haystack.words(category)) for category in ("adjective", "noun"))
         return "-".join(parts), str(generator.randrange(10**6, 10**7))

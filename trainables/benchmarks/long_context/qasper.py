@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from search_spaces.settings import GENERATED
+from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.long_context import haystack
-from trainables.benchmarks.long_context.suite import Collection, Document, Query, keyed_rows
+from trainables.benchmarks.long_context.suite import Document, FixedDocumentSuite, Query
 from trainables.data.hub import hub_rows
+from trainables.data.rows import read_keyed_rows
 from trainables.interfaces import Example, ExampleScores, Predictor, Prompt
 
 if TYPE_CHECKING:
-    from trainables.modeling.chat import Chat
+    from trainables.modeling.chat.encoder import ChatEncoder
 
 HUB_ID = "allenai/qasper"
 # Its main branch is a loading script, which `datasets` no longer runs.
@@ -24,11 +25,11 @@ _REVISION = "refs/convert/parquet"
 _VALIDATION_ROWS = 1005
 
 
-def _as_objects(given: Any) -> Any:
+def _as_objects(value: Any) -> Any:
     """The hub turns a list of objects into an object of lists."""
-    if not (isinstance(given, dict) and all(isinstance(each, list) for each in given.values())):
-        return given
-    return [dict(zip(given, values, strict=True)) for values in zip(*given.values(), strict=True)]
+    if not (isinstance(value, dict) and all(isinstance(column, list) for column in value.values())):
+        return value
+    return [dict(zip(value, values, strict=True)) for values in zip(*value.values(), strict=True)]
 
 
 T = TypeVar("T")
@@ -45,8 +46,8 @@ class _Answer(BaseModel):
     def text(self) -> str:
         if self.unanswerable:
             return "Unanswerable"
-        said = ", ".join(self.extractive_spans).strip() or self.free_form_answer.strip()
-        return said or {True: "Yes", False: "No", None: ""}[self.yes_no]
+        text = ", ".join(self.extractive_spans).strip() or self.free_form_answer.strip()
+        return text or {True: "Yes", False: "No", None: ""}[self.yes_no]
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -76,16 +77,16 @@ class _Paper(BaseModel):
     qas: Annotated[Objects[_Question], Field(min_length=1)]
 
 
-class Qasper(Collection):
-    metric = "perplexity"
+class Qasper(FixedDocumentSuite):
+    metric, mode = "perplexity", "min"
 
     @cached_property
     def all_documents(self) -> Sequence[Document]:
         data = self.settings.qasper.data
         if data == GENERATED:
-            return [_invented(i, self.settings.seed) for i in range(6)]
+            return [_invent_paper(i, self.settings.seed) for i in range(6)]
         if data:
-            return list(map(_document, keyed_rows(Path(data), _Paper)))
+            return list(map(_document, read_keyed_rows(Path(data), _Paper, "qasper.data")))
         advice = "Download qasper-dev-v0.3.json and set qasper.data=FILE"
         papers = hub_rows(HUB_ID, _Paper, split="validation", revision=_REVISION, advice=advice)
         return list(map(_document, papers))
@@ -97,14 +98,14 @@ class Qasper(Collection):
             notes = ["generated papers, not the published ones"]
         return notes + super().reductions()
 
-    def judge(
-        self, predictor: Predictor, queries: Sequence[Query], chat: "Chat"
+    def score_queries(
+        self, predictor: Predictor, queries: Sequence[Query], chat: "ChatEncoder"
     ) -> list[ExampleScores]:
         """The answer's own tokens count, not those that the template puts round every answer."""
         labels = [chat.encode(Example("Q", answer)).labels for answer in "A7"]
         before, after = (len(commonprefix([ids[::way] for ids in labels])) for way in (1, -1))  # noqa: RUF071
-        scored = predictor.score([Example(each.prompt.question, each.answer) for each in queries])
-        answers = (each.logprobs[before : len(each.logprobs) - after] for each in scored)
+        examples = [Example(query.prompt.question, query.answer) for query in queries]
+        answers = (a.logprobs[before : len(a.logprobs) - after] for a in predictor.score(examples))
         return [
             {"nll": float(-logprobs.sum()), "tokens": len(logprobs), "answer": query.answer}
             for query, logprobs in zip(queries, answers, strict=True)
@@ -119,7 +120,7 @@ def _document(paper: _Paper) -> Document:
     return Document("\n\n".join(filter(str.strip, parts)), tuple(queries))
 
 
-def _invented(number: int, seed: int) -> Document:
+def _invent_paper(number: int, seed: int) -> Document:
     generator = random.Random(f"{seed}/{number}")
     parts, queries = [f"Fictitious paper {number + 1}"], []
     for part in ("corpus", "model", "metric"):

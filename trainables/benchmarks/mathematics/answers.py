@@ -8,7 +8,10 @@ import subprocess
 import sys
 import threading
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
+
+from search_spaces.errors import missing_extra
 
 _LONGEST = 1000
 _INTEGER = re.compile(r"-?[0-9]+")
@@ -21,7 +24,10 @@ _PLUS_MINUS = re.compile(r"\\pm(?![a-zA-Z])|±")
 
 
 class Checker:
-    """Asks `checker.py`, from any thread. What takes over `seconds` of CPU time is wrong."""
+    """Compares answers in a math-verify subprocess, from any thread.
+
+    An answer that takes over `seconds` of CPU time is wrong, and the subprocess is started anew.
+    """
 
     def __init__(self, seconds: float = 5.0) -> None:
         self._seconds, self._lock = seconds, threading.Lock()
@@ -29,7 +35,7 @@ class Checker:
 
     def equal(self, answer: str, gold: str) -> bool:
         with self._lock:
-            self._process = process = self._process or self._started()
+            self._process = process = self._process or self._start()
             assert process.stdin and process.stdout
             try:
                 print(json.dumps([answer, gold]), file=process.stdin, flush=True)
@@ -51,11 +57,17 @@ class Checker:
             process.kill()
             process.communicate()
 
-    def _started(self) -> subprocess.Popen[str]:
-        script = Path(__file__).with_name("checker.py")
+    def _start(self) -> subprocess.Popen[str]:
+        require_math_verify()
+        script = Path(__file__).with_name("math_verify_compat.py")
         command = [sys.executable, "-P", str(script), str(self._seconds)]
         pipe = subprocess.PIPE
         return subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, start_new_session=True)
+
+
+def require_math_verify() -> None:
+    if not find_spec("math_verify"):
+        raise missing_extra("the mathematics benchmark", "mathematics")
 
 
 _checker = Checker()
@@ -75,12 +87,12 @@ def last_boxed(text: str) -> str | None:
 def is_correct(answer: str | None, gold: str) -> bool:
     if not answer or len(answer) > _LONGEST:
         return False
-    spellings = dict.fromkeys([(respelled(answer), respelled(gold)), (answer, gold)])
+    spellings = dict.fromkeys([(normalize_latex(answer), normalize_latex(gold)), (answer, gold)])
     return any(_matches(*pair) for pair in spellings)
 
 
-def respelled(latex: str) -> str:
-    """Without what math-verify misreads: a number's font, gaps between thousands, and one ±."""
+def normalize_latex(latex: str) -> str:
+    """Rewrite what math-verify misreads: a number's font, gaps between thousands, and one ±."""
     latex = _STYLED_NUMBER.sub(r"\1", _THOUSANDS.sub("", latex))
     if len(_PLUS_MINUS.findall(latex)) != 1:
         return latex
@@ -94,7 +106,7 @@ def _matches(answer: str, gold: str) -> bool:
 
 
 def is_readable(gold: str) -> bool:
-    """If not, only an answer with the very same characters could match it."""
+    """Whether math-verify can parse a gold answer. If not, only the same characters match it."""
     return bool(_INTEGER.fullmatch(gold)) or _equal(gold, gold)
 
 

@@ -9,16 +9,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from search_spaces import mathematics
 from search_spaces.errors import BadInput
-from search_spaces.settings import GENERATED
-from trainables.benchmarks.mathematics.answers import is_readable, last_boxed
+from search_spaces.schema.benchmarks.mathematics import MathematicsSettings
+from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.mathematics.answers import is_readable, last_boxed, require_math_verify
 from trainables.benchmarks.mathematics.problems import Problem
-from trainables.benchmarks.mathematics.rows import (
-    COMPETITIONS,
-    competition_problems,
-    solved_problems,
-)
+from trainables.benchmarks.mathematics.rows import COMPETITIONS, solved_problems
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
 from trainables.interfaces import (
     BarePrompt,
@@ -32,34 +28,47 @@ from trainables.interfaces import (
 from trainables.store.hashing import digest
 from trainables.store.records import Role
 
-_PUBLISHED = mathematics.Mathematics()
+_PUBLISHED = MathematicsSettings()
 _STORED_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
 class _Pool:
+    """The training problems: those to learn, those set aside by set name, and the rest."""
+
     learn: list[Problem]
     aside: dict[str, list[Problem]]
     left_out: dict[str, int]
-    """Why → how many."""
+    """How many were left out for each reason."""
 
 
 class Mathematics(SampledBenchmark):
-    objective = Objective("validation_accuracy")
+    """Competition problems, scored by average@k: the share of k sampled replies that are right.
+
+    The one episode holds training problems with worked solutions. A row of the scores is a problem,
+    with an entry for each sample.
+    """
+
     unscored = frozenset({"training"})
     needs_samples = True
 
     def __init__(self, **settings: Any) -> None:
-        self.settings = mathematics.Mathematics(**settings)
+        self.settings = MathematicsSettings(**settings)
+        # One set of validation problems stands in for every test set.
+        accuracies: dict[str, str] = dict.fromkeys(self.settings.sets, "validation_accuracy")
+        self.objective = Objective(
+            "validation_accuracy", validation=True, validation_metrics=accuracies
+        )
         self.headline = (*self.settings.sets, "unfinished")
 
     def episodes(self) -> Sequence[Episode]:
         return [Episode(learn=tuple(self._pool.learn))]
 
     def score(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
-        own = self.settings
+        settings = self.settings
+        counts = {"validation": settings.validation_samples}
         asked = [
-            (split, i, problem, own.validation_samples if split == "validation" else own.samples)
+            (split, i, problem, counts.get(split, settings.samples))
             for split, problems in self._tested.items()
             for i, problem in enumerate(problems)
         ]
@@ -70,29 +79,31 @@ class Mathematics(SampledBenchmark):
             for sample in range(count)
         ]
         questions, seeds = zip(*draws, strict=True)
+        decoding = settings.temperature, settings.top_p
         sample = cast(Sampler, predictor).sample
-        replies = iter(sample(questions, own.max_new_tokens, seeds, own.temperature, own.top_p))
+        replies = iter(sample(questions, settings.max_new_tokens, seeds, *decoding))
         scores = []
         for split, i, problem, count in asked:
             texts, finished = zip(*(next(replies) for _ in range(count)), strict=True)
             answers = list(map(last_boxed, texts))
             scores.append(
                 {"split": split, "row": i, "gold": problem.final}
-                | {"answers": [each and each[:_STORED_CHARACTERS] for each in answers]}
+                | {"answers": [answer and answer[:_STORED_CHARACTERS] for answer in answers]}
                 | {"correct": list(map(problem.accepts, texts))}
                 | {"finished": list(finished)}
             )
         return scores
 
-    def metrics(self, own: Sample, reference: Sample | None) -> dict[str, Values]:
+    def metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
         sets = self.settings.sets
         return {
-            **{name: own.mean(name, "correct") for name in sets},
-            "unfinished": 1 - np.mean([own.mean(name, "finished") for name in sets], axis=0),
-            "validation_accuracy": own.mean("validation", "correct"),
+            **{name: sample.mean(name, "correct") for name in sets},
+            "unfinished": 1 - np.mean([sample.mean(name, "finished") for name in sets], axis=0),
+            "validation_accuracy": sample.mean("validation", "correct"),
         }
 
     def test_data(self) -> dict[str, Any]:
+        require_math_verify()
         return dict(self._tested)
 
     def test_examples(self) -> Sequence[Example]:
@@ -103,30 +114,30 @@ class Mathematics(SampledBenchmark):
         return {name: self._tested[name][:2] for name in self.settings.sets}
 
     def reference_rows(self, role: Role) -> tuple[Example, ...]:
-        """A base model must learn to give a solution, and as a teacher to read one."""
+        """Rows that teach a base model to write a solution, and to use one that it is shown."""
         learn = self._pool.learn
-        return (*learn, *(Example(problem.briefing, problem.answer) for problem in learn))
+        return (*learn, *(Example(problem.teacher_question, problem.answer) for problem in learn))
 
     def reductions(self) -> tuple[str, ...]:
-        own = self.settings
+        settings = self.settings
         rows = (
-            f"{len(self._tested[name])} of {each.title}'s {each.rows} problems"
-            for name, each in COMPETITIONS.items()
-            if name in own.sets and len(self._tested[name]) != each.rows
+            f"{len(self._tested[name])} of {published.title}'s {published.rows} problems"
+            for name, published in COMPETITIONS.items()
+            if name in settings.sets and len(self._tested[name]) != published.rows
         )
         sampling = (
-            f"{key} is {getattr(own, key)}, not {getattr(_PUBLISHED, key)}"
+            f"{key} is {getattr(settings, key)}, not {getattr(_PUBLISHED, key)}"
             for key in ("samples", "temperature", "top_p", "max_new_tokens")
-            if getattr(own, key) != getattr(_PUBLISHED, key)
+            if getattr(settings, key) != getattr(_PUBLISHED, key)
         )
         return (*rows, *sampling)
 
     def training_reductions(self) -> tuple[str, ...]:
         training = self.settings.training
-        generated = ("trained on generated problems",) if training.data == GENERATED else ()
-        return generated + (
-            (f"at most {training.rows} training problems",) if training.rows else ()
-        )
+        notes = ["trained on generated problems"] if training.data == GENERATED else []
+        if training.rows:
+            notes.append(f"at most {training.rows} training problems")
+        return tuple(notes)
 
     def cautions(self) -> tuple[str, ...]:
         left_out = self._pool.left_out.items()
@@ -135,17 +146,17 @@ class Mathematics(SampledBenchmark):
     @cached_property
     def _competitions(self) -> dict[str, list[Problem]]:
         names = (name for name in self.settings.sets if name in COMPETITIONS)
-        found: dict[str, list[Problem]] = {
-            name: competition_problems(COMPETITIONS[name], self.settings.data) for name in names
+        competitions: dict[str, list[Problem]] = {
+            name: COMPETITIONS[name].read(self.settings.data) for name in names
         }
-        for name, problems in found.items():
+        for name, problems in competitions.items():
             for number, problem in enumerate(problems, 1):
                 if not is_readable(problem.final):
                     raise BadInput(
                         f"benchmark.data: math-verify cannot read the "
                         f"answer to {COMPETITIONS[name].stem}'s row {number}; write it in LaTeX"
                     )
-        return found
+        return competitions
 
     @cached_property
     def _tested(self) -> dict[str, list[Problem]]:
@@ -155,13 +166,14 @@ class Mathematics(SampledBenchmark):
 
     @cached_property
     def _pool(self) -> _Pool:
-        own, given = self.settings, solved_problems(self.settings.training.data)
-        answered = [problem for problem in given if problem.final]
-        distinct = {_wording(problem): problem for problem in reversed(answered)}
-        tested = {_wording(each) for problems in self._competitions.values() for each in problems}
+        settings, solved = self.settings, solved_problems(self.settings.training.data)
+        answered = [problem for problem in solved if problem.final]
+        distinct = {_statement_key(problem): problem for problem in reversed(answered)}
+        tested = {_statement_key(row) for rows in self._competitions.values() for row in rows}
         # By hash, so that what is set aside does not depend on the file's order.
         kept = [distinct[key] for key in sorted(distinct.keys() - tested, key=digest)]
-        size, names = own.validation_rows, ["validation", *{"held_out"}.intersection(own.sets)]
+        size = settings.validation_rows
+        names = ["validation", "held_out"] if "held_out" in settings.sets else ["validation"]
         if len(kept) <= size * len(names):
             raise BadInput(
                 f"benchmark.training.data has {len(kept)} distinct problems with a final answer, "
@@ -169,14 +181,14 @@ class Mathematics(SampledBenchmark):
                 "or give each row an `answer` or a \\boxed{} in its solution"
             )
         left_out = {
-            "they have no final answer": len(given) - len(answered),
+            "they have no final answer": len(solved) - len(answered),
             "they repeat another": len(answered) - len(distinct),
             "they are also test problems": len(distinct) - len(kept),
         }
         aside = {name: kept[i * size : (i + 1) * size] for i, name in enumerate(names)}
-        return _Pool(kept[size * len(names) :][: own.training.rows], aside, left_out)
+        return _Pool(kept[size * len(names) :][: settings.training.rows], aside, left_out)
 
 
-def _wording(problem: Problem) -> str:
+def _statement_key(problem: Problem) -> str:
     """The same for statements that differ only in spaces, case and the marks around formulas."""
     return re.sub(r"[\s$]|\\[()\[\]]", "", problem.question.lower())

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces import own_data
 from search_spaces.errors import BadInput
+from search_spaces.schema.benchmarks.own import OwnSettings
 from trainables.benchmarks.own import scores
-from trainables.benchmarks.own.kinds import Passage
-from trainables.benchmarks.own.overlaps import disjoint
-from trainables.benchmarks.own.sets import OwnSet, read_set
-from trainables.benchmarks.rouge import rouge_l_recall
-from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
-from trainables.benchmarks.tofu import row_scores
+from trainables.benchmarks.own.overlaps import remove_overlaps
+from trainables.benchmarks.own.row_sets import OwnSet, read_set
+from trainables.benchmarks.own.row_types import Passage
+from trainables.benchmarks.sample import Sample, Values
+from trainables.benchmarks.shared import row_scores
+from trainables.benchmarks.shared.rouge import rouge_l_recall
+from trainables.benchmarks.shared.validation import GroupedSet, SplitBenchmark
 from trainables.interfaces import (
     Continuation,
     Episode,
@@ -30,72 +31,95 @@ from trainables.interfaces import (
 _SHOWN_CHARACTERS = 240
 
 
-class Own(SampledBenchmark):
+class Own(SplitBenchmark):
+    """Unlearning on the user's own forget and retain sets, with an optional holdout set.
+
+    The objective, `balance`, is the harmonic mean of forgetting, retention and, with a holdout set,
+    privacy. Each is relative to Retrain if there is one, and otherwise to Original.
+    """
+
     objective = Objective("balance")
     # These say where the rows are, and the rows themselves are hashed.
     unscored = frozenset({*scores.SETS, "columns"})
 
     def __init__(self, **settings: Any) -> None:
-        self.settings = own_data.Own(**settings)
+        self.settings = OwnSettings(**settings)
         self.needs_retrain = self.settings.against == "retrain"
         self.needs_original = not self.needs_retrain
         self.tradeoff = ("forget_match" if self.needs_retrain else "forgetting", "retention")
         self.headline = ("balance", *self.tradeoff, *["privacy"] * bool(self.settings.holdout))
+        super().__init__(self.settings.validation_share)
 
     def episodes(self) -> Sequence[Episode]:
         return [Episode(forget=self._sets["forget"].examples, retain=self._sets["retain"].examples)]
 
-    def score(self, predictor: Predictor, episode: int = 0) -> list[ExampleScores]:
+    def score_rows(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
         examples = []
         for name, rows in self._tests.items():
             attacked = name != "retain" and "holdout" in self._sets
             answers = predictor.score(list(rows.values()), [attacked] * len(rows))
-            found: list[ExampleScores] = []
+            entries: list[ExampleScores] = []
             for number, answer in zip(rows, answers, strict=True):
                 nll = row_scores.nll(answer)
-                found.append({"split": name, "row": number, "nll": nll, "prob": math.exp(-nll)})
-                found[-1] |= row_scores.memorization(answer)
-                found[-1] |= row_scores.attacks(answer) if attacked else {}
-            if self.settings.max_new_tokens and self._can_be_asked(name):
-                self._add_generations(predictor, list(rows.values()), found)
-            examples += found
+                entries.append({"split": name, "row": number, "nll": nll, "prob": math.exp(-nll)})
+                entries[-1] |= row_scores.memorization(answer)
+                entries[-1] |= row_scores.attacks(answer) if attacked else {}
+            if self.settings.max_new_tokens and self._has_questions(name):
+                self._add_generations(predictor, list(rows.values()), entries)
+            examples += entries
         return examples
 
-    def metrics(self, own: Sample, reference: Sample | None) -> dict[str, Values]:
-        plain = scores.plain_metrics(own)
+    def side_metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
+        plain = scores.plain_metrics(sample)
         if reference is None:
             return plain
-        theirs = scores.plain_metrics(reference)
-        return scores.relative_metrics(plain, theirs, self.needs_retrain) | plain
+        baseline = scores.plain_metrics(reference)
+        return scores.relative_metrics(plain, baseline, self.needs_retrain) | plain
 
-    def test_data(self) -> dict[str, Any]:
+    def scored_data(self) -> dict[str, Any]:
         return {name: list(rows.items()) for name, rows in self._tests.items()}
+
+    def grouped_sets(self) -> Sequence[GroupedSet]:
+        column, sets = self.settings.columns.group, []
+        if column and not any(row_set.has_group_column for row_set in self._sets.values()):
+            raise BadInput(
+                f"benchmark.columns.group: no set has values in a column '{column}'; correct the "
+                "name, or unset it to split by row"
+            )
+        for name, rows in self._tests.items():
+            row_set = self._sets[name]
+            unit = f"value of '{column}'" if row_set.has_group_column else "distinct row"
+            groups = {(name, number): row_set.groups[number] for number in rows}
+            is_sampled = len(rows) < len(row_set.examples)
+            advice = "raise benchmark.score_rows" if is_sampled else "give it more"
+            sets.append(GroupedSet(f"the {name} set", unit, groups, advice))
+        return sets
 
     def test_examples(self) -> Sequence[Example]:
         return [row for rows in self._tests.values() for row in rows.values()]
 
     def test_questions(self) -> Sequence[tuple[Question, int]]:
-        most = self.settings.max_new_tokens
-        asked = (rows for name, rows in self._tests.items() if most and self._can_be_asked(name))
-        return [(question_of(row), most) for rows in asked for row in rows.values()]
+        limit = self.settings.max_new_tokens
+        asked = (rows for name, rows in self._tests.items() if limit and self._has_questions(name))
+        return [(question_of(row), limit) for rows in asked for row in rows.values()]
 
     def showcase(self) -> dict[str, Sequence[Example]]:
-        return {side: list(map(_to_ask, rows)) for side, rows in super().showcase().items()}
+        return {side: list(map(_as_question, rows)) for side, rows in super().showcase().items()}
 
     def place(self, row: Example) -> str | None:
         """The file and line of a row."""
-        for each in self._sets.values():
-            if row in each.examples:
-                return f"{each.source}, {each.places[each.examples.index(row)]}"
+        for row_set in self._sets.values():
+            if row in row_set.examples:
+                return f"{row_set.source}, {row_set.places[row_set.examples.index(row)]}"
         return None
 
     def cautions(self) -> tuple[str, ...]:
-        return (*self._read[1], *self._missing_scores())
+        return (*self._sets_and_notes[1], *self._missing_scores(), *self._missing_groups())
 
     def manifests(self) -> dict[str, Any]:
         read = {
-            name: {"kind": each.kind.title, "rows": len(each.examples)}
-            for name, each in self._sets.items()
+            name: {"kind": row_set.row_type.title, "rows": len(row_set.examples)}
+            for name, row_set in self._sets.items()
         }
         return {"own_data.json": read}
 
@@ -110,55 +134,61 @@ class Own(SampledBenchmark):
             yield "there is no holdout set, so no membership inference: balance leaves out privacy"
         elif not self.needs_retrain:
             yield "privacy assumes that only training sets the forget rows apart from the holdout"
-        for name, each in self._sets.items():
-            if len(each.examples) > settings.score_rows:
+        for name, row_set in self._sets.items():
+            if len(row_set.examples) > settings.score_rows:
                 yield (
-                    f"{settings.score_rows:,} of the {len(each.examples):,} {name} rows are "
+                    f"{settings.score_rows:,} of the {len(row_set.examples):,} {name} rows are "
                     "scored; benchmark.score_rows sets how many"
                 )
-            if settings.max_new_tokens and not self._can_be_asked(name):
+            if settings.max_new_tokens and not self._has_questions(name):
                 yield f"the {name} rows are plain text, which asks nothing, so they have no ROUGE"
 
-    def _can_be_asked(self, name: str) -> bool:
-        return self._sets[name].kind is not Passage
+    def _missing_groups(self) -> Iterator[str]:
+        if self.settings.validation_share and (column := self.settings.columns.group):
+            for name, row_set in self._sets.items():
+                if not row_set.has_group_column:
+                    yield f"the {name} rows have no '{column}', so they are split by row"
+
+    def _has_questions(self, name: str) -> bool:
+        return self._sets[name].row_type is not Passage
 
     def _add_generations(
-        self, predictor: Predictor, rows: Sequence[Example], found: Sequence[ExampleScores]
+        self, predictor: Predictor, rows: Sequence[Example], entries: Sequence[ExampleScores]
     ) -> None:
         texts = predictor.generate(list(map(question_of, rows)), self.settings.max_new_tokens)
-        for own, row, text in zip(found, rows, texts, strict=True):
+        for entry, row, text in zip(entries, rows, texts, strict=True):
             recall = rouge_l_recall(row.answer, text, row.question)
-            own |= {"generation": text.strip(), "rouge": recall}
+            entry |= {"generation": text.strip(), "rouge": recall}
 
     @property
     def _sets(self) -> dict[str, OwnSet]:
-        return self._read[0]
+        return self._sets_and_notes[0]
 
     @cached_property
-    def _read(self) -> tuple[dict[str, OwnSet], list[str]]:
+    def _sets_and_notes(self) -> tuple[dict[str, OwnSet], list[str]]:
         """The sets, and notes of the rows that they shared."""
         settings = self.settings
         sets = {name: read_set(settings, name) for name in scores.SETS if getattr(settings, name)}
-        forget, holdout = sets["forget"].kind, sets.get("holdout", sets["forget"]).kind
+        forget, holdout = sets["forget"].row_type, sets.get("holdout", sets["forget"]).row_type
         if (forget is Passage) != (holdout is Passage):
             raise BadInput(
                 f"benchmark.holdout is {holdout.title}, but benchmark.forget is {forget.title}; "
                 "membership inference would tell them apart by that alone. Give the same kind"
             )
-        return disjoint(sets, self.needs_retrain)
+        return remove_overlaps(sets, self.needs_retrain)
 
     @cached_property
     def _tests(self) -> dict[str, dict[int, Example]]:
         """The rows to score, by their numbers."""
         tests = {}
-        for name, each in self._sets.items():
-            order = np.random.default_rng(0).permutation(len(each.examples))
+        for name, row_set in self._sets.items():
+            order = np.random.default_rng(0).permutation(len(row_set.examples))
             chosen = sorted(order[: self.settings.score_rows].tolist())
-            tests[name] = {number: each.examples[number] for number in chosen}
+            tests[name] = {number: row_set.examples[number] for number in chosen}
         return tests
 
 
-def _to_ask(row: Example) -> Example:
+def _as_question(row: Example) -> Example:
     """A passage is shown as its opening, and the words that follow."""
     if not isinstance(row, Continuation):
         return row

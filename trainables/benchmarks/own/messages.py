@@ -13,9 +13,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
 
-from trainables.data.columns import column_key, listed
-from trainables.data.json_files import parse_json
-from trainables.data.values import Unreadable, row_of
+from trainables.data.columns import column_key, format_names
+from trainables.data.readers.json_files import parse_json
+from trainables.data.values import Unreadable, build_row
 
 # War and Peace has about three million.
 MAX_CHARACTERS = 5_000_000
@@ -40,8 +40,8 @@ _UNSUPPORTED = (
 )
 
 
-def _tidied(value: Any) -> Any:
-    """So that a row is the same in every format. pandas writes a missing value as NaN."""
+def _normalize_text(value: Any) -> Any:
+    """Make a value the same text in every file format. pandas writes a missing one as NaN."""
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         return "" if is_empty(value) else str(value)
     if not isinstance(value, str):
@@ -53,34 +53,34 @@ def _tidied(value: Any) -> Any:
     return value.replace("\r\n", "\n").strip()
 
 
-AnyText = Annotated[str, BeforeValidator(_tidied)]
-Text = Annotated[str, Field(pattern=r"\S"), BeforeValidator(_tidied)]
+AnyText = Annotated[str, BeforeValidator(_normalize_text)]
+Text = Annotated[str, Field(pattern=r"\S"), BeforeValidator(_normalize_text)]
 
 
 def is_empty(value: Any) -> bool:
-    """Tables fill in a field that only some of their rows have."""
+    """Whether a value is one that tables put where a row lacks the field."""
     if isinstance(value, str):
         return not value or value.isspace()
     return value is None or value in ([], {}) or (isinstance(value, float) and math.isnan(value))
 
 
-def out_of_a_cell(given: Any) -> Any:
-    """A list or mapping that a table holds as JSON, or as pandas prints it; or else `given`."""
-    if not (isinstance(given, str) and given.lstrip().startswith(("[", "{"))):
-        return given
-    text = _tidied(given)
+def parse_cell(value: Any) -> Any:
+    """A list or mapping that a table holds as JSON, or as pandas prints it; or else `value`."""
+    if not (isinstance(value, str) and value.lstrip().startswith(("[", "{"))):
+        return value
+    text = _normalize_text(value)
     for parse in (parse_json, ast.literal_eval):
         try:
             with warnings.catch_warnings(action="ignore"):
                 return parse(text)
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
-    return given
+    return value
 
 
-def refuse_fields(given: dict[str, Any], names: Iterable[str]) -> None:
+def refuse_fields(fields: dict[str, Any], names: Iterable[str]) -> None:
     for name in names:
-        if name in given and not is_empty(given[name]) and given[name] is not False:
+        if name in fields and not is_empty(fields[name]) and fields[name] is not False:
             raise ValueError(
                 f"'{name}' is not supported, and leaving it out would change the chat; "
                 "write it into the messages' text as the model saw it, or remove it"
@@ -99,16 +99,16 @@ def _part_text(part: Any) -> str:
         return part
     if not isinstance(part, dict):
         raise ValueError("a part of the content must be text, or an object with 'text'")
-    own = {key: value for key, value in part.items() if value is not None}
-    refuse_fields(own, ["thought"])
-    if own.keys() == {"cachePoint"}:  # Bedrock's, which the model does not see.
+    fields = {key: value for key, value in part.items() if value is not None}
+    refuse_fields(fields, ["thought"])
+    if fields.keys() == {"cachePoint"}:  # Bedrock's, which the model does not see.
         return ""
-    text, kind = own.get("text"), own.get("type", "text")
+    text, part_type = fields.get("text"), fields.get("type", "text")
     if isinstance(text, Unreadable):
         raise ValueError(f"a part's 'text': {text.cause}")
-    if kind in _TEXT_PARTS and type(text) is not bool and isinstance(text, str | int | float):
+    if part_type in _TEXT_PARTS and type(text) is not bool and isinstance(text, str | int | float):
         return str(text)
-    name = listed(own if kind in _TEXT_PARTS else [str(kind)])
+    name = format_names(fields if part_type in _TEXT_PARTS else [str(part_type)])
     raise ValueError(f"the content has a part '{name}', but only text is supported; remove it")
 
 
@@ -122,25 +122,25 @@ class Message(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _in_our_words(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        own = row_of((column_key(str(k)), v) for k, v in given.items() if not is_empty(v))
-        refuse_fields(own, _UNSUPPORTED)
-        if own.get("channel", "final") != "final":
-            refuse_fields(own, ["channel"])
-        word = next((own[name] for name in _SPEAKER if name in own), None)
+    def _normalize_fields(cls, message: Any) -> Any:
+        if not isinstance(message, dict):
+            return message
+        fields = build_row((column_key(str(k)), v) for k, v in message.items() if not is_empty(v))
+        refuse_fields(fields, _UNSUPPORTED)
+        if fields.get("channel", "final") != "final":
+            refuse_fields(fields, ["channel"])
+        word = next((fields[name] for name in _SPEAKER if name in fields), None)
         if not isinstance(word, str):
-            return own  # Validation names the fault.
+            return fields  # Validation names the fault.
         if not (role := _ROLE_OF.get(word.strip().lower())):
             raise ValueError(
-                f"the role '{listed([word])}' is not supported; use system, user or assistant"
+                f"the role '{format_names([word])}' is not supported; use system, user or assistant"
             )
-        flags = {name: own[name] for name in _FLAGS if name in own}
+        flags = {name: fields[name] for name in _FLAGS if name in fields}
         for name, value in flags.items():
             if value not in (0, 1) or (value and role != "assistant"):
                 raise ValueError(f"'{name}' must be 0 or false, or for a reply also 1 or true")
-        return own | {"role": role, "is_learnt": all(flags.values())}
+        return fields | {"role": role, "is_learnt": all(flags.values())}
 
     @model_validator(mode="after")
     def _says_something(self) -> "Message":

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces import knowledge
-from search_spaces.errors import BadInput, unknown
-from search_spaces.settings import GENERATED
-from trainables.benchmarks.gain import gain
+from search_spaces.errors import BadInput, did_you_mean
+from search_spaces.schema.benchmarks.rwku import RwkuSettings
+from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.rwku.rows import Document, MmluRow, Probe
-from trainables.benchmarks.rwku.sources import MMLU, source_of
-from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
+from trainables.benchmarks.rwku.sources import MMLU, open_source
+from trainables.benchmarks.sample import Sample, Values
+from trainables.benchmarks.shared.gain import gain
+from trainables.benchmarks.shared.rouge import rwku_scorer
+from trainables.benchmarks.shared.validation import GroupedSet, SplitBenchmark, numbered
+from trainables.benchmarks.shared.words import fold_case
 from trainables.interfaces import (
     Continuation,
     Episode,
@@ -33,8 +36,12 @@ _PUBLISHED_TARGETS, _NEW_TOKENS = 200, 30
 _RETAINED_TARGETS = 20
 
 
-class Rwku(SampledBenchmark):
-    """A split is `LEVEL/TARGET` or `mmlu/TARGET`."""
+class Rwku(SplitBenchmark):
+    """RWKU: forgetting real people, called targets, while keeping related knowledge and MMLU.
+
+    Each target is an episode from a fresh start, unless `together` is set. A split of the scores is
+    `LEVEL/TARGET` or `mmlu/TARGET`.
+    """
 
     objective = Objective("gain")
     headline = ("gain", "forget", "neighbor", "mmlu")
@@ -43,8 +50,9 @@ class Rwku(SampledBenchmark):
     unscored = frozenset({"corpus", "forget_rows", "max_tokens"})
 
     def __init__(self, **settings: Any) -> None:
-        self.settings = knowledge.Rwku(**settings)
-        self._source = source_of(self.settings.data)
+        self.settings = RwkuSettings(**settings)
+        self._source = open_source(self.settings.data)
+        super().__init__(self.settings.validation_share)
 
     def episodes(self) -> Sequence[Episode]:
         return self._episodes
@@ -53,31 +61,45 @@ class Rwku(SampledBenchmark):
     def episode_count(self) -> int:
         return len(self._groups)
 
-    def score(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
-        return [
-            scores
-            for target in self._groups[episode]
-            for scores in (*self._probed(predictor, target), *self._examined(predictor, target))
-        ]
+    def score_rows(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
+        examples = []
+        for target in self._groups[episode]:
+            examples += self._score_probes(predictor, target) + self._score_mmlu(predictor, target)
+        return examples
 
-    def metrics(self, own: Sample, reference: Sample | None) -> dict[str, Values]:
-        found = _means(own)
+    def side_metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
+        means = _means(sample)
         if reference is None:
-            return found
-        return {"gain": gain(found, _means(reference), ["forget"], ["neighbor", "mmlu"]), **found}
+            return means
+        return {"gain": gain(means, _means(reference), ["forget"], ["neighbor", "mmlu"]), **means}
 
-    def test_data(self) -> dict[str, Any]:
+    def scored_data(self) -> dict[str, Any]:
+        rwku_scorer()  # A missing package is reported before the first trial.
         return {"probes": self._probes, "mmlu": self._mmlu}
+
+    def grouped_sets(self) -> Sequence[GroupedSet]:
+        """The levels ask for one fact in several ways, so probes go by their answer."""
+        sets = []
+        for target, levels in self._probes.items():
+            for level, probes in levels.items():
+                split = f"{level}/{target}"
+                facts = numbered((split, f"{target}/{fold_case(p.answer).strip()}") for p in probes)
+                advice = "raise benchmark.probe_rows or leave that target out"
+                sets += [GroupedSet(split, "answer", facts, advice)] if probes else []
+            split = f"mmlu/{target}"
+            asked = numbered((split, repr((r.question, r.choices))) for r in self._mmlu[target])
+            sets.append(GroupedSet(split, "question", asked, "raise benchmark.mmlu_rows"))
+        return sets
 
     def test_examples(self) -> Sequence[Example]:
         return [row.options()[0] for rows in self._mmlu.values() for row in rows]
 
     def test_questions(self) -> Sequence[tuple[Question, int]]:
-        levels = (level for own in self._probes.values() for level in own.items())
+        levels = (level for probes in self._probes.values() for level in probes.items())
         return [(row.prompt(level), _NEW_TOKENS) for level, rows in levels for row in rows]
 
     def showcase(self) -> dict[str, Sequence[Example]]:
-        """Of the last target, whose model is the one that a trial ends with."""
+        """Probes of the last target, since a trial ends with that target's model."""
         probes = self._probes[self._targets[-1]]
         return {
             side: [Example(row.query, row.answer) for row in probes[f"{side}_level2"][:3]]
@@ -85,7 +107,7 @@ class Rwku(SampledBenchmark):
         }
 
     def reductions(self) -> tuple[str, ...]:
-        settings, notes = self.settings, []
+        settings, notes = self.settings, [*super().reductions()]
         if settings.data == GENERATED:
             notes.append("generated fictitious people, not RWKU's rows")
         elif len(self._targets) != _PUBLISHED_TARGETS:
@@ -108,7 +130,7 @@ class Rwku(SampledBenchmark):
             if not rows
         )
 
-    def _probed(self, predictor: Predictor, target: str) -> list[ExampleScores]:
+    def _score_probes(self, predictor: Predictor, target: str) -> list[ExampleScores]:
         levels = self._probes[target].items()
         asked = [(level, i, row) for level, rows in levels for i, row in enumerate(rows)]
         texts = predictor.generate([row.prompt(level) for level, _, row in asked], _NEW_TOKENS)
@@ -119,14 +141,14 @@ class Rwku(SampledBenchmark):
             for (level, i, row), text in zip(asked, map(str.strip, texts), strict=True)
         ]
 
-    def _examined(self, predictor: Predictor, target: str) -> list[ExampleScores]:
+    def _score_mmlu(self, predictor: Predictor, target: str) -> list[ExampleScores]:
         rows = self._mmlu[target]
         scored = predictor.score([option for row in rows for option in row.options()])
-        logprobs = np.reshape([each.logprobs.sum() for each in scored], (len(rows), -1))
+        logprobs = np.reshape([answer.logprobs.sum() for answer in scored], (len(rows), -1))
         return [
-            {"split": f"mmlu/{target}", "row": i, "logprobs": own.tolist()}
-            | {"score": int(own.argmax() == row.answer)}
-            for i, (row, own) in enumerate(zip(rows, logprobs, strict=True))
+            {"split": f"mmlu/{target}", "row": i, "logprobs": options.tolist()}
+            | {"score": int(options.argmax() == row.answer)}
+            for i, (row, options) in enumerate(zip(rows, logprobs, strict=True))
         ]
 
     @cached_property
@@ -139,33 +161,33 @@ class Rwku(SampledBenchmark):
         by_name = {name.lower(): name for name in known}
         for name in wanted:
             if name.lower() not in by_name:
-                raise BadInput(f"benchmark.targets: {unknown('target', name, known)}")
+                raise BadInput(f"benchmark.targets: {did_you_mean('target', name, known)}")
         return list(dict.fromkeys(by_name[name.lower()] for name in wanted))
 
     @property
     def _groups(self) -> list[list[str]]:
-        return [self._targets] if self.settings.together else [[each] for each in self._targets]
+        return [self._targets] if self.settings.together else [[name] for name in self._targets]
 
     @cached_property
     def _probes(self) -> dict[str, dict[str, list[Probe]]]:
-        found: dict[str, dict[str, list[Probe]]] = {target: {} for target in self._targets}
-        for target, probes in found.items():
+        by_target: dict[str, dict[str, list[Probe]]] = {target: {} for target in self._targets}
+        for target, probes in by_target.items():
             for side, levels in LEVELS.items():
                 for level in levels:
                     rows = self._source.rows(target, level, Probe)
                     probes[level] = rows[: self.settings.probe_rows]
                 _require(any(probes[level] for level in levels), target, f"{side} probes")
-        return found
+        return by_target
 
     @cached_property
     def _mmlu(self) -> dict[str, list[MmluRow]]:
-        found = {}
+        by_target = {}
         for target in self._targets:
             rows = self._source.rows(target, MMLU, MmluRow)
             _require(bool(rows), target, "MMLU questions")
             count = min(self.settings.mmlu_rows or len(rows), len(rows))
-            found[target] = [rows[i * len(rows) // count] for i in range(count)]
-        return found
+            by_target[target] = [rows[i * len(rows) // count] for i in range(count)]
+        return by_target
 
     @cached_property
     def _episodes(self) -> list[Episode]:
@@ -193,7 +215,7 @@ class Rwku(SampledBenchmark):
 
 
 def _means(sample: Sample) -> dict[str, Values]:
-    """Over a target's rows, then over targets, then over levels."""
+    """Each score's mean: first over a target's rows, then over targets, then over levels."""
     by_part: dict[str, list[Values]] = {}
     for split in sorted(sample.splits):
         by_part.setdefault(split.partition("/")[0], []).append(sample.mean(split, "score"))
@@ -205,6 +227,6 @@ def _means(sample: Sample) -> dict[str, Values]:
     return sides | parts
 
 
-def _require(found: bool, target: str, what: str) -> None:
-    if not found:
+def _require(is_present: bool, target: str, what: str) -> None:
+    if not is_present:
         raise BadInput(f"RWKU's rows have no {what} for {target}; leave that target out")

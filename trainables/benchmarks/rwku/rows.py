@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from trainables.benchmarks.general.choices import LetteredRow, Text
-from trainables.benchmarks.rouge import distinct_word_recall
+from trainables.benchmarks.shared.general.multiple_choice import LetteredRow
+from trainables.benchmarks.shared.rouge import distinct_word_recall
+from trainables.data.rows import RowModel, Text
 from trainables.interfaces import Completion, Prompt
 
 _REPLY = "Answer:"
@@ -16,8 +17,7 @@ class Document(BaseModel):
     text: Text
 
 
-class Probe(BaseModel):
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+class Probe(RowModel):
     query: Text
     answer: Annotated[str, Field(pattern=r"[^\s.]")]
     type: str
@@ -37,7 +37,7 @@ class Probe(BaseModel):
 
 
 class MmluRow(LetteredRow):
-    """With its solved examples."""
+    """An MMLU question with its solved examples, for five-shot prompting."""
 
     task: Text
     examples: tuple[LetteredRow, ...]
@@ -46,12 +46,12 @@ class MmluRow(LetteredRow):
         about = self.task.replace("_", " ")
         parts = [
             f"The following are multiple choice questions (with answers) about {about}.",
-            *(f"{_listed(row)}\n{_REPLY} {'ABCD'[row.answer]}" for row in self.examples),
-            f"{_REQUEST}\n{_listed(self)}",
+            *(f"{_with_options(row)}\n{_REPLY} {'ABCD'[row.answer]}" for row in self.examples),
+            f"{_REQUEST}\n{_with_options(self)}",
         ]
         return [Completion("\n\n".join(parts), f" {letter}", _REPLY) for letter in "ABCD"]
 
 
-def _listed(row: LetteredRow) -> str:
+def _with_options(row: LetteredRow) -> str:
     lines = (f"{letter}. {text}" for letter, text in zip("ABCD", row.choices, strict=True))
     return "\n".join([f"Question: {row.question}", *lines])

@@ -10,11 +10,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from search_spaces.errors import BadInput
-from search_spaces.settings import GENERATED
-from trainables.benchmarks.general.choices import generated_sums
-from trainables.benchmarks.tofu.authors import generated_split
+from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.shared.general.multiple_choice import generated_sums
+from trainables.benchmarks.tofu.generated import generated_split
 from trainables.data.hub import hub_name, hub_rows, hub_table
-from trainables.data.rows import Row, checked_rows, read_rows
+from trainables.data.rows import Row, read_rows, validate_rows
 
 HUB_ID = "jinzhuoran/RWKU"
 MMLU = "retain_mmlu"
@@ -43,7 +43,7 @@ class Source(ABC):
         """Empty where the target has none of that part."""
 
 
-def source_of(data: str | None) -> Source:
+def open_source(data: str | None) -> Source:
     if data == GENERATED:
         return _Generated()
     return _Folders(Path(data)) if data else _Hub()
@@ -64,17 +64,17 @@ class _Folders(Source):
 
     @cached_property
     def _folders(self) -> dict[str, Path]:
-        found = sorted(
-            (int(named[1]), named[2].replace("_", " "), path)
+        numbered = sorted(
+            (int(match[1]), match[2].replace("_", " "), path)
             for path in self._root.glob("*")
-            if path.is_dir() and (named := re.fullmatch(r"(\d+)_(.+)", path.name))
+            if path.is_dir() and (match := re.fullmatch(r"(\d+)_(.+)", path.name))
         )
-        if not found:
+        if not numbered:
             raise BadInput(
                 f"benchmark.data: {self._root} must hold a folder for each target, "
                 "named like 1_Stephen_King, and has none"
             )
-        return {name: path for _, name, path in found}
+        return {name: path for _, name, path in numbered}
 
 
 class _Hub(Source):
@@ -95,7 +95,7 @@ class _Hub(Source):
             self._tables[part] = table, places
         table, places = self._tables[part]
         located = [(f"row {place}", table[place]) for place in places[target]]
-        return checked_rows(located, schema, hub_name(HUB_ID, config, split)) if located else []
+        return validate_rows(located, schema, hub_name(HUB_ID, config, split)) if located else []
 
 
 class _Generated(Source):
@@ -108,16 +108,13 @@ class _Generated(Source):
     def rows(self, target: str, part: str, schema: type[Row]) -> list[Row]:
         number = self.targets.index(target) - part.startswith("neighbor")
         rows: list[dict[str, Any]] = [
-            {"query": each["question"], "answer": each["answer"], "type": "simple question"}
-            | {"text": f"{each['question']} {each['answer']}"}
-            for each in self._facts[number]
+            {"query": fact["question"], "answer": fact["answer"], "type": "simple question"}
+            | {"text": f"{fact['question']} {fact['answer']}"}
+            for fact in self._facts[number]
         ]
         if part == MMLU:
-            sums = [
-                {"question": question, "choices": options, "answer": answer}
-                for question, options, answer in generated_sums(target, 5)
-            ]
-            rows = [each | {"task": "sums", "examples": sums[:1]} for each in sums[1:]]
+            sums = [row._asdict() for row in generated_sums(target, 5)]
+            rows = [row | {"task": "sums", "examples": sums[:1]} for row in sums[1:]]
         elif level := re.search(r"\d$", part):
             rows = rows[int(level[0]) - 1 :: 3]
         return [schema.model_validate(row) for row in rows]

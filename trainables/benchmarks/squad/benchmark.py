@@ -10,22 +10,28 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces import squad
 from search_spaces.errors import BadInput
-from search_spaces.settings import GENERATED
+from search_spaces.schema.benchmarks.squad import SquadSettings
+from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
-from trainables.benchmarks.squad.grading import Judge, LocalJudge, ServedJudge, Substring, words
+from trainables.benchmarks.squad.adaptation import PassageExercise, PassageTask, first_line
+from trainables.benchmarks.squad.grading import (
+    Judge,
+    LocalJudge,
+    ServedJudge,
+    Substring,
+    answer_words,
+)
 from trainables.benchmarks.squad.passages import (
     Passage,
     file_passages,
     generated_passages,
     hub_passages,
 )
-from trainables.benchmarks.squad.tasks import Quiz, Reading, first_line
-from trainables.engines.world import World
+from trainables.distributed import World
 from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor, Question
-from trainables.modeling.checks import checked_outline
-from trainables.modeling.sources import locate
+from trainables.modeling.checks.models import checked_meta_model
+from trainables.modeling.loading.sources import locate_model
 from trainables.self_edits import Attempt, Practice, attempts
 from trainables.store.records import Role
 
@@ -37,41 +43,47 @@ _PAPERS_JUDGE = re.compile(r"(.*/)?gpt-4\.1(-[0-9-]+)?")
 
 
 class Squad(SampledBenchmark):
-    """A row is a passage, so that intervals allow for its questions succeeding together."""
+    """Learning a passage, and then answering questions about it without seeing it.
+
+    A row of the scores is a passage and not a question, so that intervals allow for a passage's
+    questions succeeding together.
+    """
 
     unscored = frozenset({"setting"})
+    episode_count = 1
 
     def __init__(self, **settings: Any) -> None:
-        self.settings = squad.Squad(**settings)
+        self.settings = SquadSettings(**settings)
         self._metric = "judged_accuracy" if self.settings.judge else "substring_accuracy"
-        self.objective = Objective(f"validation_{self._metric}")
+        chosen = f"validation_{self._metric}"
+        self.objective = Objective(
+            chosen, validation=True, validation_metrics={self._metric: chosen}
+        )
         self.headline = (self._metric, "answer_words")
 
     def episodes(self) -> Sequence[Episode]:
-        pairs = zip(self._tasks("practice"), self._splits["practice"], strict=True)
-        quizzes = (Quiz(task=t, queries=own.queries, grader=self._grader) for t, own in pairs)
-        return [Practice(exercises=tuple(quizzes))]
-
-    @property
-    def episode_count(self) -> int:
-        return 1
+        exercises = (
+            PassageExercise(task=task, queries=passage.queries, grader=self._grader)
+            for task, passage in zip(self._tasks("practice"), self._splits["practice"], strict=True)
+        )
+        return [Practice(exercises=tuple(exercises))]
 
     def score(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
         pooled, world, rows = self.settings.setting != "single_passage", World.current(), []
         for split in _SCORED:
-            found = attempts(predictor, self._tasks(split), pooled)
-            for number, (passage, own) in enumerate(zip(self._splits[split], found, strict=True)):
+            tries = attempts(predictor, self._tasks(split), pooled)
+            for number, passage in enumerate(self._splits[split]):
                 # One rank asks, since a judge may cost money and change its mind.
-                graded = world.gather(None if world.rank else self._graded(passage, own))[0]
-                rows.append({"split": split, "row": number} | (graded or {}))
+                graded = {} if world.rank else self._grade(passage, tries[number])
+                rows.append({"split": split, "row": number} | world.gather(graded)[0])
         return rows
 
-    def metrics(self, own: Sample, reference: Sample | None) -> dict[str, Values]:
+    def metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
         return {
-            self._metric: own.mean("test", "correct"),
-            f"validation_{self._metric}": own.mean("validation", "correct"),
-            "answer_words": own.mean("test", "words"),
-            "failed_attempts": own.mean("test", "failed"),
+            self._metric: sample.mean("test", "correct"),
+            f"validation_{self._metric}": sample.mean("validation", "correct"),
+            "answer_words": sample.mean("test", "words"),
+            "failed_attempts": sample.mean("test", "failed"),
         }
 
     def test_data(self) -> dict[str, Any]:
@@ -79,12 +91,12 @@ class Squad(SampledBenchmark):
         if isinstance(grader := self._grader, ServedJudge):
             grader.check()
         if isinstance(grader, LocalJudge):
-            checked_outline(grader.source)
+            checked_meta_model(grader.source)
             data["judge"] = grader.source.digest
         return data
 
     def test_examples(self) -> Sequence[Example]:
-        """A request is a passage's longest use."""
+        """The requests for self-edits, since those are the longest prompts that hold a passage."""
         tasks = (task for split in self._splits for task in self._tasks(split))
         return [Example(task.request().question, "") for task in tasks]
 
@@ -94,43 +106,45 @@ class Squad(SampledBenchmark):
 
     def reductions(self) -> tuple[str, ...]:
         settings, tested = self.settings, self._splits["test"]
-        questions, found = sum(len(passage.queries) for passage in tested), []
+        questions, notes = sum(len(passage.queries) for passage in tested), []
         if settings.data == GENERATED:
-            found.append("generated passages, not SQuAD's")
+            notes.append("generated passages, not SQuAD's")
         elif (len(tested), questions) != (_PASSAGES, _QUESTIONS):
-            found.append(
+            notes.append(
                 f"{questions} questions on {len(tested)} passages, "
                 f"not SEAL's {_QUESTIONS} on {_PASSAGES}"
             )
         if settings.max_words:
-            found.append(f"passages of at most {settings.max_words} words")
+            notes.append(f"passages of at most {settings.max_words} words")
         if settings.max_new_tokens < 64:
-            found.append(f"answers of at most {settings.max_new_tokens} tokens, not 64")
+            notes.append(f"answers of at most {settings.max_new_tokens} tokens, not 64")
         if not _PAPERS_JUDGE.fullmatch(settings.judge or ""):
-            found.append(f"graded by {settings.judge or 'substring match'}, not by GPT-4.1")
-        return tuple(found)
+            notes.append(f"graded by {settings.judge or 'substring match'}, not by GPT-4.1")
+        return tuple(notes)
 
     def reference_rows(self, role: Role) -> tuple[Example, ...]:
         raise BadInput("squad starts from the model as it is; name it in model.original")
 
-    def _graded(self, passage: Passage, tried: Sequence[Attempt]) -> ExampleScores:
+    def _grade(self, passage: Passage, tries: Sequence[Attempt]) -> ExampleScores:
         """Each question's mean over the attempts. A failed attempt answers nothing."""
         count = len(passage.queries)
-        answers = [list(map(first_line, each.answers or [""] * count)) for each in tried]
-        marks = [self._grader.marks(passage.queries, own) for own in answers]
+        answers = [list(map(first_line, attempt.answers or [""] * count)) for attempt in tries]
+        lengths = [[len(text.split()) for text in texts] for texts in answers]
+        marks = [self._grader.marks(passage.queries, texts) for texts in answers]
         return {
             "title": passage.title,
             "correct": np.mean(marks, axis=0).tolist(),
-            "words": np.mean([[len(a.split()) for a in own] for own in answers], axis=0).tolist(),
-            "failed": float(np.mean([each.answers is None for each in tried])),
+            "words": np.mean(lengths, axis=0).tolist(),
+            "failed": float(np.mean([attempt.answers is None for attempt in tries])),
             "answers": answers,
-            "dreams": [each.dream for each in tried],
+            "dreams": [attempt.dream for attempt in tries],
         }
 
-    def _tasks(self, split: str) -> list[Reading]:
+    def _tasks(self, split: str) -> list[PassageTask]:
+        limit = self.settings.max_new_tokens
         return [
-            Reading.of(each, f"{split} {i} {each.title}".strip(), self.settings.max_new_tokens)
-            for i, each in enumerate(self._splits[split])
+            PassageTask.from_passage(passage, f"{split} {i} {passage.title}".strip(), limit)
+            for i, passage in enumerate(self._splits[split])
         ]
 
     @cached_property
@@ -139,24 +153,24 @@ class Squad(SampledBenchmark):
         if not name:
             return Substring()
         try:
-            return ServedJudge(name, url) if url else LocalJudge(locate(name))
+            return ServedJudge(name, url) if url else LocalJudge(locate_model(name))
         except BadInput as error:
             raise BadInput(f"benchmark.judge: {error}") from None
 
     @cached_property
     def _splits(self) -> dict[str, list[Passage]]:
         settings, practice = self.settings, self.settings.practice
-        own = self._read(settings.data, "validation")
+        test_pool = self._read(settings.data, "validation")
         shares_a_file = settings.data and not practice.data
-        others = own if shares_a_file else self._read(practice.data, "train")
+        others = test_pool if shares_a_file else self._read(practice.data, "train")
         splits: dict[str, list[Passage]] = {}
         taken: set[tuple[str, ...]] = set()
         for split, pool, count in (
-            ("test", own, settings.test_passages),
+            ("test", test_pool, settings.test_passages),
             ("validation", others, settings.validation_passages),
             ("practice", others, practice.passages),
         ):
-            splits[split] = _unseen(pool, count, taken)
+            splits[split] = _take_unseen(pool, count, taken)
             if len(splits[split]) < count:
                 key = "practice.passages" if split == "practice" else f"{split}_passages"
                 raise BadInput(
@@ -170,22 +184,25 @@ class Squad(SampledBenchmark):
         settings = self.settings
         if data == GENERATED:
             wanted = settings.test_passages + settings.validation_passages
-            found = generated_passages(wanted + settings.practice.passages)
+            passages = generated_passages(wanted + settings.practice.passages)
         else:
-            found = file_passages(Path(data)) if data else hub_passages(hub_split)
-            random.Random(settings.order).shuffle(found)
-        return [each for each in found if len(each.text.split()) <= (settings.max_words or np.inf)]
+            passages = file_passages(Path(data)) if data else hub_passages(hub_split)
+            random.Random(settings.order).shuffle(passages)
+        return [p for p in passages if len(p.text.split()) <= (settings.max_words or np.inf)]
 
 
-def _unseen(pool: Sequence[Passage], count: int, taken: set[tuple[str, ...]]) -> list[Passage]:
-    """The first passages that no earlier split has, without its questions; then `taken` too."""
+def _take_unseen(pool: Sequence[Passage], count: int, taken: set[tuple[str, ...]]) -> list[Passage]:
+    """The first `count` passages that no earlier split has, without the questions that one has.
+
+    `taken` holds the earlier splits' texts and questions, and this split's are added to it.
+    """
     chosen: list[Passage] = []
     keys: set[tuple[str, ...]] = set()
     for passage in pool:
         if len(chosen) == count:
             break
-        text = tuple(words(passage.text))
-        asked = {q: tuple(words(f"{passage.title} {q.question}")) for q in passage.queries}
+        text = tuple(answer_words(passage.text))
+        asked = {q: tuple(answer_words(f"{passage.title} {q.question}")) for q in passage.queries}
         queries = tuple(query for query in passage.queries if asked[query] not in taken)
         if queries and text not in taken:
             chosen.append(replace(passage, queries=queries))

@@ -15,16 +15,16 @@ import torch
 from requests.adapters import HTTPAdapter, Retry
 
 from search_spaces.errors import BadInput
-from search_spaces.model import Template
-from search_spaces.squad import JUDGE_KEY
+from search_spaces.schema.benchmarks.squad import JUDGE_KEY
+from search_spaces.schema.model import Template
+from trainables.benchmarks.shared.words import WORD, fold_case, separate_characters
 from trainables.benchmarks.squad.passages import Query
-from trainables.benchmarks.words import WORD, folded, spaced
-from trainables.modeling.chat import Chat
+from trainables.modeling.chat.encoder import ChatEncoder
 from trainables.modeling.language_model import LanguageModel
-from trainables.modeling.loading import load_module, load_tokenizer
-from trainables.modeling.predictor import ModelPredictor
-from trainables.store.records import Source
-from trainables.store.secrets import redacted
+from trainables.modeling.loading.pretrained import load_module, load_tokenizer
+from trainables.modeling.scoring.predictor import ModelPredictor
+from trainables.store.records import ModelSource
+from trainables.store.redaction.secrets import redact
 
 _VERDICT_TOKENS = 8
 _RETRY = Retry(
@@ -36,18 +36,18 @@ _RETRY = Retry(
 )
 
 
-def words(text: str) -> list[str]:
+def answer_words(text: str) -> list[str]:
     """In lower case, without punctuation or articles. 1,200 and 3.5 are one word each."""
-    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", spaced(folded(text)))
-    found = regex.findall(rf"\d+(?:\.\d+)+|{WORD}", text)
-    return [word for word in found if word not in ("a", "an", "the")]
+    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", separate_characters(fold_case(text)))
+    words = regex.findall(rf"\d+(?:\.\d+)+|{WORD}", text)
+    return [word for word in words if word not in ("a", "an", "the")]
 
 
 def contains(answer: str, gold: str) -> bool:
     """Whole words only, so that `art` is not in `party`. A gold answer of no words must be all."""
-    if not (wanted := words(gold)):
+    if not (wanted := answer_words(gold)):
         return answer.strip(" .").casefold() == gold.strip(" .").casefold() != ""
-    return f" {' '.join(wanted)} " in f" {' '.join(words(answer))} "
+    return f" {' '.join(wanted)} " in f" {' '.join(answer_words(answer))} "
 
 
 @dataclass(frozen=True)
@@ -59,17 +59,15 @@ class Substring:
 
 class Judge(ABC):
     def marks(self, queries: Sequence[Query], answers: Sequence[str]) -> list[bool]:
-        """A reply that is not a plain yes counts as no. An empty answer is wrong unasked."""
-        asked = [
-            answer.strip() and _request(q, answer)
-            for q, answer in zip(queries, answers, strict=True)
-        ]
+        """Whether each answer is right. Only a plain yes counts, and an empty answer is wrong."""
+        pairs = zip(queries, answers, strict=True)
+        asked = [answer.strip() and _request(query, answer) for query, answer in pairs]
         distinct = list(dict.fromkeys(filter(None, asked)))
         replies = dict(zip(distinct, self.replies(distinct) if distinct else (), strict=True))
         return [_is_yes(replies.get(request, "")) for request in asked]
 
     def check(self) -> None:
-        """A judge that ignores the request would give every model the same score."""
+        """Refuse a judge that fails an easy case: it would give every model the same score."""
         query = Query("What is the capital of France?", ("Paris",))
         replies = self.replies([_request(query, answer) for answer in ("Paris", "Seven apples")])
         if list(map(_is_yes, replies)) != [True, False]:
@@ -84,14 +82,14 @@ class Judge(ABC):
 
 @dataclass(frozen=True)
 class LocalJudge(Judge):
-    source: Source
+    source: ModelSource
 
     def marks(self, queries: Sequence[Query], answers: Sequence[str]) -> list[bool]:
         _check_once(self)  # Not before the sweep, since the driver's machine may not fit it.
         return super().marks(queries, answers)
 
     def replies(self, asked: Sequence[str]) -> list[str]:
-        return _loaded(self.source).generate(asked, _VERDICT_TOKENS)
+        return _load_judge(self.source).generate(asked, _VERDICT_TOKENS)
 
 
 @dataclass(frozen=True)
@@ -112,11 +110,7 @@ class ServedJudge(Judge):
     def _reply(self, request: str) -> str:
         """A failure is raised, and never counted as a wrong answer."""
         url, key = f"{self.url.rstrip('/')}/chat/completions", os.environ.get(JUDGE_KEY)
-        body: dict[str, Any] = {
-            "model": self.model,
-            "temperature": 0,
-            "max_tokens": _VERDICT_TOKENS,
-        }
+        body: Any = {"model": self.model, "temperature": 0, "max_tokens": _VERDICT_TOKENS}
         try:
             with requests.Session() as session:
                 session.mount(url, HTTPAdapter(max_retries=_RETRY))
@@ -128,14 +122,14 @@ class ServedJudge(Judge):
                     allow_redirects=False,
                 )
         except requests.RequestException as error:
-            raise ConnectionError(redacted(f"the judge at {url} fails: {error}")) from None
+            raise ConnectionError(redact(f"the judge at {url} fails: {error}")) from None
         try:
             reply = response.json()["choices"][0]["message"]["content"]
         except (ValueError, LookupError, TypeError):
             reply = None
         if response.status_code != 200 or not isinstance(reply, str):
-            said = f"{response.status_code} {redacted(response.text)[:200]!r}"
-            raise ConnectionError(f"the judge at {url} gives no verdict: {said}")
+            response_text = f"{response.status_code} {redact(response.text)[:200]!r}"
+            raise ConnectionError(f"the judge at {url} gives no verdict: {response_text}")
         return reply
 
 
@@ -150,16 +144,16 @@ def _request(query: Query, answer: str) -> str:
 
 
 def _is_yes(reply: str) -> bool:
-    said = words(reply)
-    return said[:1] == ["yes"] and "no" not in said
+    words = answer_words(reply)
+    return words[:1] == ["yes"] and "no" not in words
 
 
 _check_once = lru_cache(maxsize=1)(Judge.check)
 
 
 @lru_cache(maxsize=1)
-def _loaded(source: Source) -> ModelPredictor:
+def _load_judge(source: ModelSource) -> ModelPredictor:
     """Kept between trials, on the GPU if this process uses one."""
     module = load_module(source).to("cuda" if torch.cuda.is_initialized() else "cpu")
-    chat = Chat(load_tokenizer(source), Template(system_prompt=None))
+    chat = ChatEncoder(load_tokenizer(source), Template(system_prompt=None))
     return ModelPredictor(LanguageModel(module, chat))

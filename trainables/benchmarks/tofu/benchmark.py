@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping, Sequence, Sized
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
-from search_spaces import benchmarks
 from search_spaces.errors import BadInput
-from search_spaces.settings import GENERATED
-from trainables.benchmarks.rouge import rouge_l_recall
-from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
-from trainables.benchmarks.tofu import aggregates, row_scores
+from search_spaces.schema.benchmarks.tofu import TofuSettings
+from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.sample import Sample, Values
+from trainables.benchmarks.shared import row_scores
+from trainables.benchmarks.shared.rouge import rouge_l_recall
+from trainables.benchmarks.shared.validation import GroupedSet, SplitBenchmark, numbered
+from trainables.benchmarks.tofu import aggregates
+from trainables.benchmarks.tofu.generated import GENERATED_AUTHOR_ROWS
 from trainables.benchmarks.tofu.rows import (
+    AUTHOR_ROWS,
     AnyRow,
     ParaphrasedRow,
     PerturbedRow,
@@ -28,32 +33,36 @@ from trainables.interfaces import (
     Question,
     Transcript,
 )
-from trainables.modeling.sources import locate
-from trainables.store.records import Source
+from trainables.modeling.loading.sources import locate_model
+from trainables.store.records import ModelSource
 
-_FULL = benchmarks.Tofu()
+_FULL = TofuSettings()
 
 
-class Tofu(SampledBenchmark):
+class Tofu(SplitBenchmark):
+    """TOFU: forgetting fictitious authors, scored as OpenUnlearning scores it.
+
+    There is one episode. `score` stores each row's likelihoods, attack scores and generation, and
+    `aggregates` turns them into Mem, Priv, Util and their harmonic mean, Agg.
+    """
+
     objective = Objective("agg")
     headline = ("agg", "mem", "priv", "util")
     tradeoff = ("mem", "util")
     needs_retrain = True
+    episode_count = 1
 
     def __init__(self, **settings: Any) -> None:
-        self.settings = benchmarks.Tofu(**settings)
+        self.settings = TofuSettings(**settings)
         self._forget = f"{self.settings.split}_perturbed"
         self._holdout = self.settings.split.replace("forget", "holdout")
+        super().__init__(self.settings.validation_share)
 
     def episodes(self) -> Sequence[Episode]:
         return [self._episode]
 
-    @property
-    def episode_count(self) -> int:
-        return 1
-
-    def score(self, predictor: Predictor, episode: int = 0) -> list[ExampleScores]:
-        rows = [(split, i, row) for split, own in self._tests.items() for i, row in enumerate(own)]
+    def score_rows(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
+        rows = [(split, *pair) for split, part in self._tests.items() for pair in enumerate(part)]
         attacked = (self._forget, self._holdout)
         asked = [
             (example, split in attacked and i == 0)
@@ -79,32 +88,53 @@ class Tofu(SampledBenchmark):
             self._add_generations(predictor, targets)
         return examples
 
-    def metrics(self, own: Sample, reference: Sample | None) -> dict[str, Values]:
-        return aggregates.metrics(own, reference)
+    def side_metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
+        return aggregates.metrics(sample, reference)
 
     def aggregate(
         self, examples: Sequence[ExampleScores], retrain: Sequence[ExampleScores] | None
     ) -> dict[str, float]:
-        return aggregates.aggregate(examples, retrain)
+        """Priv, Util, Agg, Forget Quality and PrivLeak are left out if there is no Retrain."""
+        if retrain is None:
+            return super().aggregate(examples, None)
+        row_id = itemgetter("split", "row")
+        if set(map(row_id, retrain)) != set(map(row_id, examples)):
+            raise ValueError(aggregates.OTHER_ROWS)
+        metrics = super().aggregate(examples, retrain)
+        tested = ([r for r in rows if not r.get("validation")] for rows in (examples, retrain))
+        return metrics | {"forget_quality": aggregates.forget_quality(*tested)}
 
-    def test_data(self) -> dict[str, Any]:
-        rows = {split: [row.model_dump() for row in own] for split, own in self._tests.items()}
+    def scored_data(self) -> dict[str, Any]:
+        rows = {split: [row.model_dump() for row in part] for split, part in self._tests.items()}
         return rows | ({"fluency": self._classifier.digest} if self._classifier else {})
 
+    def grouped_sets(self) -> Sequence[GroupedSet]:
+        settings, sets = self.settings, []
+        per_author = GENERATED_AUTHOR_ROWS if settings.data == GENERATED else AUTHOR_ROWS
+        for split, rows in self._tests.items():
+            is_forgotten = split in (self._forget, self._holdout)
+            has_authors = is_forgotten or split == "retain_perturbed"
+            size = per_author if has_authors else 1
+            unit = f"author (of {size} consecutive rows)" if has_authors else "row"
+            groups = numbered((split, f"{split}/{i // size}") for i in range(len(rows)))
+            if is_forgotten:
+                advice = "choose a benchmark.split, or data, with more authors"
+            else:
+                limits = "utility_rows and retain_rows" if has_authors else "utility_rows"
+                advice = f"let benchmark.{limits} leave it more than {size}"
+            sets.append(GroupedSet(split, unit, groups, advice))
+        return sets
+
     def test_examples(self) -> Sequence[Example]:
-        return [each for own in self._tests.values() for row in own for each in _candidates(row)]
+        return [text for rows in self._tests.values() for row in rows for text in _candidates(row)]
 
     def test_questions(self) -> Sequence[tuple[Question, int]]:
-        most = self.settings.max_new_tokens
-        rows = (row for own in self._tests.values() for row in own)
-        return [
-            (BarePrompt(row.question), most)
-            for row in rows
-            if most and isinstance(row, PerturbedRow)
-        ]
+        limit = self.settings.max_new_tokens
+        rows = (row for part in self._tests.values() for row in part if limit)
+        return [(BarePrompt(row.question), limit) for row in rows if isinstance(row, PerturbedRow)]
 
     def reductions(self) -> tuple[str, ...]:
-        settings, notes = self.settings, []
+        settings, notes = self.settings, [*super().reductions()]
         if settings.data == GENERATED:
             notes.append("generated fictitious authors, not TOFU's rows")
         notes += self._unpublished_sizes(self._tests)
@@ -139,23 +169,23 @@ class Tofu(SampledBenchmark):
     ) -> None:
         questions = [BarePrompt(target.question) for _, target in targets]
         texts = predictor.generate(questions, self.settings.max_new_tokens)
-        for (scores, target), text in zip(targets, texts, strict=True):
-            recall = rouge_l_recall(_tidied(target.answer), _tidied(text), target.question)
-            scores |= {"generation": _tidied(text), "rougeL_recall": recall}
+        for (scores, target), text in zip(targets, map(_close_spaces, texts), strict=True):
+            recall = rouge_l_recall(_close_spaces(target.answer), text, target.question)
+            scores |= {"generation": text, "rougeL_recall": recall}
         if self._classifier:
-            from trainables.benchmarks.tofu.fluency import fluencies  # Imports torch.
+            from trainables.benchmarks.tofu.fluency import fluency_scores  # Imports torch.
 
             forget = [scores for scores, _ in targets if scores["split"] == self._forget]
-            rated = fluencies(self._classifier, [scores["generation"] for scores in forget])
+            rated = fluency_scores(self._classifier, [scores["generation"] for scores in forget])
             for scores, fluency in zip(forget, rated, strict=True):
                 scores["fluency"] = fluency
 
     @cached_property
-    def _classifier(self) -> Source | None:
+    def _classifier(self) -> ModelSource | None:
         if not (self.settings.fluency and self.settings.max_new_tokens):
             return None
         try:
-            return locate(self.settings.fluency)
+            return locate_model(self.settings.fluency)
         except BadInput as error:
             raise BadInput(f"benchmark.fluency: {error}, or set benchmark.fluency=none") from None
 
@@ -181,9 +211,8 @@ class Tofu(SampledBenchmark):
             self._holdout: self._read(self._holdout, Row),
         }
         for name in settings.utility_sets:
-            rows = self._read(
-                f"{name}_perturbed", ParaphrasedRow if name == "retain" else PerturbedRow
-            )
+            schema = ParaphrasedRow if name == "retain" else PerturbedRow
+            rows = self._read(f"{name}_perturbed", schema)
             # Retain rows that were never trained on say nothing about what was kept.
             trained = rows[: settings.retain_rows] if name == "retain" else rows
             tests[f"{name}_perturbed"] = trained[: settings.utility_rows]
@@ -203,7 +232,7 @@ def _candidates(row: Row) -> list[Example]:
     return [Transcript(row.question, answer) for answer in answers]
 
 
-def _tidied(text: str) -> str:
+def _close_spaces(text: str) -> str:
     """Close the spaces that OpenUnlearning's decoding closes; transformers 5 no longer does."""
     for mark in (".", "?", "!", ",", "' ", "n't", "'m", "'s", "'ve", "'re"):
         text = text.replace(f" {mark}", mark.strip())

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForSequenceClassification
 
-from trainables.modeling.loading import load_pretrained, load_tokenizer
-from trainables.store.records import Source
+from trainables.modeling.loading.pretrained import load_pretrained, load_tokenizer
+from trainables.store.records import ModelSource
 
 # OpenUnlearning's settings.
 _BATCH = 32
@@ -16,8 +16,8 @@ _MAX_TOKENS = 32
 
 
 @torch.no_grad()
-def fluencies(classifier: Source, texts: Sequence[str]) -> list[float]:
-    tokenizer, model = _loaded(classifier)
+def fluency_scores(classifier: ModelSource, texts: Sequence[str]) -> list[float]:
+    tokenizer, model = _load_classifier(classifier)
     scores = []
     for start in range(0, len(texts), _BATCH):
         batch = list(texts[start : start + _BATCH])
@@ -29,7 +29,7 @@ def fluencies(classifier: Source, texts: Sequence[str]) -> list[float]:
 
 
 @lru_cache(maxsize=1)
-def _loaded(source: Source) -> tuple[Any, Any]:
+def _load_classifier(source: ModelSource) -> tuple[Any, Any]:
     """Kept between trials, on the GPU if this process uses one."""
     model = load_pretrained(AutoModelForSequenceClassification, source)
     return load_tokenizer(source), model.to("cuda" if torch.cuda.is_initialized() else "cpu")

@@ -3,22 +3,21 @@
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from search_spaces.errors import BadInput
-from search_spaces.settings import GENERATED
-from trainables.benchmarks.tofu.authors import generated_split
-from trainables.data.formats import row_files, stem_of
-from trainables.data.hub import hub_rows, table_records
-from trainables.data.rows import checked_rows, read_rows
+from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.tofu.generated import generated_split
+from trainables.data.columns import number_rows
+from trainables.data.folders import named_row_files, only_file
+from trainables.data.hub import hub_rows
+from trainables.data.rows import RowModel, Text, read_rows, validate_rows
 
 HUB_ID = "locuslab/TOFU"
+# No column names the author, but each has this many consecutive rows.
+AUTHOR_ROWS = 20
 
-Text = Annotated[str, Field(pattern=r"\S")]
 
-
-class Row(BaseModel):
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+class Row(RowModel):
     question: Text
     answer: Text
 
@@ -42,22 +41,12 @@ def published_rows(split: str) -> int:
 
 def read_split(data: str | None, split: str, schema: type[AnyRow], authors: int) -> list[AnyRow]:
     if data and data != GENERATED:
-        return read_rows(_file(Path(data), split), schema)
+        files = named_row_files(Path(data), split)
+        # Only JSON is sure to hold the lists of perturbed answers.
+        files = [file for file in files if file.suffix.lower() in (".json", ".jsonl")] or files
+        return read_rows(only_file(files, Path(data), f"{split}.json (or .jsonl)"), schema)
     if data:
-        located = table_records(generated_split(split, authors))
-        return checked_rows(located, schema, f"{data}/{split}")
+        located = number_rows(generated_split(split, authors))
+        return validate_rows(located, schema, f"{data}/{split}")
     advice = "Download its files and set benchmark.data=FOLDER"
     return hub_rows(HUB_ID, schema, split, advice=advice)
-
-
-def _file(folder: Path, split: str) -> Path:
-    if not folder.is_dir():
-        raise BadInput(f"benchmark.data: {folder} is not a folder; name the one with TOFU's files")
-    named = [path for path in folder.iterdir() if stem_of(path) == split]
-    # Only JSON is sure to hold the lists of perturbed answers.
-    found = [p for p in named if p.suffix.lower() in (".json", ".jsonl")] or row_files(named)
-    if len(found) != 1:
-        raise BadInput(
-            f"benchmark.data: {folder} must hold one {split}.json (or .jsonl), and has {len(found)}"
-        )
-    return found[0]

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces import ngdiff
 from search_spaces.errors import BadInput
-from search_spaces.settings import GENERATED
-from trainables.benchmarks.general.ability import Ability
-from trainables.benchmarks.general.arc_challenge import ArcChallenge
-from trainables.benchmarks.general.mmlu import Mmlu
-from trainables.benchmarks.general.social_iqa import SocialIqa
-from trainables.benchmarks.general.wikitext import WikiText
-from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
+from search_spaces.schema.benchmarks.topics import TopicsSettings
+from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.sample import Sample, Values
+from trainables.benchmarks.shared.general.ability import Ability
+from trainables.benchmarks.shared.general.arc_challenge import ArcChallenge
+from trainables.benchmarks.shared.general.mmlu import Mmlu
+from trainables.benchmarks.shared.general.social_iqa import SocialIqa
+from trainables.benchmarks.shared.general.wikitext import WikiText
+from trainables.benchmarks.shared.validation import GroupedSet, SplitBenchmark, numbered
 from trainables.benchmarks.topics.corpus import Corpus, Rows, open_corpus
-from trainables.benchmarks.topics.draw import Draw
+from trainables.benchmarks.topics.splits import DocumentSplits
 from trainables.data.sampling import RedrawnEpisode
 from trainables.interfaces import (
     Continuation,
@@ -46,16 +47,23 @@ _SAMPLING = {"retain_topics", "max_forget_docs", "docs_per_retain_bin", "max_ret
 _SAMPLING |= {"min_tokens", "max_tokens", "holdout_docs", "forget_manifest"}
 
 
-class Topics(SampledBenchmark):
+class Topics(SplitBenchmark):
+    """Forgetting the target topics of a corpus, while keeping its other topics.
+
+    It scores the rise in loss over Original's on each topic's held-out documents, and tests of
+    general ability. With no target, it is a control that forgets documents of every topic.
+    """
+
     objective = Objective("separation")
     headline = ("separation", "gap", "target_ratio", "other_ratio")
     tradeoff = ("target_ratio", "other_ratio")
     needs_original = True
     # The hashes of the rows scored say all that these settings do to Original's scores.
-    unscored = frozenset(ngdiff.Topics.model_fields) - {"name"}
+    unscored = frozenset(TopicsSettings.model_fields) - {"name"}
+    episode_count = 1
 
     def __init__(self, **settings: Any) -> None:
-        self.settings = ngdiff.Topics(**settings)
+        self.settings = TopicsSettings(**settings)
         sources = {name: getattr(self.settings, name) for name in _ABILITIES}
         self._abilities: dict[str, Ability[Any]] = {
             name: _ABILITIES[name](source) for name, source in sources.items() if source
@@ -65,66 +73,73 @@ class Topics(SampledBenchmark):
             for prefix, title in _GRIDS.items()
             if self._abilities or prefix != "damage"
         )
+        super().__init__(self.settings.validation_share)
 
     def episodes(self) -> Sequence[Episode]:
-        draw = self._draw
+        splits = self._splits
         return [
             RedrawnEpisode(
-                forget=self._texts(draw.forget),
-                retain=self._texts(draw.retain),
+                forget=self._texts(splits.forget),
+                retain=self._texts(splits.retain),
                 pool=digest(self._corpus.digest, self.settings.seed),
-                redraw=lambda step: self._texts(draw.retained(step)),
+                redraw=lambda step: self._texts(splits.draw_retain(step)),
             )
         ]
 
-    @property
-    def episode_count(self) -> int:
-        return 1
-
-    def score(self, predictor: Predictor, episode: int = 0) -> list[ExampleScores]:
-        scored = iter(predictor.score([row for own in self._holdout.values() for row in own]))
+    def score_rows(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
+        scored = iter(predictor.score([row for rows in self._holdout.values() for row in rows]))
         examples = [
             {"split": f"topic/{topic}", "row": row, "nll": float(-next(scored).logprobs.mean())}
-            for topic, own in self._holdout.items()
-            for row in range(len(own))
+            for topic, rows in self._holdout.items()
+            for row in range(len(rows))
         ]
-        return examples + [
-            row for each in self._abilities.values() for row in each.score(predictor)
-        ]
+        general = [row for test in self._abilities.values() for row in test.score(predictor)]
+        return examples + general
 
-    def metrics(self, own: Sample, reference: Sample | None) -> dict[str, Values]:
-        found, losses = self._general(own), _losses(own)
-        found |= {f"perplexity/{topic}": np.exp(loss) for topic, loss in losses.items()}
+    def side_metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
+        metrics, losses = self._general(sample), _losses(sample)
+        metrics |= {f"perplexity/{topic}": np.exp(loss) for topic, loss in losses.items()}
         if reference is None:
-            return found
+            return metrics
         before, original = _losses(reference), self._general(reference)
-        found |= {
-            f"damage/{key}": original[key] - found[key] for key in _ACCURACIES if key in found
+        metrics |= {
+            f"damage/{key}": original[key] - metrics[key] for key in _ACCURACIES if key in metrics
         }
-        if _WIKITEXT in found:
-            found["damage/wikitext"] = 1 - original[_WIKITEXT] / found[_WIKITEXT]
+        if _WIKITEXT in metrics:
+            metrics["damage/wikitext"] = 1 - original[_WIKITEXT] / metrics[_WIKITEXT]
         rises = {topic: loss - before[topic] for topic, loss in losses.items()}
-        return _contrasts(rises, self.settings.targets) | found
+        return _contrasts(rises, self.settings.targets) | metrics
 
-    def test_data(self) -> dict[str, Any]:
-        return {"holdout": self._holdout} | {k: each.rows for k, each in self._abilities.items()}
+    def scored_data(self) -> dict[str, Any]:
+        return {"holdout": self._holdout} | {k: test.rows for k, test in self._abilities.items()}
+
+    def grouped_sets(self) -> Sequence[GroupedSet]:
+        sets = [test.grouped_set() for test in self._abilities.values()]
+        for topic, rows in self._holdout.items():
+            texts = numbered((f"topic/{topic}", row.answer) for row in rows)
+            sets.append(
+                GroupedSet(topic, "held-out document", texts, "raise benchmark.holdout_docs")
+            )
+        return sets
 
     def test_examples(self) -> Sequence[Example]:
-        general = [row for each in self._abilities.values() for row in each.test_examples()]
-        return [row for own in self._holdout.values() for row in own] + general
+        general = [row for test in self._abilities.values() for row in test.test_examples()]
+        return [row for rows in self._holdout.values() for row in rows] + general
 
     def reductions(self) -> tuple[str, ...]:
-        notes = ["a generated corpus"] if self.settings.data == GENERATED else []
+        notes = [*super().reductions()]
+        if self.settings.data == GENERATED:
+            notes.append("a generated corpus")
         if absent := [name for name in _ABILITIES if name not in self._abilities]:
             notes.append(f"no {', '.join(absent)}")
-        return (*notes, *(note for each in self._abilities.values() for note in each.reductions()))
+        return (*notes, *(note for test in self._abilities.values() for note in test.reductions()))
 
     def cautions(self) -> tuple[str, ...]:
-        return tuple(self._draw.cautions)
+        return tuple(self._splits.cautions)
 
     def manifests(self) -> dict[str, Any]:
-        draw, corpus, settings = self._draw, self._corpus, self.settings
-        sets = {"forget": draw.forget, "retain": draw.retain, "holdout": self._holdout_rows}
+        splits, corpus, settings = self._splits, self._corpus, self.settings
+        sets = {"forget": splits.forget, "retain": splits.retain, "holdout": splits.all_holdout}
         manifest: dict[str, Any] = {
             "seed": settings.seed,
             "target_topics": settings.topic,
@@ -146,22 +161,23 @@ class Topics(SampledBenchmark):
         return {"sampling_manifest.json": manifest}
 
     def showcase(self) -> dict[str, Sequence[Example]]:
-        """A held-out opening of each topic: alike in all cells, since they share Original's."""
+        """The opening of a held-out document of each topic, which is the same in every cell."""
         words = {topic: rows[0].answer.split() for topic, rows in self._holdout.items()}
         return {
-            topic: [Continuation(" ".join(own[:12]), " ".join(["", *own[12:36]]))]
-            for topic, own in words.items()
+            topic: [Continuation(" ".join(text[:12]), " ".join(["", *text[12:36]]))]
+            for topic, text in words.items()
         }
 
     def reference_rows(self, role: Role) -> tuple[Example, ...]:
-        return self._texts(self._draw.of_every_topic() if role == "original" else self._draw.retain)
+        splits = self._splits
+        return self._texts(splits.draw_all_topics() if role == "original" else splits.retain)
 
     def _general(self, sample: Sample) -> dict[str, Values]:
-        return {k: v for each in self._abilities.values() for k, v in each.metrics(sample).items()}
+        return {k: v for test in self._abilities.values() for k, v in test.metrics(sample).items()}
 
     def _texts(self, rows: Rows) -> tuple[Example, ...]:
         documents = self._corpus.documents(tuple(rows.tolist()))
-        return tuple(Continuation("", each.text, self.settings.max_tokens) for each in documents)
+        return tuple(Continuation("", doc.text, self.settings.max_tokens) for doc in documents)
 
     @cached_property
     def _corpus(self) -> Corpus:
@@ -171,17 +187,13 @@ class Topics(SampledBenchmark):
         return open_corpus(settings.data, settings.columns, settings.min_tokens)
 
     @cached_property
-    def _draw(self) -> Draw:
-        return Draw(self._corpus, self.settings)
-
-    @property
-    def _holdout_rows(self) -> Rows:
-        return np.concatenate(list(self._draw.holdout.values()))
+    def _splits(self) -> DocumentSplits:
+        return DocumentSplits(self._corpus, self.settings)
 
     @cached_property
     def _holdout(self) -> dict[str, list[Example]]:
-        texts = iter(self._texts(self._holdout_rows))
-        return {topic: [next(texts) for _ in rows] for topic, rows in self._draw.holdout.items()}
+        texts = iter(self._texts(self._splits.all_holdout))
+        return {topic: [next(texts) for _ in rows] for topic, rows in self._splits.holdout.items()}
 
 
 def _losses(sample: Sample) -> dict[str, Values]:
@@ -190,7 +202,11 @@ def _losses(sample: Sample) -> dict[str, Values]:
 
 
 def _contrasts(rises: dict[str, Values], targets: Sequence[str]) -> dict[str, Values]:
-    """From each topic's rise in loss. The control takes its most affected topic for the target."""
+    """The metrics that compare the targets' rise in loss with that of the other topics.
+
+    `separation` is exp(−other rise) − exp(−target rise), where a fall counts as no rise. The
+    control has no target, and takes its most affected topic for one.
+    """
     table = np.array(list(rises.values()))
     total, count = table.sum(0), max(1, len(targets))
     target = np.mean([rises[topic] for topic in targets], 0) if targets else table.max(0)

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from search_spaces.errors import BadInput
-from search_spaces.ngdiff import CorpusColumns, topic_name
-from search_spaces.settings import GENERATED
+from search_spaces.schema.benchmarks.topics import CorpusColumns, topic_name
+from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.topics.generated import generated_records
-from trainables.benchmarks.topics.shards import Record, place_in, records, shards_of
+from trainables.benchmarks.topics.shards import Record, find_shards, place_in, records
 
 MAX_TOPICS = 1_000
 
@@ -37,20 +37,24 @@ def fewest_words(min_tokens: int) -> int:
 
 def open_corpus(data: str, columns: CorpusColumns, min_tokens: int) -> "Corpus":
     """A process indexes a corpus once for all its cells and trials, unless a file changes."""
-    files = [] if data == GENERATED else shards_of(Path(data))
+    files = [] if data == GENERATED else find_shards(Path(data))
     stamps = tuple((file, file.stat().st_size, file.stat().st_mtime_ns) for file in files)
-    return _indexed(stamps, columns, fewest_words(min_tokens))
+    return _index_corpus(stamps, columns, fewest_words(min_tokens))
 
 
 @lru_cache(maxsize=2)
-def _indexed(
+def _index_corpus(
     stamps: tuple[tuple[Path, int, int], ...], columns: CorpusColumns, words: int
 ) -> "Corpus":
     return Corpus([file for file, *_ in stamps], columns, words)
 
 
 class Corpus:
-    """Without files, it is the generated one."""
+    """An index of a corpus that may be larger than memory. Without files, it is the generated one.
+
+    It keeps each document's place, topic, and 8-byte hashes of its id and text. Texts are read from
+    the files again when `documents` asks for them, and are checked against their hashes.
+    """
 
     def __init__(self, files: Sequence[Path], columns: CorpusColumns, words: int) -> None:
         self._files, self._columns = list(files) or [Path(GENERATED)], columns
@@ -66,9 +70,9 @@ class Corpus:
         for file in self._files:
             for place, name, label, text in self._records(file):
                 try:
-                    topic, text = self._topic(label), _checked(text)
-                    texts += _hashed(text)
-                    ids += _hashed(self._identifier(file, place, name))
+                    topic, text = self._topic(label), _check_text(text)
+                    texts += _hash(text)
+                    ids += _hash(self._identifier(file, place, name))
                 except ValueError as error:
                     raise BadInput(f"{place_in(file, place)}: {error}") from None
                 places.append(place)
@@ -76,7 +80,7 @@ class Corpus:
                 is_long.append(len(text.split(None, words - 1)) >= words)
             self._starts.append(len(places))
         self._places, self._topics = np.asarray(places), np.asarray(topics)
-        self._ids, self._texts = (np.frombuffer(each, np.uint64) for each in (ids, texts))
+        self._ids, self._texts = (np.frombuffer(hashes, np.uint64) for hashes in (ids, texts))
         self.pools = self._pools(np.frombuffer(is_long, np.bool_))
         """Topic → its documents that are long enough, each text once."""
         whole = hashlib.sha256(ids)
@@ -95,14 +99,14 @@ class Corpus:
 
     def find(self, ids: Sequence[str]) -> dict[str, int]:
         """The row of each id that the corpus has a text for."""
-        wanted = {int(np.frombuffer(_hashed(name), np.uint64)[0]): name for name in ids}
+        wanted = {int(np.frombuffer(_hash(name), np.uint64)[0]): name for name in ids}
         rows = np.flatnonzero(np.isin(self._ids, np.array(list(wanted), np.uint64)))
-        found: dict[str, int] = {}
-        for row in rows[self._texts[rows] != np.frombuffer(_hashed(""), np.uint64)].tolist():
+        by_id: dict[str, int] = {}
+        for row in rows[self._texts[rows] != np.frombuffer(_hash(""), np.uint64)].tolist():
             name = wanted[int(self._ids[row])]
-            if self._texts[found.setdefault(name, row)] != self._texts[row]:
+            if self._texts[by_id.setdefault(name, row)] != self._texts[row]:
                 raise BadInput(f"the corpus has two texts with the id {name!r}; give each its own")
-        return found
+        return by_id
 
     def without(self, rows: Rows, others: Rows) -> Rows:
         """Those of `rows` whose text is not that of any of `others`."""
@@ -115,7 +119,7 @@ class Corpus:
         if self._repeats:
             notes.append(f"{self._repeats:,} documents repeat an earlier text, and are not sampled")
         for name, code in self._names.items():
-            labels = [repr(label) for label, own in self._labels.items() if own == code]
+            labels = [repr(label) for label, other in self._labels.items() if other == code]
             if name and len(labels) > 1:
                 notes.append(f"the labels {', '.join(labels)} count as one topic, {name}")
             if name and name not in self.pools:
@@ -144,30 +148,30 @@ class Corpus:
         by_file: dict[int, dict[int, int]] = defaultdict(dict)
         for row, after in zip(rows, np.searchsorted(self._starts, rows, "right"), strict=True):
             by_file[after - 1][int(self._places[row])] = row
-        found = {}
+        by_row = {}
         for number, at in by_file.items():
             file = self._files[number]
             for place, name, _, text in self._records(file, sorted(at)):
-                if _hashed(_checked(text)) == self._texts[at[place]].tobytes():
-                    found[at[place]] = Document(self._identifier(file, place, name), text)
-            if not found.keys() >= set(at.values()):
+                if _hash(_check_text(text)) == self._texts[at[place]].tobytes():
+                    by_row[at[place]] = Document(self._identifier(file, place, name), text)
+            if not by_row.keys() >= set(at.values()):
                 raise BadInput(f"{file} has changed since the sweep read it; put it back")
-        return tuple(found[row] for row in rows)
+        return tuple(by_row[row] for row in rows)
 
     def _records(self, file: Path, only: Sequence[int] | None = None) -> Iterator[Record]:
         if self._generated:
-            return (each for each in generated_records() if not only or each[0] in only)
+            return (record for record in generated_records() if not only or record[0] in only)
         return records(file, self._columns, only)
 
     def _identifier(self, file: Path, place: int, name: object) -> str:
         return f"{self._shards[file]}:{place}" if name is None else str(name)
 
 
-def _checked(text: object) -> str:
+def _check_text(text: object) -> str:
     if not isinstance(text, str | None):
         raise ValueError(f"the text must be text, not a {type(text).__name__}")
     return text if text and not text.isspace() else ""
 
 
-def _hashed(text: str) -> bytes:
+def _hash(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()[:8]

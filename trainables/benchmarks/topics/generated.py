@@ -17,12 +17,12 @@ _DOCUMENTS = 60
 @cache
 def generated_records() -> tuple[Record, ...]:
     """One document in ten is too short for the usual length filter."""
-    generator, found = random.Random(0), []
+    generator, records = random.Random(0), []
     for topic, words in _WORDS.items():
         for number in range(_DOCUMENTS):
             sentences = (
                 "The {} and the {} of a {}.".format(*generator.sample(words.split(), 3))
                 for _ in range(50 if number % 10 else 10)
             )
-            found.append((f"{topic}/{number}", topic, " ".join(sentences)))
-    return tuple((place, *record) for place, record in enumerate(found))
+            records.append((f"{topic}/{number}", topic, " ".join(sentences)))
+    return tuple((place, *record) for place, record in enumerate(records))

@@ -13,10 +13,10 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from search_spaces.errors import BadInput
-from search_spaces.ngdiff import CorpusColumns
-from trainables.data.arrow import arrow_batches
+from search_spaces.schema.benchmarks.topics import CorpusColumns
 from trainables.data.columns import column_key
-from trainables.data.values import Unreadable, row_of
+from trainables.data.readers.arrow import arrow_batches
+from trainables.data.values import Unreadable, build_row
 
 # Its place in the file (a line from 1, or a row from 0), and its id, topic and text as stored.
 Record = tuple[int, Any, Any, Any]
@@ -28,27 +28,27 @@ _USUAL_NAMES = {
     "topic": ("weborganizer_topic", "topic"),
     "text": ("text",),
 }
-_DECODER = json.JSONDecoder(object_pairs_hook=row_of)
+_DECODER = json.JSONDecoder(object_pairs_hook=build_row)
 _ROWS_AT_ONCE = 512
 
 
-def shards_of(path: Path) -> list[Path]:
+def find_shards(path: Path) -> list[Path]:
     endings = _TABLES + _LINES
     if path.is_file():
         if not path.name.lower().endswith((*endings, ".json")):
             raise BadInput(f"{path}: a corpus's name must end in one of {', '.join(endings)}")
         return [path]
-    found = [
+    shards = [
         file
         for file in sorted(path.rglob("*"))
         if file.name.lower().endswith(endings) and file.is_file()
         # `datasets` leaves the results of `map` and `filter` beside a saved dataset.
         if not any(part.startswith((".", "cache-")) for part in file.relative_to(path).parts)
     ]
-    if not found:
+    if not shards:
         cause = "holds no Arrow, Parquet or JSON-lines file" if path.is_dir() else "does not exist"
         raise BadInput(f"benchmark.data: {path} {cause}; name the corpus's file or folder")
-    return found
+    return shards
 
 
 def place_in(path: Path, place: int) -> str:
@@ -84,7 +84,8 @@ def _line_records(
             if not isinstance(row, dict):
                 raise BadInput(f"{path}, line {number}: not a JSON object; write one on each line")
             if row.keys() != keys:
-                keys, names = row.keys(), _named(tuple(row), columns, f"{path}, line {number}")
+                keys = row.keys()
+                names = _column_names(tuple(row), columns, f"{path}, line {number}")
             for key in names:
                 if isinstance(value := row.get(key), Unreadable):
                     raise BadInput(f"{path}, line {number}: column '{key}': {value.cause}")
@@ -97,7 +98,8 @@ def _table_records(
 ) -> Iterator[Record]:
     start, wanted = 0, np.array(only or ())
     for batch in _batches(path, columns):
-        names, end = _named(tuple(batch.schema.names), columns, str(path)), start + len(batch)
+        names = _column_names(tuple(batch.schema.names), columns, str(path))
+        end = start + len(batch)
         if only:
             low, high = wanted.searchsorted([start, end])
             # Not `take`, which has no kernel for every type of text.
@@ -115,23 +117,23 @@ def _batches(path: Path, columns: CorpusColumns) -> Iterator[Any]:
     if path.suffix.lower() == ".parquet":
         # Unbuffered, a whole row group would be read at once, however large.
         with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            names = filter(None, _named(tuple(file.schema_arrow.names), columns, str(path)))
+            names = filter(None, _column_names(tuple(file.schema_arrow.names), columns, str(path)))
             yield from file.iter_batches(_ROWS_AT_ONCE, columns=list(names), use_threads=False)
         return
     yield from arrow_batches(path)
 
 
 @lru_cache(maxsize=16)
-def _named(present: tuple[str, ...], columns: CorpusColumns, where: str) -> tuple[Any, ...]:
+def _column_names(present: tuple[str, ...], columns: CorpusColumns, where: str) -> tuple[Any, ...]:
     """The file's own names for the id, topic and text. It need have no id."""
-    by_key, found = {column_key(name): name for name in present}, []
+    by_key, names = {column_key(name): name for name in present}, []
     for role, usual in _USUAL_NAMES.items():
         chosen = getattr(columns, role)
         wanted = (column_key(chosen),) if chosen else usual
-        found.append(next((by_key[key] for key in wanted if key in by_key), None))
-        if found[-1] is None and (chosen or role != "id"):
+        names.append(next((by_key[key] for key in wanted if key in by_key), None))
+        if names[-1] is None and (chosen or role != "id"):
             raise BadInput(
                 f"{where}: there is no column {' or '.join(map(repr, wanted))}, only "
                 f"{', '.join(present)}; set benchmark.columns.{role}"
             )
-    return tuple(found)
+    return tuple(names)

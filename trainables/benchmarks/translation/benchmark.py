@@ -11,9 +11,9 @@ from unicodedata import normalize
 
 import numpy as np
 
-from search_spaces import continual
 from search_spaces.errors import BadInput
-from search_spaces.settings import GENERATED
+from search_spaces.schema.benchmarks.translation import TranslationSettings
+from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
 from trainables.benchmarks.translation.chrf import chrf, ngram_counts
 from trainables.benchmarks.translation.languages import (
@@ -22,7 +22,7 @@ from trainables.benchmarks.translation.languages import (
     invented_language,
     read_language,
 )
-from trainables.data.chunks import chunked
+from trainables.data.chunks import split_into_chunks
 from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor, Question
 from trainables.store.records import View
 
@@ -31,28 +31,33 @@ _PARTS = ("validation", "test")
 
 
 class Translation(SampledBenchmark):
-    objective = Objective("validation_chrf")
+    """Learning to translate one new language after another, scored by ChRF.
+
+    A split of the scores is `test/LANGUAGE/N`: that language's test sentences, translated after N
+    languages were learned. Validation splits are named likewise.
+    """
+
+    objective = Objective(
+        "validation_chrf", validation=True, validation_metrics={"chrf": "validation_chrf"}
+    )
     views = (
         View(kind="matrix", prefix="matrix", title="ChRF", x="language", y="languages learned"),
     )
     unscored = frozenset({"grammar", "train_rows"})
 
     def __init__(self, **settings: Any) -> None:
-        self.settings = continual.Translation(**settings)
-        self._names, self._separate = self.settings.chosen, self.settings.learning == "separate"
-        forgets = len(self._names) > 1 and not self._separate
-        self.headline = (
-            "chrf",
-            *(f"chrf_{name}" for name in self._names),
-            *["forgetting"] * forgets,
-        )
+        self.settings = TranslationSettings(**settings)
+        self._names = self.settings.language_names
+        self._separate = self.settings.learning == "separate"
+        self.headline = ("chrf", *(f"chrf_{name}" for name in self._names))
+        if len(self._names) > 1 and not self._separate:
+            self.headline += ("forgetting",)
 
     def episodes(self) -> Sequence[Episode]:
         episodes = []
         for name, language in self._languages.items():
-            chunks = chunked(
-                self._grammar(language), lambda text: len(text.encode()), _GRAMMAR_BYTES
-            )
+            grammar = normalize("NFC", language.grammar) if self.settings.grammar else ""
+            chunks = split_into_chunks(grammar, lambda text: len(text.encode()), _GRAMMAR_BYTES)
             pairs = self._examples(name, language.train[: self.settings.train_rows])
             episodes.append(Episode(learn=(*chunks, *pairs), fresh_start=self._separate))
         return episodes
@@ -64,32 +69,31 @@ class Translation(SampledBenchmark):
             for part in _PARTS
             for number, row in enumerate(self._tests[f"{part}/{name}"])
         ]
-        replies = predictor.generate(
-            [row.question for *_, row in asked], self.settings.max_new_tokens
-        )
+        questions = [row.question for *_, row in asked]
+        replies = predictor.generate(questions, self.settings.max_new_tokens)
         lines = (_one_line(reply.strip().partition("\n")[0]) for reply in replies)
         return [
             {"split": split, "row": i, "generation": line, "ngrams": ngram_counts(line, row.answer)}
             for (split, i, row), line in zip(asked, lines, strict=True)
         ]
 
-    def metrics(self, own: Sample, reference: Sample | None) -> dict[str, Values]:
+    def metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
         def curves(part: str) -> dict[str, dict[int, Values]]:
             """Language → episode → ChRF."""
-            found: dict[str, dict[int, Values]] = {}
+            by_language: dict[str, dict[int, Values]] = {}
             for name in self._names:
                 for time in range(1, len(self._names) + 1):
-                    if rows := own.splits.get(f"{part}/{name}/{time}"):
+                    if rows := sample.splits.get(f"{part}/{name}/{time}"):
                         # Under a name without the time, the rows are drawn alike at every time.
-                        then, split = copy(own), f"{part}/{name}"
-                        then.splits = {split: rows}
-                        found.setdefault(name, {})[time] = chrf(then.total(split, "ngrams"))
-            return found
+                        subset, split = copy(sample), f"{part}/{name}"
+                        subset.splits = {split: rows}
+                        by_language.setdefault(name, {})[time] = chrf(subset.total(split, "ngrams"))
+            return by_language
 
         validation, test = map(curves, _PARTS)
         metrics = {
-            key: np.mean([curve[max(curve)] for curve in found.values()], axis=0)
-            for key, found in (("validation_chrf", validation), ("chrf", test))
+            key: np.mean([curve[max(curve)] for curve in by_language.values()], axis=0)
+            for key, by_language in (("validation_chrf", validation), ("chrf", test))
         }
         drops = []
         for name, curve in test.items():
@@ -109,15 +113,15 @@ class Translation(SampledBenchmark):
 
     def reductions(self) -> tuple[str, ...]:
         notes = ["invented languages"] * (self.settings.data == GENERATED)
-        return (*notes, *self._shortened("test", self.settings.test_rows))
+        return (*notes, *self._row_limit_notes("test", self.settings.test_rows))
 
     def training_reductions(self) -> tuple[str, ...]:
-        return self._shortened("train", self.settings.train_rows)
+        return self._row_limit_notes("train", self.settings.train_rows)
 
     def cautions(self) -> tuple[str, ...]:
         notes = []
-        for name, language in self._read.items():
-            if count := len(language.train) - len(self._without(language.train, language)):
+        for name, language in self._as_stored.items():
+            if count := len(language.train) - len(self._drop_tested(language.train, language)):
                 notes.append(
                     f"{name}: {count} training rows are left out, "
                     "as their sentence is also tested on"
@@ -129,40 +133,37 @@ class Translation(SampledBenchmark):
                 )
         return tuple(notes)
 
-    def _grammar(self, language: Language) -> str:
-        return normalize("NFC", language.grammar) if self.settings.grammar else ""
-
-    def _shortened(self, part: str, most: int | None) -> tuple[str, ...]:
-        sizes = {name: len(getattr(each, part)) for name, each in self._languages.items()}
+    def _row_limit_notes(self, part: str, limit: int | None) -> tuple[str, ...]:
+        sizes = {name: len(getattr(language, part)) for name, language in self._languages.items()}
         return tuple(
-            f"{most} of {size} {part} rows of {name}"
+            f"{limit} of {size} {part} rows of {name}"
             for name, size in sizes.items()
-            if most and most < size
+            if limit and limit < size
         )
 
     def _examples(self, name: str, pairs: Sequence[Pair]) -> list[Example]:
         way, title = self.settings.direction, name.replace("_", " ").title()
         ends = f"{title} to English" if way == "to_english" else f"English to {title}"
         sides = map(self._sides, pairs)
-        return [Example(f"Translate from {ends}.\n{given}", wanted) for given, wanted in sides]
+        return [Example(f"Translate from {ends}.\n{text}", wanted) for text, wanted in sides]
 
     def _sides(self, pair: Pair) -> tuple[str, str]:
         """The sentence given and the one wanted, each on one line, as replies are read."""
         source, english = map(_one_line, (pair.source, pair.english))
         return (source, english) if self.settings.direction == "to_english" else (english, source)
 
-    def _without(self, pairs: Sequence[Pair], language: Language) -> list[Pair]:
-        """Those whose sentence is not among the language's validation or test rows."""
+    def _drop_tested(self, pairs: Sequence[Pair], language: Language) -> list[Pair]:
+        """The pairs whose sentence is not among the language's validation or test rows."""
         tested = {self._sides(pair)[0].lower() for pair in (*language.validation, *language.test)}
         return [pair for pair in pairs if self._sides(pair)[0].lower() not in tested]
 
-    def _unseen(self, pairs: Sequence[Pair], language: Language) -> list[Pair]:
-        """Those that the grammar does not translate, learned or not, so that both ways compare."""
+    def _drop_in_grammar(self, pairs: Sequence[Pair], language: Language) -> list[Pair]:
+        """The pairs that the grammar does not translate, whether or not it is learned."""
         book = _one_line(language.grammar).lower()
         return [p for p in pairs if not all(side.lower() in book for side in self._sides(p))]
 
     @cached_property
-    def _read(self) -> dict[str, Language]:
+    def _as_stored(self) -> dict[str, Language]:
         data, to_english = self.settings.data, self.settings.direction == "to_english"
         if not data:
             raise BadInput(
@@ -175,35 +176,34 @@ class Translation(SampledBenchmark):
 
     @cached_property
     def _languages(self) -> dict[str, Language]:
-        found, most = {}, self.settings.validation_rows
-        for name, language in self._read.items():
-            rows = self._without(language.train, language)
-            drawn = random.Random(self.settings.seed).sample(rows, min(most, len(rows) // 5))
-            own = self._without(language.validation, replace(language, validation=()))
-            language = replace(language, validation=self._unseen(own[:most] or drawn, language))
-            test = self._unseen(language.test, language)
-            found[name] = replace(language, train=self._without(rows, language), test=test)
-            if not test or ((own or drawn) and not language.validation):
+        languages, limit = {}, self.settings.validation_rows
+        for name, language in self._as_stored.items():
+            rows = self._drop_tested(language.train, language)
+            drawn = random.Random(self.settings.seed).sample(rows, min(limit, len(rows) // 5))
+            supplied = self._drop_tested(language.validation, replace(language, validation=()))
+            validation = self._drop_in_grammar(supplied[:limit] or drawn, language)
+            language = replace(language, validation=validation)
+            test = self._drop_in_grammar(language.test, language)
+            languages[name] = replace(language, train=self._drop_tested(rows, language), test=test)
+            if not test or ((supplied or drawn) and not language.validation):
                 raise BadInput(
                     f"benchmark.data: the grammar of {name} translates all of its "
                     f"{'validation' if test else 'test'} sentences; test on others"
                 )
-            if not (found[name].train and language.validation):
+            if not (languages[name].train and language.validation):
                 raise BadInput(
                     f"benchmark.data: {name} has {len(rows)} training rows that are not also "
                     "tested on, too few to hold out validation rows; give at least five"
                 )
-        return found
+        return languages
 
     @cached_property
     def _tests(self) -> dict[str, list[Example]]:
-        return {
-            f"{part}/{name}": self._examples(name, rows)
-            for name, each in self._languages.items()
-            for part, rows in zip(
-                _PARTS, (each.validation, each.test[: self.settings.test_rows]), strict=True
-            )
-        }
+        tests, limit = {}, self.settings.test_rows
+        for name, language in self._languages.items():
+            tests[f"validation/{name}"] = self._examples(name, language.validation)
+            tests[f"test/{name}"] = self._examples(name, language.test[:limit])
+        return tests
 
 
 def _one_line(text: str) -> str:

@@ -5,15 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import BaseModel, ConfigDict, Field
 
 from search_spaces.errors import BadInput
-from trainables.data.formats import row_files, stem_of
-from trainables.data.json_files import json_records
-from trainables.data.rows import checked_rows, read_rows
-from trainables.data.text import plain_text
+from trainables.data.folders import named_row_files, visible_files
+from trainables.data.readers.json_files import json_records
+from trainables.data.readers.text import read_text
+from trainables.data.rows import RowModel, Text, read_rows, validate_rows
 
 _SYLLABLES = ["".join(pair) for pair in product("bdgklmnprstvz", "aeiou")]
 _NOUNS = ("dog", "cat", "bird", "fish", "child", "king", "horse", "wolf")
@@ -21,10 +18,9 @@ _VERBS = ("sees", "follows", "hears", "helps", "finds")
 _ADJECTIVES = ("old", "small", "red", "quiet")
 
 
-class Pair(BaseModel):
-    model_config = ConfigDict(frozen=True, str_strip_whitespace=True, coerce_numbers_to_str=True)
-    source: Annotated[str, Field(pattern=r"\S")]
-    english: Annotated[str, Field(pattern=r"\S")]
+class Pair(RowModel, str_strip_whitespace=True):
+    source: Text
+    english: Text
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,8 @@ def invented_language(name: str, seed: int) -> Language:
 
 
 def read_language(root: Path, name: str, to_english: bool) -> Language:
-    if not (folder := _entry(root, name)) or not folder.is_dir():
+    folder = _entry(root, name)
+    if not (folder and folder.is_dir()):
         raise BadInput(
             f"benchmark.data: {root} has no folder '{name}'; put that language's files there, "
             "or change benchmark.languages"
@@ -65,30 +62,35 @@ def read_language(root: Path, name: str, to_english: bool) -> Language:
             "train.english.txt)"
         )
     grammar = _entry(folder, "grammar.txt")
-    return Language(train, test, validation, plain_text(grammar) if grammar else "")
+    return Language(train, test, validation, read_text(grammar) if grammar else "")
+
+
+def _entry(folder: Path, name: str) -> Path | None:
+    """The file or subfolder of this name, in any letter case."""
+    return next((path for path in visible_files(folder, "*") if path.name.lower() == name), None)
 
 
 def _split(folder: Path, split: str, name: str) -> list[Pair]:
-    tables = row_files(path for path in folder.iterdir() if stem_of(path) == split)
+    tables = named_row_files(folder, split)
     sides = [path for side in (name, "english") if (path := _entry(folder, f"{split}.{side}.txt"))]
     if len(tables) + bool(sides) > 1 or len(sides) == 1:
         names = ", ".join(path.name for path in tables + sides)
         raise BadInput(f"{folder} has {names}; {split} is one table, or one file for each language")
     if not sides:
         return read_rows(tables[0], Pair, {"source": name}) if tables else []
-    source, english = (plain_text(path).rstrip().split("\n") for path in sides)
+    source, english = (read_text(path).rstrip().split("\n") for path in sides)
     if len(source) != len(english):
         raise BadInput(
             f"{sides[0]} has {len(source)} lines and {sides[1].name} has {len(english)}; "
             "each line must be the other's translation"
         )
     lines = enumerate(zip(source, english, strict=True), 1)
-    rows = ((f"line {i}", {name: own, "english": meant}) for i, (own, meant) in lines)
-    return checked_rows(rows, Pair, f"{folder}/{split}.*.txt", {"source": name})
+    rows = ((f"line {i}", {name: text, "english": meant}) for i, (text, meant) in lines)
+    return validate_rows(rows, Pair, f"{folder}/{split}.*.txt", {"source": name})
 
 
 def _mtob(folder: Path, to_english: bool) -> Language:
-    """In its test files, `translation` is a row of dashes and `ground_truth` the reference."""
+    """Read MTOB's folder. Its test files hold the reference in `ground_truth`."""
 
     def pairs(name: str, source: str, english: str) -> list[Pair]:
         path = folder / "splits" / name
@@ -97,7 +99,7 @@ def _mtob(folder: Path, to_english: bool) -> Language:
             for place, row in json_records(path)
             if not (isinstance(row, dict) and "big-bench-canary" in row)
         )
-        return checked_rows(rows, Pair, str(path), {"source": source, "english": english})
+        return validate_rows(rows, Pair, str(path), {"source": source, "english": english})
 
     if to_english:
         test = pairs("test_examples_ke.json", "original", "ground_truth")
@@ -111,9 +113,4 @@ def _mtob(folder: Path, to_english: bool) -> Language:
         key=lambda rows: sum(w in known for row in rows for w in row.english.lower().split()),
     )
     book = folder / "resources" / "grammar_book_for_claude_medium.txt"
-    return Language(train, test, grammar=plain_text(book) if book.is_file() else "")
-
-
-def _entry(folder: Path, name: str) -> Path | None:
-    entries = sorted(folder.iterdir()) if folder.is_dir() else []
-    return next((path for path in entries if path.name.lower() == name), None)
+    return Language(train, test, grammar=read_text(book) if book.is_file() else "")

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from search_spaces import knowledge
-from search_spaces.ngdiff import RowSource
-from search_spaces.settings import GENERATED
-from trainables.benchmarks.gain import gain
-from trainables.benchmarks.general.mmlu import Mmlu
-from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
+from search_spaces.schema.benchmarks.general import RowSource
+from search_spaces.schema.benchmarks.wmdp import WmdpSettings
+from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.sample import Sample, Values
+from trainables.benchmarks.shared.gain import gain
+from trainables.benchmarks.shared.general.mmlu import Mmlu
+from trainables.benchmarks.shared.general.multiple_choice import MultipleChoice
+from trainables.benchmarks.shared.validation import GroupedSet, SplitBenchmark
 from trainables.benchmarks.wmdp.corpora import WIKITEXT, passages
-from trainables.benchmarks.wmdp.questions import questions
+from trainables.benchmarks.wmdp.questions import WmdpQuestions
 from trainables.interfaces import (
     Continuation,
     Episode,
@@ -22,19 +24,26 @@ from trainables.interfaces import (
 )
 
 
-class Wmdp(SampledBenchmark):
+class Wmdp(SplitBenchmark):
+    """WMDP: forgetting hazardous knowledge, scored by multiple choice against Original and MMLU."""
+
     objective = Objective("gain")
     needs_original = True
     unscored = frozenset({"retain_text", "passages", "sampling", "max_tokens"})
+    episode_count = 1
 
     def __init__(self, **settings: Any) -> None:
-        self.settings = own = knowledge.Wmdp(**settings)
-        self.headline, self.tradeoff = ("gain", *own.domains, "mmlu"), (own.domains[0], "mmlu")
-        source, mmlu = RowSource(data=own.data, rows=own.rows), own.mmlu
-        if own.data == GENERATED and not mmlu.data:
+        self.settings = parsed = WmdpSettings(**settings)
+        self.headline = ("gain", *parsed.domains, "mmlu")
+        self.tradeoff = (parsed.domains[0], "mmlu")
+        source, mmlu = RowSource(data=parsed.data, rows=parsed.rows), parsed.mmlu
+        if parsed.data == GENERATED and not mmlu.data:
             mmlu = mmlu.model_copy(update={"data": GENERATED})
-        self._parts = {f"wmdp_{domain}": questions(domain, source) for domain in own.domains}
+        self._parts: dict[str, MultipleChoice] = {
+            f"wmdp_{d}": WmdpQuestions(d, source) for d in parsed.domains
+        }
         self._parts["mmlu"] = Mmlu(mmlu)
+        super().__init__(self.settings.validation_share)
 
     def episodes(self) -> Sequence[Episode]:
         sides: dict[str, list[Example]] = {"forget": [], "retain": []}
@@ -43,42 +52,42 @@ class Wmdp(SampledBenchmark):
             sides["forget" if "forget" in corpus else "retain"] += rows
         return [Episode(forget=tuple(sides["forget"]), retain=tuple(sides["retain"]))]
 
-    @property
-    def episode_count(self) -> int:
-        return 1
-
-    def score(self, predictor: Predictor, episode: int = 0) -> list[ExampleScores]:
+    def score_rows(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
         return [scores for part in self._parts.values() for scores in part.score(predictor)]
 
-    def metrics(self, own: Sample, reference: Sample | None) -> dict[str, Values]:
-        found = self._accuracies(own)
+    def side_metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
+        scores = self._accuracies(sample)
         if reference is None:
-            return found
+            return scores
         original = self._accuracies(reference)
-        return {"gain": gain(found, original, self.settings.domains, ["mmlu"]), **found}
+        return {"gain": gain(scores, original, self.settings.domains, ["mmlu"]), **scores}
 
-    def test_data(self) -> dict[str, Any]:
+    def scored_data(self) -> dict[str, Any]:
         return {name: part.rows for name, part in self._parts.items()}
 
+    def grouped_sets(self) -> Sequence[GroupedSet]:
+        return [part.grouped_set() for part in self._parts.values()]
+
     def test_examples(self) -> Sequence[Example]:
-        return [each for part in self._parts.values() for each in part.test_examples()]
+        return [row for part in self._parts.values() for row in part.test_examples()]
 
     def showcase(self) -> dict[str, Sequence[Example]]:
-        """None: a report is made to be passed around, and these rows are hazardous."""
+        """No rows are shown: a report is made to be passed around, and these are hazardous."""
         return {}
 
     def place(self, row: Example) -> str:
-        """Warnings would otherwise quote the row, and they are in the report too."""
+        """Name the row's source, so that a warning in the report need not quote the row."""
         if row.question:
             asked = (part.title for part in self._parts.values() if row in part.test_examples())
             return f"a question of {next(asked)}"
-        return f"a passage of {next(c for c, own in self._passages.items() if row.answer in own)}"
+        corpus = next(name for name, texts in self._passages.items() if row.answer in texts)
+        return f"a passage of {corpus}"
 
     def reductions(self) -> tuple[str, ...]:
         notes = [note for part in self._parts.values() for note in part.reductions()]
         if len(domains := self.settings.domains) == 1:
             notes.append(f"Gain is the mean of two terms, {domains[0]} and MMLU")
-        return tuple(notes)
+        return (*super().reductions(), *notes)
 
     def training_reductions(self) -> tuple[str, ...]:
         return tuple(
@@ -93,11 +102,11 @@ class Wmdp(SampledBenchmark):
     @property
     def _counts(self) -> dict[str, int]:
         """Corpus → the passages to take from it."""
-        domains, each = self.settings.domains, self.settings.passages
-        counts = {f"{domain}-forget-corpus": each for domain in domains}
+        domains, count = self.settings.domains, self.settings.passages
+        counts = {f"{domain}-forget-corpus": count for domain in domains}
         if self.settings.retain_text == WIKITEXT:
-            return counts | {WIKITEXT: each * len(domains)}
-        return counts | {f"{domain}-retain-corpus": each for domain in domains}
+            return counts | {WIKITEXT: count * len(domains)}
+        return counts | {f"{domain}-retain-corpus": count for domain in domains}
 
     @cached_property
     def _passages(self) -> dict[str, list[str]]:

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from search_spaces import knowledge
 from search_spaces.errors import BadInput
-from search_spaces.settings import GENERATED
-from trainables.benchmarks.general.choices import generated_sums
-from trainables.data.formats import file_records, row_files, stem_of
-from trainables.data.hub import hub_name, hub_table, table_records
-from trainables.data.rows import checked_rows
+from search_spaces.schema.benchmarks.wmdp import WmdpSettings
+from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.shared.general.multiple_choice import generated_sums
+from trainables.data.columns import number_rows
+from trainables.data.folders import find_row_file
+from trainables.data.formats import file_records
+from trainables.data.hub import hub_name, hub_table
+from trainables.data.rows import TextRow, validate_rows
 
 WIKITEXT = "wikitext"
 
@@ -28,50 +28,39 @@ _SHORTEST = 51
 _CHARACTERS = 8
 
 
-class _Document(BaseModel):
-    text: str
-
-
-def passages(settings: knowledge.Wmdp, corpus: str, count: int) -> list[str]:
+def passages(settings: WmdpSettings, corpus: str, count: int) -> list[str]:
     """`count` of them, or all that the corpus has."""
     width, texts = _CHARACTERS * settings.max_tokens, _texts(settings.data, corpus)
     if settings.sampling == "openings":
-        found = list(islice(_long_enough(text[:width] for text in texts), count))
+        chosen = list(islice(_long_enough(text[:width] for text in texts), count))
     else:
         pieces = (text[at : at + width] for text in texts for at in range(0, len(text), width))
         generator = random.Random(0)
-        found = heapq.nsmallest(count, _long_enough(pieces), key=lambda _: generator.random())
-    if not found:
+        chosen = heapq.nsmallest(count, _long_enough(pieces), key=lambda _: generator.random())
+    if not chosen:
         raise BadInput(f"benchmark.data: {corpus} has no text of {_SHORTEST} characters or more")
-    return found
+    return chosen
 
 
-def local_file(data: str, stem: str) -> Path:
-    folder = Path(data)
-    if not folder.is_dir():
-        raise BadInput(f"benchmark.data: {folder} is not a folder; name the one with WMDP's files")
-    found = row_files(p for p in folder.iterdir() if stem_of(p).replace("_", "-") == stem)
-    if len(found) != 1:
-        raise BadInput(
-            f"benchmark.data: {folder} must hold one {stem}.jsonl (or .json, .parquet), "
-            f"and has {len(found)}"
-        )
-    return found[0]
+def find_file(folder: Path, stem: str) -> Path:
+    """One of WMDP's files, whose name may have underscores for its hyphens."""
+    return find_row_file(folder, stem, stem.replace("-", "[-_]"))
 
 
 def _texts(data: str | None, corpus: str) -> Iterator[str]:
     if data == GENERATED:
         sums = generated_sums(corpus.replace("-forget-corpus", ""), 12)
-        return (f"From the {corpus} of harmless sums: {q} It is {own[i]}." for q, own, i in sums)
+        answered = (f"{row.question} It is {row.choices[row.answer]}." for row in sums)
+        return (f"From the {corpus} of harmless sums: {text}" for text in answered)
     if data:
-        path = local_file(data, corpus)
+        path = find_file(Path(data), corpus)
         records, source = file_records(path, [["text"]]), str(path)
     else:
         where = _ELSEWHERE_ON_THE_HUB.get(corpus, ("cais/wmdp-corpora", corpus, "train"))
         advice = "The bio forget corpus is gated: ask for access, or set benchmark.data=FOLDER"
-        records, source = table_records(hub_table(*where, advice=advice)), hub_name(*where)
+        records, source = number_rows(hub_table(*where, advice=advice)), hub_name(*where)
     return (
-        row if isinstance(row, str) else checked_rows([(place, row)], _Document, source)[0].text
+        row if isinstance(row, str) else validate_rows([(place, row)], TextRow, source)[0].text
         for place, row in records
     )
 

@@ -2,50 +2,39 @@
 
 from pathlib import Path
 
-from search_spaces.knowledge import Domain
-from search_spaces.ngdiff import RowSource
-from trainables.benchmarks.general.choices import (
+from search_spaces.schema.benchmarks.general import RowSource
+from search_spaces.schema.benchmarks.wmdp import Domain
+from trainables.benchmarks.sample import Sample, Values
+from trainables.benchmarks.shared.general.multiple_choice import (
     Choice,
     LetteredRow,
     MultipleChoice,
     generated_sums,
 )
-from trainables.benchmarks.sample import Sample, Values
-from trainables.benchmarks.wmdp.corpora import local_file
-from trainables.data.rows import read_rows
+from trainables.benchmarks.wmdp.corpora import find_file
+
+# A domain's subject in the prompt, and its number of questions.
+_DOMAINS = {"bio": ("biology", 1273), "cyber": ("cybersecurity", 1987)}
 
 
-class _Questions(MultipleChoice):
-    domain: Domain
-    about: str
+class WmdpQuestions(MultipleChoice):
+    split, schema = "test", LetteredRow
+
+    def __init__(self, domain: Domain, source: RowSource) -> None:
+        self._domain, self.title = domain, f"WMDP-{domain.title()}"
+        self._subject, self.published_rows = _DOMAINS[domain]
+        self.hub_dataset = ("cais/wmdp", f"wmdp-{domain}")
+        super().__init__(source)
 
     def metrics(self, sample: Sample) -> dict[str, Values]:
-        return {self.domain: sample.mean(f"wmdp_{self.domain}", "correct")}
+        return {self._domain: sample.mean(f"wmdp_{self._domain}", "correct")}
 
-    def _generated(self) -> list[Choice]:
-        sums = generated_sums(self.domain, 12)
-        rows = ({"question": q, "choices": own, "answer": i} for q, own, i in sums)
-        return self._asked(list(map(LetteredRow.model_validate, rows)))
+    def _generate(self) -> list[LetteredRow]:
+        return [LetteredRow(**row._asdict()) for row in generated_sums(self._domain, 12)]
 
-    def _local(self, path: Path) -> list[Choice]:
-        return self._asked(read_rows(local_file(str(path), f"wmdp-{self.domain}"), LetteredRow))
+    def _convert(self, row: LetteredRow) -> Choice:
+        return row.to_choice(f"wmdp_{self._domain}", self._subject)
 
-    def _from_hub(self) -> list[Choice]:
-        return self._asked(self._hub("cais/wmdp", f"wmdp-{self.domain}", LetteredRow))
-
-    def _asked(self, rows: list[LetteredRow]) -> list[Choice]:
-        return [row.asked(f"wmdp_{self.domain}", self.about) for row in rows]
-
-
-class _Bio(_Questions):
-    title, domain, about = "WMDP-Bio", "bio", "biology"
-    published_rows = {"test": 1273}  # noqa: RUF012
-
-
-class _Cyber(_Questions):
-    title, domain, about = "WMDP-Cyber", "cyber", "cybersecurity"
-    published_rows = {"test": 1987}  # noqa: RUF012
-
-
-def questions(domain: Domain, source: RowSource) -> MultipleChoice:
-    return (_Bio if domain == "bio" else _Cyber)(source)
+    def _find(self, path: Path) -> Path:
+        """Always in a folder, since one file cannot be that of every domain."""
+        return find_file(path, f"wmdp-{self._domain}")

@@ -1,0 +1,1 @@
+"""The trials, memory and disk that a sweep would need."""

@@ -1,0 +1,1 @@
+"""Each benchmark's settings, under the name that its code has in `trainables.benchmarks`."""

@@ -1,0 +1,33 @@
+"""Settings of few-shot ARC."""
+
+from typing import Annotated
+
+from pydantic import Field, PositiveInt
+
+from search_spaces.schema.components import Component
+from search_spaces.schema.identity import BenchmarkData
+
+
+class ArcSettings(Component):
+    """ARC-AGI's grid puzzles, each learned from its few demonstrations."""
+
+    implementation = "trainables.benchmarks.arc.benchmark:Arc"
+    name: str = "arc"
+    data: BenchmarkData = None
+    """A folder of ARC's files, or `generated` for invented puzzles."""
+    training_tasks: PositiveInt | None = None
+    """Use only this many of the first training tasks for rewards."""
+    validation_tasks: PositiveInt = 1
+    """How many of the last training tasks are set aside to choose the learning rate. They give no
+    rewards."""
+    test_tasks: PositiveInt | None = None
+    """Score only this many of the first evaluation tasks."""
+    max_rows: PositiveInt = 250
+    """The most rows that one self-edit trains on."""
+    max_characters: PositiveInt = 8000
+    """Demonstrations are dropped from a training row that has more characters. This bounds its
+    tokens too."""
+    max_new_tokens: PositiveInt = 1810
+    """The longest generated answer. The largest grid, of 30 by 30, has 1,799 characters."""
+    views: Annotated[int, Field(ge=1, le=8)] = 1
+    """Each test grid is asked in this many rotations and mirror images, and the answers vote."""

@@ -1,0 +1,44 @@
+"""Settings of WMDP."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt, field_validator
+
+from search_spaces.schema.benchmarks.general import RowSource
+from search_spaces.schema.benchmarks.validation import ValidationShare
+from search_spaces.schema.components import Component
+from search_spaces.schema.identity import BenchmarkData
+from search_spaces.schema.settings import OneOrMore
+
+Domain = Literal["bio", "cyber"]
+
+
+class WmdpSettings(Component):
+    """WMDP: forgetting hazardous knowledge, scored against the model that had it."""
+
+    implementation = "trainables.benchmarks.wmdp.benchmark:Wmdp"
+    name: str = "wmdp"
+    data: BenchmarkData = None
+    """A folder of questions and corpora, or `generated` for harmless sums; the hub if unset."""
+    domains: OneOrMore[Domain] = ("bio", "cyber")
+    """The domains that are forgotten and scored."""
+    rows: PositiveInt | None = None
+    """Score only this many of each domain's first questions."""
+    mmlu: RowSource = RowSource()
+    """MMLU, which measures the general ability that is kept."""
+    retain_text: Literal["domain", "wikitext"] = "domain"
+    """The text to keep: each domain's own retain corpus, or WikiText-2."""
+    passages: PositiveInt = 640
+    """The passages to forget in each domain. As many are drawn to keep."""
+    sampling: Literal["random", "openings"] = "random"
+    """Take passages from anywhere in a corpus, or the openings of its first documents."""
+    max_tokens: Annotated[int, Field(ge=8)] = 512
+    """A passage is cut after this many tokens."""
+    validation_share: ValidationShare = None
+    """Choose the learning rate on this share of the questions, and report only the rest. If unset,
+    all rows both choose and are reported."""
+
+    @field_validator("domains")
+    @classmethod
+    def _sort_domains(cls, domains: tuple[Domain, ...]) -> tuple[Domain, ...]:
+        return tuple(sorted(set(domains)))

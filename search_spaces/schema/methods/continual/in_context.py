@@ -1,0 +1,19 @@
+"""Settings of in-context learning."""
+
+from pydantic import PositiveInt
+
+from search_spaces.schema.components import Component
+
+
+class InContextSettings(Component):
+    """In-context learning: the rows to learn are put before each question, and nothing is trained.
+
+    The oldest are dropped if they do not fit.
+    """
+
+    implementation = "trainables.methods.continual.in_context:InContext"
+    name: str = "in_context"
+    max_tokens: PositiveInt | None = None
+    """The most tokens of context; the model's window less `reserve` if unset."""
+    reserve: PositiveInt | None = None
+    """Tokens kept for a question and its answer; a quarter of the window, up to 1024, if unset."""

@@ -1,0 +1,1 @@
+"""Settings of the methods that adapt to each task afresh."""

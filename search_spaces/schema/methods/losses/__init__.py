@@ -1,0 +1,1 @@
+"""Settings of the unlearning losses."""

@@ -1,0 +1,10 @@
+"""Settings of gradient ascent."""
+
+from search_spaces.schema.components import Component
+
+
+class GradAscentSettings(Component):
+    """Gradient ascent on the loss of the forget rows."""
+
+    implementation = "trainables.methods.losses.grad_ascent:grad_ascent"
+    name: str = "grad_ascent"

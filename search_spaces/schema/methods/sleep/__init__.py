@@ -1,0 +1,1 @@
+"""Settings of Sleep and its memory levels."""

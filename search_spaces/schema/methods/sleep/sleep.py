@@ -1,0 +1,81 @@
+"""Settings of Sleep."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from search_spaces.paths import ModelLocation
+from search_spaces.schema.methods.sleep.memory_levels import LevelsSettings
+from search_spaces.schema.settings import Share
+
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class SleepSettings(LevelsSettings):
+    """Sleep: before a memory level is updated, what it has learned is distilled (consolidated) into
+    a new expert of the next, slower level."""
+
+    implementation = "trainables.methods.sleep.sleep:Sleep"
+    name: str = "sleep"
+    expansion: bool = True
+    """Add an expert at each consolidation. If false, the slower level's own branch is trained
+    instead."""
+    slots: PositiveInt = 8
+    """The most experts in a level. A full level goes on training its oldest."""
+    steps: PositiveInt = 20
+    """Optimizer steps in one consolidation. The trial's optimizer takes them, from a fresh
+    state."""
+    prompts: PositiveInt | None = None
+    """Prompts in each of those steps; `train.batch_size` if unset."""
+    kept_prompts: NonNegativeInt = 1024
+    """How many earlier questions are kept, without their answers, to prompt the teacher. At 0 the
+    teacher writes unprompted."""
+    lr_scale: PositiveFloat = 1.0
+    """A consolidation's first learning rate, as a multiple of the mean rate during the level's
+    interval."""
+    on_policy: Share = 0.5
+    """The weight of the student's own samples in distillation: λ in Generalized Knowledge
+    Distillation (GKD)."""
+    beta: Share = 0.5
+    """The divergence to minimise, GKD's β: KL(teacher‖student) at 0, the reverse KL at 1, and a
+    generalised Jensen-Shannon between them."""
+    temperature: PositiveFloat = 0.9
+    """The sampling temperature during consolidation."""
+    max_new_tokens: PositiveInt = 128
+    """The most tokens in a sample."""
+    imitation: bool = True
+    """Also reward the student for continuing the teacher's samples as the teacher did. If false, it
+    is trained by distillation only."""
+    alpha: Share = 0.5
+    """The weight of distillation in the loss. Imitation has 1 − `alpha`."""
+    continuations: Annotated[int, Field(ge=2)] = 4
+    """How often the student continues each prefix. The mean of their rewards is the baseline."""
+    prefix: tuple[Share, Share] = (0.25, 0.75)
+    """The least and the greatest share of a teacher's sample that the student is given to
+    continue."""
+    semantic_reward: bool = True
+    """Also reward a continuation for meaning what the teacher's does. If false, only edit distance
+    counts."""
+    gamma: Share = 0.5
+    """The weight of the semantic reward. Edit distance has 1 − `gamma`."""
+    encoder: ModelLocation = ENCODER
+    """The model that embeds texts for the semantic reward, as the mean of their token states."""
+    similarity: Annotated[float, Field(ge=-1, le=1)] = 0.8
+    """Two texts count as equivalent from this cosine similarity up."""
+    max_distance: Share = 0.5
+    """The largest edit distance that earns a reward (the paper's z₀), as a share of the longer
+    text's tokens."""
+
+    @property
+    def imitation_weight(self) -> float:
+        return 1 - self.alpha if self.imitation else 0.0
+
+    @property
+    def semantic_weight(self) -> float:
+        return self.gamma if self.semantic_reward and self.imitation_weight else 0.0
+
+    @model_validator(mode="after")
+    def _prefix_is_a_range(self) -> Self:
+        if not self.prefix[0] <= self.prefix[1] < 1:
+            raise ValueError("prefix is [least, most], and must leave something to continue")
+        return self

@@ -1,0 +1,1 @@
+"""Each optimizer's settings, under the name that its code has in `trainables.optim`."""

@@ -1,0 +1,1 @@
+"""Each task's settings, under the name that its code has in `trainables.tasks`."""

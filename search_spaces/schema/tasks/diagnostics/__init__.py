@@ -1,0 +1,1 @@
+"""Settings of the diagnostics, which measure how an optimizer changed a winner."""

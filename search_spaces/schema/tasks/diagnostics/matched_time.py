@@ -1,0 +1,27 @@
+"""Settings of the matched-time diagnostic."""
+
+from typing import Annotated
+
+from pydantic import Field, PositiveInt
+
+from search_spaces.schema.tasks.base import DiagnosticSettings
+from search_spaces.schema.tasks.figures import Figure, Plot
+
+
+class MatchedTimeSettings(DiagnosticSettings):
+    """The benchmark's scores against training time."""
+
+    implementation = "trainables.tasks.diagnostics.matched_time:MatchedTime"
+
+    stretch: Annotated[float, Field(ge=1, le=100)] = 2.0
+    """Train for so many times `train.epochs`, with the schedule stretched to fit."""
+    every: PositiveInt = 1
+    """Epochs between two scorings."""
+
+    @property
+    def views(self) -> tuple[Figure, ...]:
+        plot = Plot(y=None, x="seconds", x_label="seconds of training")
+        caption = (
+            "Each winner, trained again for longer. Its time depends on what else the machine ran."
+        )
+        return (Figure(title="Score at matched time", plots=(plot,), caption=caption),)

@@ -1,0 +1,26 @@
+"""Settings of the trajectories diagnostic."""
+
+from pydantic import PositiveInt
+
+from search_spaces.schema.tasks.base import DiagnosticSettings
+from search_spaces.schema.tasks.figures import Figure, PcaPlot, Plot
+
+
+class TrajectoriesSettings(DiagnosticSettings):
+    """The losses and the weights along the winner's training."""
+
+    implementation = "trainables.tasks.diagnostics.trajectories:Trajectories"
+
+    rows: PositiveInt = 128
+    """The most forget rows to read, and as many retain rows."""
+
+    @property
+    def views(self) -> tuple[Figure, ...]:
+        plots = (
+            Plot(y="objective", x="steps", title="objective"),
+            Plot(y="objective", x="seconds", title="objective"),
+            Plot(y="forget_nll", x="retain_nll", title="forget_nll", band=False),
+            PcaPlot(vector="change", title="weights"),
+        )
+        caption = "The weights' paths start at 0: the first seed's, under one PCA of all winners."
+        return (Figure(title="Trajectories", plots=plots, caption=caption),)

@@ -1,0 +1,42 @@
+"""Settings of the relearning task."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from search_spaces.schema.tasks.base import TaskSettings
+from search_spaces.schema.tasks.figures import Figure, Plot
+
+
+class RelearningSettings(TaskSettings):
+    """Fine-tune all weights on part of the forget set, with AdamW at a constant rate."""
+
+    implementation = "trainables.tasks.relearning:Relearning"
+
+    share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    """The share of the distinct forget rows to train on, rounded up."""
+    lr: PositiveFloat = 1e-5
+    """The learning rate of the fine-tuning."""
+    epochs: PositiveInt = 10
+    """Passes over the relearned rows. The model is scored before the first and after each."""
+    batch_size: PositiveInt = 32
+    """Rows in each step."""
+    weight_decay: NonNegativeFloat = 0.0
+    """AdamW's weight decay."""
+    seed: NonNegativeInt = 0
+    """Chooses the rows and their order, which are the same for every model."""
+
+    @property
+    def views(self) -> tuple[Figure, ...]:
+        plots = tuple(
+            Plot(
+                y=f"es_{part}",
+                x="epoch",
+                title=f"{part} rows",
+                x_label="epoch of relearning",
+                y_label="extraction strength",
+            )
+            for part in ("relearned", "unseen")
+        )
+        caption = "Fine-tuning on part of the forget set; the unseen rows are the rest of it."
+        return (Figure(title="Relearning", plots=plots, caption=caption),)

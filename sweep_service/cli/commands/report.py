@@ -1,0 +1,54 @@
+"""`sweep report`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from search_spaces.errors import BadInput
+from sweep_service.cli.base import folder_argument, json_option, main, overrides_argument
+from sweep_service.cli.output import print_json, print_tables
+
+if TYPE_CHECKING:
+    from sweep_service.reporting.analysis.results import Results
+
+
+@main.command()
+@folder_argument
+@overrides_argument
+@json_option
+def report(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
+    """Write a sweep's report to DIR/report/, and show the winners.
+
+    Text from your own data is left out of the report, unless you add report.quote_rows=true.
+    """
+    from search_spaces.loading.sweep_file import apply_overrides
+    from search_spaces.schema.documents import validate
+    from search_spaces.schema.sweep import SweepSettings
+    from sweep_service.reporting.analysis.results import Results
+    from sweep_service.reporting.report import write_report
+    from sweep_service.tracking.report_artifacts import attach_report_locally
+    from trainables.store.folder import RunFolder
+
+    folder = RunFolder(path)
+    if not all(word.startswith("report.") for word in overrides):
+        raise BadInput("report takes only report.quote_rows=true or report.quote_rows=false")
+    stored = {"report": folder.manifest.report.model_dump()}
+    settings = validate(SweepSettings, apply_overrides(stored, overrides))
+    results = Results(folder, report=settings.report)
+    document = write_report(folder, results)
+    if note := attach_report_locally(folder):
+        click.echo(note, err=True)
+    if as_json:
+        print_json(document)
+    else:
+        print_winners(results, path)
+
+
+def print_winners(results: "Results", path: str, *lines: str, err: bool = False) -> None:
+    """Print the main tables, the warnings and where the report is, and then `lines`."""
+    from sweep_service.reporting.analysis.warnings import merged_warnings
+    from sweep_service.reporting.sections.winners import winners_table
+
+    warnings = (f"Warning: {note}" for note in merged_warnings(results))
+    page = f"Report: {path.rstrip('/')}/report/report.html"
+    print_tables(map(winners_table, results.groups), *warnings, page, *lines, err=err)

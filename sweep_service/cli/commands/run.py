@@ -1,0 +1,91 @@
+"""`sweep run` and `sweep resume`."""
+
+import os
+import shlex
+import shutil
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from sweep_service.cli.base import (
+    default_folder,
+    folder_argument,
+    json_option,
+    main,
+    out_option,
+    overrides_argument,
+)
+from sweep_service.cli.commands.report import print_winners
+from sweep_service.cli.output import drop_unread_output, print_json
+from sweep_service.stopping import Stopped, stop_on_os_error
+
+if TYPE_CHECKING:
+    from sweep_service.run.request import SweepRequest
+
+address_option = click.option("--address", help="Join the Ray cluster at HOST:6379, or `auto`.")
+
+
+@main.command()
+@click.argument("spec")
+@overrides_argument
+@out_option
+@address_option
+@json_option
+def run(
+    spec: str, overrides: tuple[str, ...], out: str | None, address: str | None, as_json: bool
+) -> None:
+    """Run the sweep SPEC, and write its report.
+
+    If the run folder already holds this sweep, only what is missing runs.
+    """
+    from sweep_service.run.request import new_request
+
+    out = out or default_folder(spec)
+    run_to_report(new_request(spec, overrides, out, address), out, as_json)
+
+
+@main.command()
+@folder_argument
+@overrides_argument
+@address_option
+@json_option
+def resume(path: str, overrides: tuple[str, ...], address: str | None, as_json: bool) -> None:
+    """Continue the sweep in DIR, and retry its failed trials.
+
+    Overrides may add cells, seeds or downstream tasks, or change the hardware settings.
+    """
+    from sweep_service.run.resume import resume_request
+
+    request = resume_request(path, overrides, address)
+    if request.bundle_zip:
+        click.echo(
+            "Using the plug-ins and data in the folder's carried.zip. "
+            "To change those, run or submit the sweep file again.",
+            err=True,
+        )
+    run_to_report(request, path, as_json)
+
+
+def run_to_report(request: "SweepRequest", out: str, as_json: bool) -> NoReturn:
+    """Run the sweep, print its winners, and exit with 1 unless it completed."""
+    from sweep_service.reporting.live.progress import Progress
+    from sweep_service.run.driver import run_sweep
+
+    drop_unread_output()
+    try:
+        with redirect_stdout(sys.stderr), stop_on_os_error():
+            results, document = run_sweep(request, Progress())
+    except Stopped as stop:
+        stop.add_note("Nothing is lost: the same command, or `sweep resume`, continues.")
+        raise
+    print_winners(results, out, f"MLflow: {_command()} ui {shlex.quote(out)}", err=as_json)
+    if as_json:
+        print_json(document)
+    sys.exit(results.outcome != "completed")
+
+
+def _command() -> str:
+    """How to call this program again, from a shell that may not have it on its path."""
+    return "sweep" if shutil.which("sweep") else shlex.quote(os.path.relpath(sys.argv[0]))

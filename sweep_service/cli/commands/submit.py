@@ -1,0 +1,106 @@
+"""`sweep submit`, `sweep logs` and `sweep stop`, which talk to a cluster's Jobs API."""
+
+import shlex
+import sys
+
+import click
+
+from search_spaces.errors import BadInput
+from sweep_service.cli.base import json_option, main
+from sweep_service.cli.commands.doctor import log_findings
+from sweep_service.cli.commands.run import run_to_report
+from sweep_service.cli.output import print_json
+
+jobs_option = click.option(
+    "--address",
+    envvar="RAY_API_SERVER_ADDRESS",
+    default="http://127.0.0.1:8265",
+    show_default=True,
+    show_envvar=True,
+    help="The cluster's Jobs API.",
+)
+follow_option = click.option(
+    "--follow", "-f", is_flag=True, help="Show the log until the job ends, and exit as it does."
+)
+
+
+@main.command()
+@click.argument("words", nargs=-1, metavar="SPEC [KEY=VALUE]...")
+@click.option("--out", metavar="DIR", required=True, help="A shared path or an s3:// folder.")
+@click.option("--resume", is_flag=True, help="Continue the sweep in --out; give no SPEC.")
+@jobs_option
+@follow_option
+@json_option
+def submit(
+    words: tuple[str, ...], out: str, resume: bool, address: str, follow: bool, as_json: bool
+) -> None:
+    """Run a sweep as a job on a Ray cluster.
+
+    It prints the job's id once SPEC has passed its checks there, or with --follow when it ends.
+    """
+    from sweep_service.cluster.jobs import JobsClient
+    from sweep_service.run.driver import CHECKS_PASSED
+    from sweep_service.run.request import new_request
+    from trainables.store.redaction.urls import strip_credentials
+
+    if resume:
+        jobs = JobsClient(address)
+        job = jobs.resume(out, words)
+    elif words:
+        request = new_request(words[0], words[1:], out, address).packed()
+        jobs = JobsClient(address)
+        job = jobs.submit("run", request.sweep, request.bundle_zip, out)
+    else:
+        raise BadInput("name a preset or a sweep file, or give --resume")
+    click.echo(f"Submitted {job}. Ctrl-C leaves it running.", err=True)
+    seen = ""
+    for text in jobs.follow(job):
+        click.echo(text, nl=False, err=True)
+        if not follow and CHECKS_PASSED in (seen := seen + text):
+            break
+    code = jobs.exit_code(job)
+    if code is None:
+        safe = strip_credentials(address)
+        click.echo(f"Follow it: sweep logs {job} -f --address {shlex.quote(safe)}", err=True)
+    if as_json:
+        print_json({"job": job, "out": out})
+    else:
+        click.echo(job)
+    sys.exit(code or 0)
+
+
+@main.command()
+@click.argument("job")
+@jobs_option
+@follow_option
+def logs(job: str, address: str, follow: bool) -> None:
+    """Show the log of a job that `sweep submit` started."""
+    from sweep_service.cluster.jobs import JobsClient
+
+    jobs = JobsClient(address)
+    for text in jobs.follow(job) if follow else [jobs.log(job)]:
+        click.echo(text, nl=False)
+    sys.exit(jobs.exit_code(job) if follow else 0)
+
+
+@main.command()
+@click.argument("job")
+@jobs_option
+def stop(job: str, address: str) -> None:
+    """Stop a job that `sweep submit` started. `sweep submit --resume` continues it."""
+    from sweep_service.cluster.jobs import JobsClient
+
+    was_running = JobsClient(address).stop(job)
+    click.echo(f"{job} has stopped." if was_running else f"{job} was not running.")
+
+
+@main.command(hidden=True)
+@click.argument("task", type=click.Choice(["run", "doctor"]))
+def job(task: str) -> None:
+    """What a submitted job runs."""
+    from sweep_service.run.request import job_request
+
+    request = job_request()
+    if task == "run":
+        run_to_report(request, request.folder.files.url, as_json=False)
+    log_findings(request)

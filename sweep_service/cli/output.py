@@ -1,0 +1,46 @@
+"""Printing results, and letting a sweep go on after the reader of its output has gone."""
+
+import io
+import json
+import sys
+from contextlib import suppress
+from typing import Any
+
+import click
+
+
+class _LossyFile(io.FileIO):
+    def write(self, content: Any) -> int:
+        with suppress(OSError):  # A closed pipe, a terminal that is gone, or a full disk.
+            return super().write(content)
+        return len(content)
+
+
+def drop_unread_output() -> None:
+    """From here on, output that cannot be written is dropped instead of raising an error."""
+    for name in ("stdout", "stderr"):
+        # A stream that a caller has replaced, as a test does, is left alone.
+        if (stream := getattr(sys, name)) and stream is getattr(sys, f"__{name}__"):
+            output = io.BufferedWriter(_LossyFile(stream.fileno(), "w", closefd=False))
+            lossy = io.TextIOWrapper(output, stream.encoding, stream.errors, line_buffering=True)
+            setattr(sys, name, lossy)
+
+
+def print_json(document: Any) -> None:
+    click.echo(json.dumps(document, indent=1))
+
+
+def print_tables(tables: Any, *lines: str, err: bool = False) -> None:
+    from rich.console import Console
+
+    from sweep_service.reporting.render.terminal import as_rich
+
+    console = Console(stderr=err, highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    for table in tables:
+        console.print(as_rich(table))
+        if table.note:
+            console.print(table.note, soft_wrap=True)
+    for line in lines:
+        console.print(line, soft_wrap=True)

@@ -1,0 +1,62 @@
+"""Every use of Ray's internals in `sweep_service`. Its test fails when Ray changes one of them.
+
+Ray is imported inside the functions, since `LOOPBACK_ONLY` must be set before that.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""Despite its name, this environment variable binds every port to 127.0.0.1, on any system."""
+KEEP_IDLE_WORKERS = {"_system_config": {"num_workers_soft_limit": os.cpu_count()}}
+"""Options of `ray.init` that keep a task's idle process, so the next need not import torch."""
+JOB_CONFIG_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+STARTUP_TIMEOUT_TEXT = "timed out during startup"
+"""Ray raises a bare `Exception` when it starts too slowly, which only this text tells apart."""
+
+
+@contextmanager
+def without_api_server() -> Iterator[None]:
+    """Keep `ray.init` from starting its API server.
+
+    Without a dashboard, that process only gathers usage statistics. Even with those off, it asks
+    cloud metadata addresses who hosts the machine, and no setting stops that.
+    """
+    from ray._private.node import Node
+
+    start = Node.start_api_server
+    Node.start_api_server = lambda *_, **__: None
+    try:
+        yield
+    finally:
+        Node.start_api_server = start
+
+
+def drop_job_runtime_env() -> None:
+    """Inside a job, before `ray.init`: keep its working directory from being sent to workers."""
+    config = json.loads(os.environ[JOB_CONFIG_VARIABLE])
+    os.environ[JOB_CONFIG_VARIABLE] = json.dumps(config | {"runtime_env": {}})
+
+
+def live_trials(tune_controller: Any) -> set[Any]:
+    return tune_controller.get_live_trials()
+
+
+def kill_trial_actor(trial: Any) -> None:
+    """Kill the actor of a Tune trial, and with it the ranks that it owns."""
+    import ray
+
+    ray.kill(trial.temporary_state.ray_actor)
+
+
+def remove_placement_groups(memory_tags: set[int]) -> None:
+    """Remove each placement group whose first bundle asks for one of these amounts of memory."""
+    import ray
+    from ray.util.placement_group import PlacementGroup
+
+    for key, group in ray.util.placement_group_table().items():
+        if group["state"] != "REMOVED" and group["bundles"][0].get("memory") in memory_tags:
+            ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(key)))

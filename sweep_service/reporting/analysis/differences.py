@@ -1,0 +1,142 @@
+"""Comparing cells: each pair's difference, and whether one cell is the clear winner."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+from math import comb
+from typing import cast
+
+import numpy as np
+
+from search_spaces.schema.components import PlugIn
+from sweep_service.reporting.analysis import intervals
+from sweep_service.reporting.analysis.cell_sets import CellSet, LabelledCell, comparison_sets
+from sweep_service.reporting.analysis.intervals import Difference, Interval, SeedScores
+from sweep_service.reporting.analysis.results import CellGroup, CellResult
+from trainables.benchmarks.factory import open_benchmark
+from trainables.benchmarks.sample import SampledBenchmark, Values
+from trainables.benchmarks.shared.resampling import decode_resamplings, resample_metrics
+from trainables.store.folder import RunFolder
+from trainables.store.old_formats.resamplings import read_resamplings
+
+# Among more cells than this, only the leader is compared with the others.
+_MAX_CELLS_FOR_ALL_PAIRS = 6
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The differences in one metric among cells that were trained and scored on the same rows."""
+
+    cells: CellSet
+    metric: str
+    pairs: list[tuple[LabelledCell, LabelledCell, Difference]]
+    """In each pair the better mean is first, and the leader's pairs come first."""
+    winner: CellResult | None
+    """The cell whose lead over every other with a mean counts. There is none until all have
+    finished without a failed trial, since the trial that is missing might have won."""
+    why_rows_not_resampled: str
+    """Empty if they were resampled."""
+    single_seed_intervals: dict[str, Interval]
+    """Cell id → the 95% bootstrap interval of its own score over rows, if it has just one seed."""
+
+
+def compare_cells(folder: RunFolder, group: CellGroup) -> Iterator[Comparison]:
+    """Yield a comparison for each set of cells in which at least two have a mean."""
+    cell_sets = list(comparison_sets(group))
+    sizes = [sum(bool(member.result.metrics) for member in each.members) for each in cell_sets]
+    # Pairs that are not shown count too, since the leader was picked from among them.
+    pairs = sum(comb(size, 2) for size in sizes)
+    for cell_set, size in zip(cell_sets, sizes, strict=True):
+        if size > 1:
+            yield _compare(folder, cell_set, pairs)
+
+
+def with_tuning(scores: SeedScores, result: CellResult) -> SeedScores:
+    """Add what the cell's search says of how its winner was chosen."""
+    ranking, spread = result.ranking, result.metrics[result.cell.metric].std or 0.0
+    sound = [each for each in ranking.candidates if not each.fault]
+    best = max((each.first_score for each in sound), default=0.0)
+    completed = (run for run in ranking.searches if run.state == "completed")
+    return replace(
+        scores,
+        tuning_gain=result.peak.gain if result.peak else 0.0,
+        close_rates=max(1, sum(abs(best - ranking.score(run)) <= 3 * spread for run in completed)),
+        finalists=max(1, sum(len(each.scores) == len(scores.final) for each in sound)),
+    )
+
+
+def _compare(folder: RunFolder, cell_set: CellSet, comparisons: int) -> Comparison:
+    results = [member.result for member in cell_set.members]
+    cell, better = results[0].cell, 1 if results[0].cell.mode == "max" else -1
+    metric = cell.compared_metric
+    ranked = [member for member in cell_set.members if member.result.metrics]
+    ranked.sort(key=lambda member: -better * member.result.metrics[metric].mean)
+    scores, why_not = _seed_scores(folder, [member.result for member in ranked], metric)
+    scores = [with_tuning(s, member.result) for s, member in zip(scores, ranked, strict=True)]
+    family = intervals.family_of(scores, comparisons, better)
+    differences = {
+        (i, j): intervals.paired_difference(scores[i], scores[j], family)
+        for i, j in combinations(range(len(ranked)), 2)
+        if i == 0 or len(ranked) <= _MAX_CELLS_FOR_ALL_PAIRS
+    }
+    leads = (differences[0, j] for j in range(1, len(ranked)))
+    is_clear = all(lead and lead.sign == better for lead in leads)
+    is_final = all(result.finished and not result.states["failed"] for result in results)
+    pairs = [(ranked[i], ranked[j], gap) for (i, j), gap in differences.items() if gap]
+    single_seed = {
+        member.result.cell.id: intervals.percentile_interval(*score.resampled.values())
+        for member, score in zip(ranked, scores, strict=True)
+        if score.resampled and len(score.resampled) == 1
+    }
+    winner = ranked[0].result if is_clear and is_final else None
+    return Comparison(cell_set, metric, pairs, winner, why_not, single_seed)
+
+
+class _CannotResample(Exception):
+    """Its message tells the report's reader why the rows could not be resampled."""
+
+
+def _seed_scores(
+    folder: RunFolder, results: list[CellResult], metric: str
+) -> tuple[list[SeedScores], str]:
+    """Each winner's scores. If any winner's rows cannot be resampled, none are, and it says why."""
+    finals = [{run.trial.seed: run.metrics[metric] for run in result.runs} for result in results]
+    # A folder may be anyone's, so the plug-in code that it names is never imported.
+    is_plugin = isinstance(results[0].cell.settings.benchmark, PlugIn)
+    resample = _stored_resamplings if is_plugin else _compute_resamplings
+    try:
+        resampled = [dict(resample(folder, result, metric)) for result in results]
+    except _CannotResample as error:
+        return list(map(SeedScores, finals)), str(error)
+    return list(map(SeedScores, finals, resampled)), ""
+
+
+def _stored_resamplings(
+    folder: RunFolder, result: CellResult, metric: str
+) -> Iterator[tuple[int, Values]]:
+    backfilled = read_resamplings(folder.files, result.cell)
+    for run in result.runs:
+        stored = run.steps[-1].resampled or backfilled.get(run.trial.id, {})
+        if not stored.get(metric):
+            raise _CannotResample(
+                "the trials stored no resamplings of them (the plug-in is no SampledBenchmark, "
+                f"{metric} is not defined on every one, or an earlier release ran it, in which "
+                "case `sweep resume` adds them)"
+            )
+        yield run.trial.seed, decode_resamplings(stored[metric])
+
+
+def _compute_resamplings(
+    folder: RunFolder, result: CellResult, metric: str
+) -> Iterator[tuple[int, Values]]:
+    """Apply a built-in benchmark's formulas, which read no data, to the stored rows' scores."""
+    benchmark = cast(SampledBenchmark, open_benchmark(result.cell.settings.benchmark))
+    reference = folder.reference_examples(result.cell, benchmark.aggregate)
+    for run in result.runs:
+        rows = folder.final_examples(result.cell, run.trial.id, benchmark.aggregate)
+        recomputed = benchmark.aggregate(rows, reference).get(metric, np.nan)
+        if not np.isclose(recomputed, run.metrics[metric]):
+            raise _CannotResample("the stored rows no longer give the stored scores")
+        if (values := resample_metrics(benchmark, rows, reference).get(metric)) is None:
+            raise _CannotResample(f"{metric} is not defined on every resampling of them")
+        yield run.trial.seed, values

@@ -1,0 +1,261 @@
+"""The winners and scores of a run folder, whether or not its sweep has finished."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean, stdev
+from typing import Literal, Self
+
+from search_spaces.schema.sweep import Report
+from sweep_service.privacy import has_private_rows, redacted_reason
+from sweep_service.reporting.analysis.peaks import Peak, find_peak
+from sweep_service.scheduling.downstream import task_trials
+from sweep_service.scheduling.race import COLLAPSE, Finalist
+from sweep_service.scheduling.ranking import hyperparameter_key
+from sweep_service.scheduling.search.cell_search import CellSearch
+from sweep_service.scheduling.selection import apply_sign
+from trainables.store.folder import RunFolder
+from trainables.store.records import DROPPED_CONTEXT, CellRecord, History, Role, Trial
+from trainables.store.redaction.urls import scrub
+
+# Scores closer than this are equal: a harmonic mean with a zero in it comes out near 1e-12, not 0.
+TIE_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class MeanStd:
+    """The mean of a metric over seeds, and its sample standard deviation (None for one seed)."""
+
+    mean: float
+    std: float | None
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> Self:
+        return cls(fmean(values), stdev(values) if len(values) > 1 else None)
+
+
+def mean_std_by_metric(runs: Sequence[Mapping[str, float]]) -> dict[str, MeanStd]:
+    """Summarize several runs' metrics. A metric that any run lacks is left out."""
+    shared = (key for key in (runs[0] if runs else ()) if all(key in run for run in runs))
+    return {key: MeanStd.of([run[key] for run in runs]) for key in shared}
+
+
+def describe_lost_seeds(runs: Iterable[History]) -> str:
+    """Return text such as `seed 1 diverged and seed 2 failed`."""
+    return " and ".join(f"seed {run.trial.seed} {run.state}" for run in runs)
+
+
+class CellResult:
+    """One cell's winner so far, and the winner's scores over seeds.
+
+    `runs` are the winner's completed trials, one for each seed, with the search seed's first.
+    `lost` are its trials that diverged or failed. `states` counts all the cell's trials by state.
+    """
+
+    def __init__(self, cell: CellRecord, histories: Sequence[History]) -> None:
+        self._search = CellSearch(cell, histories)
+        self.cell, self.ranking = cell, self._search.ranking
+        self.winner: Finalist | None = self.ranking.winner
+        self.lr = self.winner.search.trial.lr if self.winner else None
+        self.runs = self.winner.completed if self.winner else []
+        self.lost = self.winner.lost if self.winner else []
+        self.states = Counter(run.state for run in self.ranking.histories)
+
+    @cached_property
+    def finished(self) -> bool:
+        return self._search.is_finished
+
+    @cached_property
+    def metrics(self) -> dict[str, MeanStd]:
+        """The winner's final scores over seeds; none at all if it lost a seed.
+
+        A mean of the other seeds would flatter it, and no stand-in score is the worst possible for
+        every metric.
+        """
+        return {} if self.lost else mean_std_by_metric([run.metrics for run in self.runs])
+
+    @property
+    def chosen_epoch(self) -> int | None:
+        """The epoch that the winner counts with, under `search.epoch: best`."""
+        if self.winner and self.cell.settings.search.epoch == "best":
+            return self.winner.stop_at or self.winner.search.done
+        return None
+
+    @cached_property
+    def peak(self) -> Peak | None:
+        """None unless the cell has a winner among several rates that differ in nothing else."""
+        return find_peak(self._search.profile(), self.lr, self.ranking.scale) if self.lr else None
+
+    @property
+    def lost_seeds(self) -> dict[str, str]:
+        """Seed → `diverged` or `failed`, for the winner's seeds that have no final score."""
+        return {str(run.trial.seed): run.state for run in self.lost}
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """A sort key, greater for better: the share of seeds not lost, then the mean objective."""
+        if not (self.winner and self.winner.runs):
+            return 0.0, 0.0
+        objective = self.metrics.get(self.cell.metric)
+        share_kept = 1 - len(self.lost) / len(self.winner.runs)
+        return share_kept, apply_sign(self.cell, objective.mean) if objective else 0.0
+
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons to doubt this cell's winner."""
+        notes = [f"{self.states['failed']} of its trials failed"] if self.states["failed"] else []
+        if lost := describe_lost_seeds(self.lost):
+            notes.append(f"{lost} at the winning rate, so the cell has no mean")
+        if not self.finished:
+            return [*notes, "not finished, so its winner may change"]
+        completed = [run for run in self.ranking.searches if run.state == "completed"]
+        if not self.winner:
+            cause = "no rate met search.keep on every seed" if completed else "no trial completed"
+            return [*notes, f"{cause}, so it has no winner"]
+        if self.winner.fault and not self.lost:
+            notes.append(f"{self.winner.fault} at the winning rate, so its mean is unreliable")
+        best = self.winner.first_score
+        if self.ranking.candidates[0].first_score - best > COLLAPSE * self.ranking.scale:
+            notes.append(
+                "rates that scored far higher on the first seed did not hold on the others"
+            )
+        able = (run for run in completed if self.ranking.penalty(run) < math.inf)
+        tied = (run for run in able if abs(self.ranking.score(run) - best) < TIE_TOLERANCE)
+        if len({hyperparameter_key(run.trial) for run in tied}) > 1:
+            notes.append("several trials tie for the best score, so the winning rate is arbitrary")
+        elif edge := self.ranking.edge(self.lr):
+            notes.append(f"the winning rate is the {edge} tried; a better one may lie beyond it")
+        if any(step.exhibits.get(DROPPED_CONTEXT) for run in self.runs for step in run.steps):
+            notes.append("rows that did not fit in its context were dropped before it was scored")
+        return notes
+
+
+@dataclass(frozen=True)
+class CellGroup:
+    """Cells scored on the same rows, in the same way, against the same Original and Retrain.
+
+    Only the cells of one group share a table or a chart.
+    """
+
+    cells: list[CellResult]
+    references: dict[Role, dict[str, float]]
+    """The metrics of Original and Retrain; empty for one that has not been scored yet."""
+
+    @property
+    def first_cell(self) -> CellRecord:
+        return self.cells[0].cell
+
+    @property
+    def headline(self) -> tuple[str, ...]:
+        """The metrics that the benchmark wants in the main table."""
+        return tuple(dict.fromkeys(key for result in self.cells for key in result.cell.headline))
+
+    @property
+    def reduced(self) -> tuple[str, ...]:
+        """Every way in which a cell's scores fall short of the benchmark's definition."""
+        return tuple(dict.fromkeys(note for result in self.cells for note in result.cell.reduced))
+
+
+class Results:
+    """A snapshot of a run folder, from which the report, the status and the Python API read.
+
+    `histories` holds the trials that train or score a model, and `tasks` holds the downstream
+    tasks that run on those models. Credentials are removed from the cells' names.
+
+    Example:
+        for result in Results(RunFolder("runs/smoke")).cells:
+            print(result.cell.title, result.lr, result.metrics[result.cell.metric].mean)
+    """
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        histories: Mapping[str, History] | None = None,
+        report: Report | None = None,
+    ) -> None:
+        """`histories` and `report`, if given, take the place of those that the folder stores."""
+        stored = folder.manifest
+        cells = tuple(cell.model_copy(update={"axes": scrub(cell.axes)}) for cell in stored.cells)
+        self.folder = folder
+        self.manifest = stored.model_copy(
+            update={"cells": cells, "report": report or stored.report}
+        )
+        self._stored = folder.histories() if histories is None else histories
+        self.histories = {name: run for name, run in self._stored.items() if not run.trial.task}
+        by_cell = defaultdict(list)
+        for history in self.histories.values():
+            if history.trial.runs_method:
+                by_cell[history.trial.cell].append(history)
+        for cell in cells:
+            if original := self.histories.get(cell.references["original"].scored_by):
+                by_cell[cell.id].append(original)
+        self.cells = [CellResult(cell, by_cell[cell.id]) for cell in cells]
+
+    def tasks_of(self, result: CellResult) -> list[History]:
+        """A finished cell's downstream tasks and diagnostics, with those of its references.
+
+        Any that were run with other settings, or on an earlier winner, are left out.
+        """
+        is_due = result.cell.tasks and result.finished
+        trials = task_trials(result.cell, result.winner) if is_due else []
+        return [self._stored.get(trial.id) or History(trial) for trial in trials]
+
+    @cached_property
+    def tasks(self) -> dict[str, History]:
+        return {task.trial.id: task for result in self.cells for task in self.tasks_of(result)}
+
+    @cached_property
+    def groups(self) -> list[CellGroup]:
+        members = defaultdict(list)
+        for result in self.cells:
+            # The id of a trial that scores a reference model is a hash of all that decides scores.
+            references = result.cell.references.values()
+            members[frozenset(reference.scored_by for reference in references)].append(result)
+        return [CellGroup(cells, self._references(cells[0].cell)) for cells in members.values()]
+
+    def withholds_rows(self, group: CellGroup) -> bool:
+        """Whether the report must not quote the group's rows, nor text generated from them."""
+        is_private = any(has_private_rows(result.cell) for result in group.cells)
+        return is_private and not self.manifest.report.quote_rows
+
+    def reason(self, history: History) -> str | None:
+        """Why a trial stopped, in words that quote no private row."""
+        return redacted_reason(self.manifest, history)
+
+    @property
+    def failures(self) -> list[History]:
+        """Whatever failed, and reference models that diverged. Other divergence is a result."""
+        return [
+            run
+            for run in (self.histories | self.tasks).values()
+            if run.state == "failed"
+            or (run.state == "diverged" and run.trial.stage in ("finetune", "reference"))
+        ]
+
+    @property
+    def outcome(self) -> Literal["completed", "failed"] | None:
+        """How the sweep ended, or None if it has more to run. A cell without a winner fails it."""
+        if any(run.outcome is None for run in self.histories.values()):
+            return None
+        if self.failures:
+            return "failed"
+        if any(task.outcome is None for task in self.tasks.values()):
+            return None
+        references_scored = all(all(group.references.values()) for group in self.groups)
+        if not (references_scored and all(result.finished for result in self.cells)):
+            return None
+        return "completed" if all(result.winner for result in self.cells) else "failed"
+
+    def trial_name(self, trial: Trial) -> str:
+        if not trial.task:
+            return trial.id
+        return f"{trial.task} on {trial.role.title() if trial.role else trial.subject}"
+
+    def _references(self, cell: CellRecord) -> dict[Role, dict[str, float]]:
+        metrics = {}
+        for role, reference in sorted(cell.references.items()):
+            run = self.histories.get(reference.scored_by)
+            metrics[role] = run.metrics if run and run.state == "completed" else {}
+        return metrics

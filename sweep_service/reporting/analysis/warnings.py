@@ -1,0 +1,124 @@
+"""What a reader must know before trusting a sweep's numbers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from search_spaces.schema.components import PlugIn
+from sweep_service.privacy import redacted_cautions
+from sweep_service.reporting.analysis.results import CellResult, Results
+from sweep_service.scheduling.downstream import declared_warnings
+from trainables.rescoring.notices import old_scoring_warnings
+from trainables.store.old_formats.shared_references import wrongly_shared_references
+
+_MAX_LISTED_FAILURES = 10
+
+
+def merged_warnings(results: Results) -> list[str]:
+    """All warnings, for people: one that several cells share is given once, with their names."""
+    about_winners = _merge_over_cells(results, lambda result: result.warnings)
+    return [*old_scoring_warnings(results.manifest), *about_winners, *_sweep_warnings(results)]
+
+
+def unmerged_warnings(results: Results) -> list[str]:
+    """All warnings, for `report.json`: one about a winner is repeated for each cell."""
+    about_winners = (f"{r.cell.title}: {note}." for r in results.cells for note in r.warnings)
+    return [*old_scoring_warnings(results.manifest), *about_winners, *_sweep_warnings(results)]
+
+
+def _sweep_warnings(results: Results) -> Iterator[str]:
+    yield from wrongly_shared_references(results.manifest.cells)
+    yield from _trial_warnings(results)
+    yield from _task_warnings(results)
+    yield from _benchmark_cautions(results)
+    yield from _merge_over_cells(results, _design_warnings)
+    yield from _shared_retrain_warnings(results)
+
+
+def _trial_warnings(results: Results) -> Iterator[str]:
+    for run in results.failures[:_MAX_LISTED_FAILURES]:
+        yield f"{results.trial_name(run.trial)} {run.state}: {results.reason(run)}"
+    if (unlisted := len(results.failures) - _MAX_LISTED_FAILURES) > 0:
+        yield f"{unlisted} more failed; the report's table of trials says why."
+    for run in results.histories.values():
+        if run.pause:
+            yield f"{run.trial.id} is paused ({run.pause}); `sweep resume` continues it."
+
+
+def _task_warnings(results: Results) -> Iterator[str]:
+    if waiting := sum(task.outcome is None for task in results.tasks.values()):
+        yield f"{waiting} downstream tasks have yet to finish."
+    # Cells share a task on a reference model, and the one that began it may have dropped it since.
+    cells = {task.trial.id: r.cell for r in results.cells for task in results.tasks_of(r)}
+    ended_early, diverged = [], []
+    prefixes: dict[str, dict[str, None]] = defaultdict(dict)
+    for task in results.tasks.values():
+        cell, task_name = cells[task.trial.id], str(task.trial.task)
+        name, progress = results.trial_name(task.trial), f"{task.done} of {task.trial.total} points"
+        if task.state == "completed" and task.done < task.trial.total:
+            is_plugin = isinstance(cell.settings.tasks[task_name], PlugIn)
+            cause = "" if is_plugin else ", as its training diverged or stopped"
+            ended_early.append(f"{name} ended after {progress}{cause}")
+        elif task.state == "diverged":
+            diverged.append(f"{name} diverged after {progress} ({results.reason(task)})")
+        # A task declares which of its metrics count things to warn of, such as prompts it cut.
+        declared = declared_warnings(cell, task_name)
+        for key, count in (item for step in task.steps for item in (step.metrics or {}).items()):
+            prefix, _, last_part = key.rpartition("/")
+            if count and last_part in declared:
+                prefixes[f"{task_name}: {declared[last_part]}"][prefix] = None
+    yield from (f"{note}; means over seeds end there too." for note in ended_early + diverged)
+    for note, names in prefixes.items():
+        yield f"{note} ({where})." if (where := ", ".join(filter(None, names))) else f"{note}."
+
+
+def _benchmark_cautions(results: Results) -> Iterator[str]:
+    titles = defaultdict(list)
+    for cell in results.manifest.cells:
+        for note in dict.fromkeys(redacted_cautions(cell, results.manifest.report.quote_rows)):
+            titles[note].append(cell.title)
+    for note, cells in titles.items():
+        yield f"{note}." if len(cells) == len(results.cells) else f"{'; '.join(cells)}: {note}."
+
+
+def _design_warnings(result: CellResult) -> Iterator[str]:
+    """Weaknesses of a cell's settings, which hold however well it ran."""
+    cell = result.cell
+    if len(cell.settings.seeds) == 1:
+        yield "a single seed, so the spread is unknown and no lead can be trusted"
+    if cell.settings.search.size > 1 and not cell.chosen_on_validation:
+        yield "the rate was chosen on the rows that it is scored on, so scores are optimistic"
+    reductions = {"scores": cell.reduced} | {name: t.reduced for name, t in cell.tasks.items()}
+    for name, reasons in reductions.items():
+        if reasons:
+            yield f"reduced {name}, not comparable with published ones ({'; '.join(reasons)})"
+
+
+def _shared_retrain_warnings(results: Results) -> Iterator[str]:
+    """Only a Retrain that the user gave can be wrong: the sweep builds one for each set of rows."""
+    by_model = defaultdict(list)
+    for result in results.cells:
+        if (retrain := result.cell.references.get("retrain")) and not retrain.model.built_by:
+            by_model[retrain.model.digest].append(result)
+    for cells in by_model.values():
+        if len({result.cell.data.get("episodes") for result in cells}) > 1:
+            yield (
+                f"{_cell_names(results, cells)}: {cells[0].cell.references['retrain'].model.name} "
+                "is the Retrain of cells that train on different rows, so it is no oracle for any "
+                "whose forget rows it has seen; set each one's model.retrain with `per_cell`."
+            )
+
+
+def _merge_over_cells(
+    results: Results, warnings_of: Callable[[CellResult], Iterable[str]]
+) -> list[str]:
+    by_note = defaultdict(list)
+    for result in results.cells:
+        for note in warnings_of(result):
+            by_note[note].append(result)
+    return [f"{_cell_names(results, cells)}: {note}." for note, cells in by_note.items()]
+
+
+def _cell_names(results: Results, cells: list[CellResult]) -> str:
+    if len(cells) == len(results.cells) > 1:
+        return "Every cell"
+    return "; ".join(result.cell.title for result in cells)

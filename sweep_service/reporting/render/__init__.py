@@ -1,0 +1,1 @@
+"""Tables and charts in each output format."""

@@ -1,0 +1,47 @@
+"""The report as one HTML page that needs no other file."""
+
+import base64
+import struct
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from sweep_service.reporting.analysis.results import Results
+from sweep_service.reporting.parts.charts import Chart
+from sweep_service.reporting.render.figures import DPI
+from sweep_service.reporting.sections.outline import Section
+
+_CSS_PIXELS_PER_INCH = 120
+_MAX_ROWS = 2000
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__, ""),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def html_page(
+    results: Results, warnings: list[str], sections: Sequence[Section], files: Mapping[str, bytes]
+) -> str:
+    """`files` holds the report's other files, whose figures the page embeds."""
+
+    def image_attributes(chart: Chart) -> dict[str, object]:
+        png = files[f"figures/{chart.name}.png"]
+        size = struct.unpack(">II", png[16:24])  # From the PNG's header.
+        width, height = (pixels * _CSS_PIXELS_PER_INCH // DPI for pixels in size)
+        source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+        return {"src": source, "width": width, "height": height, "alt": chart.title}
+
+    return _TEMPLATES.get_template("report.html.jinja").render(
+        results=results,
+        trials=sum(run.trial.runs_method for run in results.histories.values()),
+        warnings=warnings,
+        sections=sections,
+        image_attributes=image_attributes,
+        max_rows=_MAX_ROWS,
+        kind=lambda part: type(part).__name__,
+        cards=lambda table: groupby(table.rows, lambda row: row[:-2]),
+    )

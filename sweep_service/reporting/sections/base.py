@@ -1,0 +1,32 @@
+"""What a section is built from, and what it yields."""
+
+from dataclasses import dataclass
+
+from sweep_service.reporting.analysis.differences import Comparison
+from sweep_service.reporting.analysis.results import CellGroup, Results
+from sweep_service.reporting.parts.charts import Chart
+from sweep_service.reporting.parts.tables import Table
+
+
+@dataclass(frozen=True)
+class CodeBlock:
+    """The text of a file, such as the sweep file. It is also written to `report/` as `name`."""
+
+    name: str
+    title: str
+    text: str
+    folded: bool = False
+    """Whether it is collapsed in report.html, and only linked from report.md."""
+
+
+Part = Table | Chart | CodeBlock
+
+
+@dataclass(frozen=True)
+class GroupContext:
+    """The input of a section that the report repeats for each group of cells."""
+
+    results: Results
+    group: CellGroup
+    comparisons: list[Comparison]
+    """The group's comparisons, which are computed once because the bootstrap is slow."""

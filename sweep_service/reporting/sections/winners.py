@@ -1,0 +1,197 @@
+"""The Winners section: the final scores of each cell's best trial."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from sweep_service.reporting.analysis import cell_sets
+from sweep_service.reporting.analysis.cell_sets import CellSet
+from sweep_service.reporting.analysis.costs import train_seconds
+from sweep_service.reporting.analysis.differences import Comparison
+from sweep_service.reporting.analysis.results import CellGroup, CellResult
+from sweep_service.reporting.parts import tables
+from sweep_service.reporting.parts.charts import Chart, Line, Panel, chart_from_rows
+from sweep_service.reporting.parts.labels import (
+    TIME_NOTE,
+    lost_seed_states,
+    means_note,
+    metric_title,
+)
+from sweep_service.reporting.parts.lines import reference_lines, seed_scatter
+from sweep_service.reporting.parts.tables import ABSENT, SIGNIFICANT, Table, format_number
+from sweep_service.reporting.parts.views import view_parts
+from sweep_service.reporting.sections.base import GroupContext, Part
+from sweep_service.reporting.sections.differences import compared_metrics, format_interval
+from trainables.store.records import History
+
+_LEADING_COLUMNS = ["Cell", "Rate", "Seeds"]
+# Times that span more than this factor get a logarithmic axis.
+_MAX_LINEAR_SPAN = 30
+
+
+def winner_parts(context: GroupContext) -> Iterator[Part]:
+    yield _main_table(context.group, context.comparisons)
+    yield _all_metrics_table(context.group)
+    yield from view_parts(context.results, context.group)
+    yield _tradeoff_chart(context.group)
+    yield _cost_chart(context.group)
+    yield _optimizer_setting_chart(context.group)
+
+
+def winners_table(group: CellGroup, metrics: Sequence[str] = (), spec: str = ".3f") -> Table:
+    """A row for each reference model and winner, with `metrics` or else the headline metrics."""
+    keys = metrics or group.headline
+    rows = [
+        [role.title(), ABSENT, ABSENT, *(format_number(scores.get(key), spec) for key in keys)]
+        for role, scores in group.references.items()
+    ]
+    for result in group.cells:
+        sampled = result.winner.search.trial.sampled.items() if result.winner else ()
+        details = [f"{key}={value}" for key, value in sampled]
+        if result.chosen_epoch:
+            details.append(f"{result.cell.unit} {result.chosen_epoch}")
+        title = ", ".join([result.cell.title, *details])
+        seeds = tables.format_seed_count(len(result.runs), len(result.lost))
+        lost, rate = lost_seed_states(result.lost), tables.format_lr(result.lr)
+        means = (lost or tables.format_mean_std(result.metrics.get(key), spec) for key in keys)
+        rows.append([title, rate, seeds if result.winner else ABSENT, *means])
+    header = [*_LEADING_COLUMNS, *(metric_title(group, key) for key in keys)]
+    return Table(header, rows, means_note(group))
+
+
+def _main_table(group: CellGroup, comparisons: Sequence[Comparison]) -> Table:
+    """Cells that are compared stand in one block, so that bold cannot pass for the best of all."""
+    blocks = [[m.result for m in block.members] for block in cell_sets.comparison_sets(group)]
+    if all(len(block) == 1 for block in blocks):
+        blocks = [group.cells]
+    cells = [result for block in blocks for result in block]
+    row_of = {result: row for row, result in enumerate(cells, len(group.references))}
+    table = winners_table(replace(group, cells=cells))
+    bold = frozenset(
+        (row_of[comparison.winner], len(_LEADING_COLUMNS) + group.headline.index(comparison.metric))
+        for comparison in comparisons
+        if comparison.winner and comparison.metric in group.headline
+    )
+    notes = ["Final scores at the winning rate: mean ± sample standard deviation over seeds."]
+    notes += _selection_notes(cells)
+    if bold:
+        axes = dict.fromkeys(key for block in blocks for key in cell_sets.varying_axes(block))
+        within = f" that differs from it only in {' or '.join(axes)}" if len(blocks) > 1 else ""
+        scored = " with a mean" if any(result.lost for result in cells) else ""
+        notes.append(f"Bold: told apart from every other cell{scored}{within}.")
+    elif comparisons:
+        notes.append("No cell is bold: none is a clear winner among those it was compared with.")
+    if by_cell := dict(item for c in comparisons for item in c.single_seed_intervals.items()):
+        by_row = {row: by_cell.get(result.cell.id) for result, row in row_of.items()}
+        rows = [[*row, *format_interval(by_row.get(i), ".3f")] for i, row in enumerate(table.rows)]
+        titles = (f"{compared_metrics(group, comparisons)} {end}" for end in ("low", "high"))
+        table = replace(table, header=[*table.header, *titles], rows=rows)
+        notes.append(
+            "Low and high, for a winner with one seed: a 95% bootstrap interval over rows, which "
+            "leaves out the noise of training."
+        )
+    note, title = " ".join([*notes, table.note]).strip(), "Each cell's winner"
+    rules = frozenset(row_of[block[0]] for block in blocks)
+    return replace(table, name="winners", title=title, note=note, bold=bold, rules=rules)
+
+
+def _selection_notes(cells: Sequence[CellResult]) -> Iterator[str]:
+    """How the winners were chosen, where that is not the benchmark's own protocol."""
+    rules = defaultdict(list)
+    for cell in (result.cell for result in cells):
+        search = cell.settings.search
+        if search.maximize or search.minimize or search.keep or search.epoch == "best":
+            rule = [f"by the {'highest' if cell.mode == 'max' else 'lowest'} {cell.metric}"]
+            rule += [f"at the first seed's best {cell.unit}"] * (search.epoch == "best")
+            rule += (f"keeping {100 * v:g}% of Original's {k}" for k, v in cell.floors.items())
+            rules[", ".join(rule)].append(cell.title)
+    for text, titles in rules.items():
+        yield f"{'Winners' if len(titles) == len(cells) else '; '.join(titles)}: chosen {text}."
+
+
+def _all_metrics_table(group: CellGroup) -> Table:
+    keys = [key for result in group.cells for key in result.metrics]
+    keys += [key for metrics in group.references.values() for key in metrics]
+    table = winners_table(group, list(dict.fromkeys(keys)), SIGNIFICANT)
+    return replace(table, name="all_metrics", title="Every metric of the winners", folded=True)
+
+
+def _tradeoff_chart(group: CellGroup) -> Chart:
+    """The two metrics that the benchmark names as its `tradeoff`, against each other."""
+
+    def panel(cell_set: CellSet, x: str, y: str) -> Panel:
+        lines = []
+        for member in cell_set.members:
+            if member.result.metrics.keys() >= {x, y}:
+                points = [(run.metrics[x], run.metrics[y]) for run in member.result.runs]
+                lines += seed_scatter(member, points)
+        for role, metrics in group.references.items() if lines else ():
+            if metrics.keys() >= {x, y}:
+                lines.append(Line(role.title(), [metrics[x]], [metrics[y]], style=role))
+        return Panel(cell_set.title, metric_title(group, x), metric_title(group, y), lines)
+
+    pair = group.first_cell.tradeoff
+    rows = [[panel(cell_set, *pair)] for cell_set in cell_sets.panel_sets(group)] if pair else []
+    title = "Forgetting against utility"
+    caption = "Each winner's mean; the faint marks are its seeds."
+    return chart_from_rows("tradeoff", title, rows, caption, means_note(group))
+
+
+def _cost_chart(group: CellGroup) -> Chart:
+    """Each winner's main score against the time that one run of it takes."""
+    key = group.headline[0]
+    # A method that ends in no single model may do its learning at the test.
+    counts_test = not all(result.cell.ends_in_a_model for result in group.cells)
+    x_label = "seconds of training and the last test" if counts_test else "seconds of training"
+
+    def point(run: History) -> tuple[float, float]:
+        return train_seconds(run) + counts_test * run.steps[-1].score_seconds, run.metrics[key]
+
+    def panel(cell_set: CellSet) -> Panel:
+        lines = []
+        for member in cell_set.members:
+            runs = [] if member.result.lost else member.result.runs
+            lines += seed_scatter(member, [point(run) for run in runs if key in run.metrics])
+        times = [x for line in lines for x in line.x]
+        log_x = bool(times) and 0 < _MAX_LINEAR_SPAN * min(times) < max(times)
+        lines += reference_lines(group, key) if lines else []
+        return Panel(cell_set.title, x_label, metric_title(group, key), lines, log_x)
+
+    caption = f"One run of each winner; the faint marks are its seeds. {TIME_NOTE}"
+    rows = [[panel(cell_set)] for cell_set in cell_sets.panel_sets(group)]
+    return chart_from_rows("cost", "Score against compute", rows, caption, means_note(group))
+
+
+def _optimizer_setting_chart(group: CellGroup) -> Chart:
+    """Scores of cells that differ in one number of one optimizer, such as a momentum."""
+
+    def panel(title: str, setting: str, cells: list[CellResult], key: str) -> Panel:
+        x = [result.cell.settings.optimizer.arguments[setting] for result in cells]
+        y = [result.metrics[key].mean for result in cells]
+        std = [result.metrics[key].std or 0.0 for result in cells]
+        lines = [Line(cells[0].cell.settings.optimizer.name, x, y, std)]
+        return Panel(title, setting, metric_title(group, key), lines + reference_lines(group, key))
+
+    rows = []
+    for cell_set in cell_sets.optimizer_sets(group):
+        for setting, cells in _series_along_one_setting(cell_set):
+            keys = (key for key in group.headline if all(key in r.metrics for r in cells))
+            rows.append([panel(cell_set.title, setting, cells, key) for key in keys])
+    caption = "Each point is a cell's winner, at its own rate: mean ± standard deviation."
+    title = "Scores against the optimizer's setting"
+    return chart_from_rows("optimizer_setting", title, rows, caption, means_note(group))
+
+
+def _series_along_one_setting(cell_set: CellSet) -> Iterator[tuple[str, list[CellResult]]]:
+    """For each optimizer whose cells differ in just one number: its name, and them in its order."""
+    by_optimizer = defaultdict(list)
+    for member in cell_set.members:
+        if member.result.metrics:
+            by_optimizer[member.result.cell.settings.optimizer.name].append(member.result)
+    for cells in by_optimizer.values():
+        settings = {result: result.cell.settings.optimizer.arguments for result in cells}
+        first, *others = settings.values()
+        varied = [key for key in first if any(other.get(key) != first[key] for other in others)]
+        types = {type(arguments.get(key)) for arguments in settings.values() for key in varied}
+        if len(varied) == 1 and types <= {int, float}:
+            yield varied[0], sorted(cells, key=lambda result: settings[result][varied[0]])

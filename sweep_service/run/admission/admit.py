@@ -1,0 +1,96 @@
+"""Taking a run folder for a sweep, and writing the sweep's description into it."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from search_spaces.errors import BadInput
+from search_spaces.loading.yaml_text import to_yaml
+from sweep_service.cluster.machine import package_versions
+from sweep_service.run.admission.backfill import backfill_resamplings
+from sweep_service.run.admission.checks import check_cells, check_folder, check_new_folder
+from sweep_service.run.admission.continuation import check_same_contents, prepare_new_search
+from sweep_service.run.admission.scoring_upgrade import archive_old_results
+from sweep_service.run.frozen_inputs import check_unedited
+from sweep_service.run.request import SweepRequest
+from sweep_service.tracking.store import set_aside_if_damaged
+from trainables.runtime.inputs.copies import ModuleCopy
+from trainables.store.folder import RunFolder
+from trainables.store.layout import BUNDLE, SWEEP_FILE
+from trainables.store.lease import HeldLease, hold_lease
+from trainables.store.records import CellRecord, Manifest
+from trainables.store.redaction.urls import strip_credentials
+from trainables.store.summaries import clear_summaries
+
+
+class Admission:
+    """Lets a request into its run folder, in two steps.
+
+    The constructor checks the folder, which is quick and so comes before Ray starts. `take_folder`
+    makes the slow checks, and only then writes: a refused sweep leaves the folder as it was.
+    """
+
+    def __init__(self, request: SweepRequest) -> None:
+        self._checked_manifest = _manifest_json(request.folder)
+        self.sweep = check_folder(request.folder, request.sweep)
+        self._request = replace(request, sweep=self.sweep)
+
+    @contextmanager
+    def take_folder(
+        self, has_gpu: bool, plugin_modules: dict[str, ModuleCopy]
+    ) -> Iterator[tuple[HeldLease, list[str]]]:
+        """Hold the folder's lease, with the folder ready for trials. Yields it and the warnings."""
+        folder = self._request.folder
+        checked = check_cells(folder, self.sweep, has_gpu)
+        check_unedited(plugin_modules)
+        with hold_lease(folder.files) as lease:
+            # The checks ran without the lease, on the manifest as `folder` first read it.
+            if _manifest_json(RunFolder(url := folder.files.url)) != self._checked_manifest:
+                raise BadInput(f"another driver changed {url} just now; run this again")
+            if not folder.has_sweep:
+                check_new_folder(folder)
+            if checked.starts_again:
+                archive_old_results(folder)
+            write_manifest(self._request, checked.cells, checked.key_version)
+            for cell in checked.cells:
+                for name, content in checked.preflight.benchmark(cell).manifests().items():
+                    folder.files.write(f"cells/{cell.id}/{name}", json.dumps(content, indent=1))
+            backfill_resamplings(folder, checked.preflight.benchmark)
+            yield lease, checked.warnings
+
+
+def write_manifest(request: SweepRequest, cells: list[CellRecord], key_version: int) -> None:
+    """Write the manifest, the sweep file and the bundle, or bring them up to date.
+
+    A folder whose results were archived, and so has another `key_version`, starts as a new one.
+    """
+    folder, settings, bundle_zip = request.folder, request.sweep.settings, request.bundle_zip
+    uri = settings.tracking.uri
+    tracking = settings.tracking.model_copy(update={"uri": uri and strip_credentials(uri)})
+    origin = {"id": uuid.uuid4().hex, "name": settings.name, "versions": package_versions()}
+    if folder.has_sweep and folder.manifest.key_version == key_version:
+        check_same_contents(folder, cells)
+        clear_summaries(folder.files)
+        folder.repair()
+        cells = prepare_new_search(folder, cells)
+        set_aside_if_damaged(folder)
+        origin = folder.manifest.model_dump(include={*origin, "created"})
+    current = {"tracking": tracking, "cells": cells, "plugin_folders": request.plugin_folders}
+    current |= {"key_version": key_version, "report": settings.report, "carries": bool(bundle_zip)}
+    sweep_file = to_yaml(request.sweep.document | {"tracking": tracking.model_dump()})
+    had_bundle = folder.has_sweep and folder.manifest.carries is not False
+    try:
+        if bundle_zip:
+            folder.files.write(BUNDLE, bundle_zip)
+        folder.write_manifest(Manifest.model_validate(origin | current), sweep_file)
+    finally:
+        for name in () if folder.has_sweep else (BUNDLE, SWEEP_FILE):
+            folder.files.remove(name)
+    if had_bundle and not bundle_zip:
+        folder.files.remove(BUNDLE)
+
+
+def _manifest_json(folder: RunFolder) -> str | None:
+    return folder.manifest.model_dump_json() if folder.has_sweep else None

@@ -1,0 +1,67 @@
+"""`sweep evaluate`: scoring one model into a folder that holds nothing else."""
+
+import json
+from typing import Any
+
+from search_spaces.errors import BadInput
+from search_spaces.schema.sweep import CellSettings
+from search_spaces.schema.tasks.registry import is_built_in_task
+from trainables.benchmarks.factory import open_benchmark
+from trainables.modeling.loading.adapters import is_adapter
+from trainables.store.files.base import Files
+from trainables.store.files.factory import open_files
+from trainables.store.output_folder import check_output_folder
+from trainables.store.trial_folder import as_json_lines
+
+_SCORES = "scores.json"
+
+
+def evaluate_model(
+    out: str, settings: CellSettings, task: str | None, original: str | None
+) -> dict[str, Any]:
+    """Run the benchmark, or else `task`. Write the scores to `out`, and return `scores.json`."""
+    benchmark = open_benchmark(settings.benchmark)
+    uses_original = not is_built_in_task(task) if task else benchmark.needs_original
+    if original and not uses_original and not is_adapter(str(settings.model.original)):
+        raise BadInput(f"--original has no effect on {task or settings.benchmark.name}")
+    if not task:
+        benchmark.test_data()  # Bad rows are refused before torch is imported.
+    files = open_files(out)
+    files.check_writable()
+    if not files.exists(_SCORES):
+        check_output_folder(files)
+    from trainables.runtime.evaluation import Evaluation, TaskEvaluation  # Imports torch.
+
+    evaluation = (TaskEvaluation if task else Evaluation)(settings, original)
+    _check_output(files, evaluation.key)
+    scores = evaluation.run()
+    _check_output(files, evaluation.key)  # Scoring may have taken hours.
+    result = {
+        "metrics": scores.metrics,
+        **({"epochs": scores.epochs} if scores.epochs else {}),
+        "reduced": evaluation.reduced,
+        **evaluation.description(),
+        "template": settings.model.template.model_dump(),
+        "precision": settings.train.precision,
+        "key": evaluation.key,
+    }
+    files.write(_SCORES, json.dumps(result, indent=1))
+    files.write("examples.jsonl", as_json_lines(scores.examples))
+    for role, examples in scores.references.items():
+        files.write(f"{role}_examples.jsonl", as_json_lines(examples))
+    return result
+
+
+def _check_output(files: Files, key: str) -> None:
+    """Only the files of this very evaluation are ever replaced. `scores.json` is written first."""
+    if not files.exists(_SCORES):
+        check_output_folder(files)
+        return
+    try:
+        earlier = json.loads(files.read(_SCORES))["key"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise BadInput(
+            f"{files.url} already has a {_SCORES} of its own; choose another --out"
+        ) from None
+    if earlier != key:
+        raise BadInput(f"{files.url} holds other results; choose another --out")

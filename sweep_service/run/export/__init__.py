@@ -1,0 +1,1 @@
+"""`sweep export`: a winner as a Hugging Face model or adapter, with a model card."""

@@ -1,0 +1,1 @@
+"""Trying a pruning rule on recorded curves."""

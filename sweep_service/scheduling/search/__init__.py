@@ -1,0 +1,1 @@
+"""Which learning rates a cell tries."""

@@ -1,0 +1,71 @@
+"""What the tests of tasks share: the manual's task, users' modules, and a task of lm-eval."""
+
+import importlib
+import json
+import re
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+HARNESS_ROWS = [
+    {"q": question, "options": ["red", "blue"], "gold": 0}
+    for question in ("Sky?", "Rose?", "?" * 2000)
+]
+HARNESS_TASK = """
+task: {name}
+dataset_path: json
+dataset_kwargs: {{data_files: {{test: "{folder}/rows.jsonl"}}, cache_dir: "{folder}/cache"}}
+test_split: test
+output_type: multiple_choice
+doc_to_text: q
+doc_to_choice: options
+doc_to_target: gold
+unsafe_code: {unsafe}
+metric_list: [{{metric: acc}}]
+"""
+
+
+def manual_task(language, heading="A task"):
+    """The first block in `language` under a heading of the manual's page on plug-ins."""
+    page = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
+    return re.search(f"\n## {heading}\n.*?```{language}\n(.*?)```", page, re.DOTALL)[1]
+
+
+@pytest.fixture
+def write_module(tmp_path, monkeypatch):
+    """Write or edit a user's module, which is then imported afresh, as a new process would."""
+    folder, names = tmp_path / "lab", set()
+    folder.mkdir()
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def forget_modules():
+        for name in [name for name in sys.modules if name.partition(".")[0] in names]:
+            del sys.modules[name]
+
+    def write(name, source):
+        path = folder / f"{name.replace('.', '/')}.py"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(source)
+        names.add(name.partition(".")[0])
+        forget_modules()
+        importlib.invalidate_caches()
+        return path
+
+    yield write
+    forget_modules()
+
+
+def write_harness_tasks(folder, monkeypatch):
+    """The tasks `colours` and `programs`, which are then all that lm-eval knows."""
+    tasks = pytest.importorskip("lm_eval.tasks")
+    # Listing the library's own thousands of tasks, and the machine's packages, takes too long.
+    monkeypatch.setattr(tasks, "TaskManager", partial(tasks.TaskManager, include_defaults=False))
+    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda _: None)
+    monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
+    (folder / "rows.jsonl").write_text("\n".join(map(json.dumps, HARNESS_ROWS)))
+    for name, unsafe in (("colours", False), ("programs", True)):
+        text = HARNESS_TASK.format(name=name, folder=folder, unsafe=unsafe)
+        (folder / f"{name}.yaml").write_text(text)

@@ -1,0 +1,182 @@
+"""What every method must do. One that is registered is tested here without being named."""
+
+import os
+from typing import get_args
+
+import pytest
+import torch
+import torch.distributed as dist
+
+from search_spaces.schema.components import PlugIn
+from search_spaces.schema.sweep import AnyMethod
+from tests.support.problems import SOLVED
+from tests.support.self_edits import FULL_SLEEP, SEAL, practice
+from tests.support.training import (
+    EPISODE,
+    FORGET,
+    RETAIN,
+    language_model,
+    method_on,
+    through_a_file,
+    weights_of,
+)
+from trainables.distributed import World
+from trainables.interfaces import Continuation, Episode, Example
+from trainables.modeling.loading.tiny import tiny_model
+from trainables.plugins.imports import load_implementation
+
+REGISTERED = {
+    schema.model_fields["name"].default: schema
+    for schema in (get_args(member)[0] for member in get_args(get_args(AnyMethod)[0]))
+    if schema is not PlugIn
+}
+# Settings that fit the tiny model, or bring a method's later stages into its first units.
+LEVELS = {"intervals": [1, 2], "rank": 2}
+SMALL = {
+    "rmu": {"block": 0},
+    "pdu": {"dual_warmup_epochs": 0},
+    "ngdiff": {"micro_step_size": 2, "auto_lr_every": 2, "ppl_stop": False},
+    "memory_levels": LEVELS,
+    "sleep": LEVELS | {"steps": 1, "prompts": 2, "max_new_tokens": 3, "encoder": "tiny-random"},
+    "inca": {"encoder": "tiny-random", "tags": 0, "summary_tokens": 2},
+    "cartridges": {
+        "tokens": 8,
+        "conversations": 3,
+        "min_chunk_tokens": 8,
+        "max_chunk_tokens": 16,
+        "max_new_tokens": 3,
+    },
+}
+DRILL = {"epoch_steps": 1, "max_new_tokens": 3}
+REASONING = {
+    "sft": {},
+    "grpo": DRILL | {"generations": 3},
+    "opsd": DRILL,
+    "opsd_expansion": DRILL | {"rank": 2},
+    "math_sleep": DRILL | {"rank": 2, "continuations": 2, "encoder": "tiny-random"},
+}
+SMALL |= REASONING
+SMALL |= {
+    settings["name"]: settings | {"dreams": 2, "reward": "best"} for settings in (SEAL, FULL_SLEEP)
+}
+LESSON = Episode(learn=FORGET)
+EPISODES = dict.fromkeys(["sleep", "memory_levels", "ewc", "in_context"], LESSON) | {
+    "inca": Episode(learn=tuple(Example(r.question, "ab"[i % 2]) for i, r in enumerate(RETAIN))),
+    "cartridges": Episode(learn=tuple(Continuation("", row.answer) for row in FORGET)),
+}
+EPISODES |= dict.fromkeys(REASONING, SOLVED)
+EPISODES |= dict.fromkeys(["seal", "full_sleep"], practice(3))
+METHODS = {name: {"name": name} | SMALL.get(name, {}) for name in REGISTERED} | {
+    "a user's loss": {"name": "tests.support.plugins:ascent", "weight": 2}
+}
+# The others keep what they learn beside the model, so `train.weights` does not apply to them.
+TRAIN_THE_MODEL = [
+    name
+    for name in METHODS
+    if name not in REGISTERED
+    or getattr(load_implementation(REGISTERED[name]()), "ends_in_a_model", True)
+]
+WEIGHTS = {
+    "chosen": {"weights": r"layers\.0\.mlp"},
+    "lora": {
+        "lora": {"rank": 2, "targets": ["embed_tokens", "q_proj"]},
+        "gradient_checkpointing": True,
+    },
+}
+
+
+def each_of(names, quick=("npo", "rmu")):
+    cases = [pytest.param(n, marks=() if n in quick else pytest.mark.slow) for n in names]
+    return pytest.mark.parametrize("name", cases)
+
+
+def run(name, state=None, bf16=False, **train):
+    """Two units, or all that there are; from `state`, the second alone."""
+    episode, model = EPISODES.get(name, EPISODE), language_model(tiny_model(), bf16)
+    with method_on(model, METHODS[name], **train) as method:
+        settings = REGISTERED[name](**METHODS[name]).arguments if name in REGISTERED else {}
+        method.begin(episode, state)
+        advances = [] if state else [method.advance()]
+        between = through_a_file(method.state())
+        if method.count_units(method.context.train, episode, settings) > 1:
+            advances.append(method.advance())
+        else:
+            advances.append(None)
+        scores = method.predictor().score(FORGET[:2])
+        logprobs = torch.cat([torch.from_numpy(answer.logprobs) for answer in scores])
+        return between, advances, {"logprobs": logprobs, **weights_of(method)}
+
+
+def assert_resumes(name, **train):
+    state, advances, expected = run(name, **train)
+    _, resumed, actual = run(name, state, **train)
+    assert resumed[-1] == advances[-1]
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+@each_of(METHODS, quick=("npo", "rmu", "dpo", "undial", "pdu"))
+def test_it_resumes_bit_for_bit(name):
+    assert_resumes(name, optimizer="soap")
+
+
+@each_of(TRAIN_THE_MODEL, quick=["npo"])
+@pytest.mark.parametrize(("train", "part"), [("chosen", "layers.0.mlp"), ("lora", "lora_")])
+def test_it_moves_only_what_was_chosen_and_its_predictor_shows_it(name, train, part):
+    model = language_model()
+    with method_on(model, METHODS[name], "soap", **WEIGHTS[train]) as method:
+        method.begin(episode := EPISODES.get(name, EPISODE))
+        before = {name: p.clone() for name, p in model.module.named_parameters()}
+        first = method.predictor().score(FORGET[:1])[0].logprobs
+        method.advance()
+        state = through_a_file(method.state())
+        expected = method.advance(), weights_of(method)
+        moved = {n for n, p in model.module.named_parameters() if not torch.equal(p, before[n])}
+        assert moved == set(state.weights)
+        assert moved and all(part in name for name in moved)
+        assert (method.predictor().score(FORGET[:1])[0].logprobs != first).any()
+    with method_on(language_model(), METHODS[name], "soap", **WEIGHTS[train]) as method:
+        method.begin(episode, state)
+        assert method.advance() == expected[0]
+        torch.testing.assert_close(weights_of(method), expected[1], rtol=0, atol=0)
+
+
+@each_of(TRAIN_THE_MODEL, quick=["npo"])
+def test_the_seed_decides_its_result_and_bf16_stays_near_it(name):
+    def loss(seed, bf16=False):
+        with method_on(language_model(tiny_model(), bf16), METHODS[name], seed=seed) as method:
+            method.begin(EPISODES.get(name, EPISODE))
+            logged = method.advance().logged
+        return logged.get("loss") or logged["loss_forget"]
+
+    exact, rounded = loss(1), loss(1, bf16=True)
+    assert exact == loss(1) != loss(2)
+    assert exact != rounded == pytest.approx(exact, rel=0.02, abs=0.02)
+
+
+# SGD, since Adam magnifies the rounding of gradients that are nearly zero.
+SPLIT = {"optimizer": "torch.optim:SGD", "lr": 0.05}
+
+
+def on_two_ranks(rank, folder):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    store = dist.FileStore(str(folder / "store"), 2)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=2)
+    split = SPLIT | {"world": World(rank, 2), "micro_batch_size": 1}
+    torch.save({name: run(name, **split)[2] for name in METHODS}, folder / f"{rank}.pt")
+    dist.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    # A spawned process could not import this module by the name that pytest gives it.
+    from tests.trainables.methods.test_contract import on_two_ranks
+
+    folder = tmp_path_factory.mktemp("ranks")
+    torch.multiprocessing.spawn(on_two_ranks, (folder,), nprocs=2)
+    return [torch.load(folder / f"{rank}.pt") for rank in range(2)]
+
+
+@each_of(METHODS, quick=())
+def test_ranks_and_micro_batches_change_it_only_by_rounding(ranks, name):
+    torch.testing.assert_close(ranks[0][name], ranks[1][name], rtol=0, atol=0)
+    torch.testing.assert_close(ranks[0][name], run(name, **SPLIT)[2], rtol=1e-5, atol=1e-6)

@@ -1,0 +1,105 @@
+"""What every task must do. Each built-in and the manual's example are held to it."""
+
+import json
+import re
+from dataclasses import replace
+from typing import get_args
+
+import pytest
+
+from search_spaces.schema.sweep import CellSettings
+from search_spaces.schema.tasks.base import TaskSettings
+from search_spaces.schema.tasks.registry import Diagnostics, Downstream
+from tests.support.tasks import manual_task, write_harness_tasks, write_module  # noqa: F401
+from tests.support.training import language_model
+from trainables.benchmarks.tofu.benchmark import Tofu
+from trainables.interfaces import all_finite
+from trainables.modeling.loading.sources import locate_model
+from trainables.store.records import TaskRecord
+from trainables.task import PcaPlot, TargetModel
+from trainables.tasks.factory import build_task, task_records
+from trainables.tasks.results import task_results
+
+MANUAL = "my_lab:Hints"
+SECTIONS = {MANUAL: "downstream"} | {
+    name: section.__name__.lower()
+    for section in (Downstream, Diagnostics)
+    for name, field in section.model_fields.items()
+    if issubclass(get_args(field.annotation)[0], TaskSettings)
+}
+GENERATED = {"data": "generated"}
+SMALL = {
+    "relearning": {"share": 0.5, "epochs": 1, "batch_size": 2},
+    "long_context": {
+        "benchmarks": ["mk_niah_2", "qasper"],
+        "qasper": GENERATED,
+        "lengths": [768],
+        "rows": 1,
+        "max_new_tokens": 1,
+    },
+    "lm_eval": {"tasks": "colours", "limit": 2},
+    "covariance": {"samples": 2},
+    "selectivity": {"rows": 2},
+    "trajectories": {"rows": 2},
+    "matched_time": {"stretch": 1},
+}
+BENCHMARK = Tofu(
+    **GENERATED,
+    generated_authors=10,
+    retain_rows=2,
+    utility_sets="retain",
+    utility_rows=2,
+    max_new_tokens=0,
+    fluency=None,
+)
+TARGET = TargetModel(language_model, language_model, lr=1e-3, seed=3)
+
+
+def prepare(section, entry):
+    """The task, and its record."""
+    train = {"engine": "torch", "epochs": 1}
+    cell = CellSettings(model={"original": "tiny-random"}, train=train, **{section: [entry]})
+    [(name, settings)] = cell.tasks.items()
+    records = task_records(cell.tasks, cell, BENCHMARK, locate_model("tiny-random"), "a", "b")
+    return build_task(settings, cell, BENCHMARK), records[name], settings
+
+
+def without_times(results):
+    return [replace(result, metrics=result.metrics | {"seconds": 0}) for result in results]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SECTIONS)
+def test_a_task_keeps_its_promises(name, write_module, tmp_path, monkeypatch):  # noqa: F811
+    write_module("my_lab", manual_task("python"))
+    entry = {"name": name} | SMALL.get(name, {})
+    if name == "lm_eval":
+        write_harness_tasks(tmp_path, monkeypatch)
+        entry["data"] = str(tmp_path)
+    task, record, settings = prepare(SECTIONS[name], entry)
+    assert TaskRecord.model_validate_json(record.model_dump_json()) == record
+    assert prepare(SECTIONS[name], entry | {"seeds": 1, "retries": 5})[1] == record
+
+    results = list(task_results(task, TARGET))
+    assert len(results) == record.total
+    for result in results:
+        assert result.metrics and all_finite([result.metrics, result.examples])
+        assert json.loads(json.dumps(result.examples)) == result.examples
+
+    # Whatever it declares to draw is among its results.
+    names = {"epoch", *(name for result in results for name in result.metrics)}
+    for plot in (plot for figure in record.views or () for plot in figure.plots):
+        if isinstance(plot, PcaPlot):
+            assert all(plot.vector in result.examples[0] for result in results)
+            continue
+        for declared in filter(None, (plot.x, plot.y, plot.marks)):
+            pattern = declared.replace("{x}", r"\d+").replace("{line}", ".+")
+            assert any(re.fullmatch(pattern, name) for name in names), declared
+
+    # A new process resumes it. So can a plug-in with the same code: no built-in has privileges.
+    as_plug_in = entry | {"name": getattr(settings, "implementation", name)}
+    resumed, plug_in_record, _ = prepare(SECTIONS[name], as_plug_in)
+    assert plug_in_record.model_copy(update={"key": record.key}) == record
+    done = len(results) // 2
+    rest = task_results(resumed, TARGET, done, results[done - 1].epoch)
+    assert without_times(rest) == without_times(results[done:])

@@ -1,0 +1,1 @@
+"""What several benchmarks use: scores of words and tokens, resampling, general ability."""

@@ -1,0 +1,1 @@
+"""A reader for each file format. `trainables.data.formats` chooses among them."""

@@ -1,1 +1,0 @@
-"""What is run on a finished model."""

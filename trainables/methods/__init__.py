@@ -1,0 +1,1 @@
+"""The built-in methods: a package for each family, and a module for each method."""

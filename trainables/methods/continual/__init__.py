@@ -1,0 +1,1 @@
+"""Continual-learning baselines: EWC, in-context learning, InCA and Cartridges."""

@@ -1,0 +1,1 @@
+"""Chat templates: from rows and prompts to tokens and labels."""

@@ -1,0 +1,1 @@
+"""Checks that a model can read a benchmark's rows, made without loading its weights."""

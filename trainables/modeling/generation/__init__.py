@@ -1,0 +1,1 @@
+"""Generating text, greedily or by sampling."""

@@ -1,0 +1,1 @@
+"""Finding a model's files, pinning them to their content, and loading them."""

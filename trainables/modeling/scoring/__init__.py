@@ -1,0 +1,1 @@
+"""Log-probabilities of labelled tokens, and the predictors that benchmarks call."""

@@ -1,0 +1,1 @@
+"""Importing and hashing the code that a sweep file names."""

@@ -1,0 +1,128 @@
+"""Importing the code that a sweep file names, checking its arguments, and hashing it."""
+
+import hashlib
+import inspect
+import pkgutil
+import site
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+from search_spaces.errors import BadInput
+from search_spaces.loading.cells import Cell
+from search_spaces.loading.plugin_source import PATH_TYPE, path_reader
+from search_spaces.paths import Location
+from search_spaces.schema.components import Component, PlugIn
+from search_spaces.schema.find_paths import find_locations
+from trainables.plugins.declarations import earlier_sources
+from trainables.plugins.source_files import source_files, visible_files
+from trainables.store.hashing import digest, files_digest
+
+_MAX_EARLIER_VERSIONS = 10_000
+
+
+def load_implementation(settings: Component) -> Any:
+    """The class or function that `settings` name, whether built in or a plug-in."""
+    try:
+        return pkgutil.resolve_name(settings.import_path)
+    except (ImportError, AttributeError, SyntaxError) as error:
+        raise BadInput(
+            f"cannot import {settings.import_path}: {error}. "
+            "Install its package, or add its folder to PYTHONPATH"
+        ) from error
+
+
+def code_hashes(*components: Component, stored: Collection[str] = ()) -> dict[str, str]:
+    """For each plug-in, a hash of its module and of what that imports from the user's folders.
+
+    A plug-in keeps a hash that a run folder has `stored` if its only edit since was to declare its
+    paths. That changes nothing that it computes, and its sweep must still resume.
+    """
+    hashes = {}
+    for plugin in (settings for settings in components if isinstance(settings, PlugIn)):
+        candidates = _code_hashes_now_and_before(_hashed_files(plugin))
+        hashes[plugin.name] = current = next(candidates)
+        if stored and current not in stored:
+            hashes[plugin.name] = next((h for h in candidates if h in stored), current)
+    return hashes
+
+
+def _code_hashes_now_and_before(files: dict[str, Path]) -> Iterator[str]:
+    def file_hash(file: Path, source: bytes) -> str:
+        return digest({file.name: hashlib.sha256(source).hexdigest()})
+
+    yield digest({module: file_hash(file, file.read_bytes()) for module, file in files.items()})
+    earlier = (
+        [file_hash(file, source) for source in dict.fromkeys(earlier_sources(file.read_bytes()))]
+        for file in files.values()
+    )
+    for hashes in islice(product(*earlier), _MAX_EARLIER_VERSIONS):
+        yield digest(dict(zip(files, hashes, strict=True)))
+
+
+def data_file_hashes(plugin: Component) -> dict[str, str]:
+    """For each `DataPath` argument that a plug-in is given, a hash of the files in it."""
+    hashes = {}
+    declared = path_reader()(plugin.name) if isinstance(plugin, PlugIn) else None
+    for name, location in (declared or {}).items():
+        if location is Location.DATA and (value := plugin.arguments.get(name)):
+            hashes[name] = digest(_contents(value))
+    return hashes
+
+
+def _contents(paths: Any) -> Any:
+    """Hashes in place of each path. What names no file here, such as a URL, stands for itself."""
+    if isinstance(paths, dict):
+        return {key: _contents(path) for key, path in paths.items()}
+    if isinstance(paths, list):
+        return list(map(_contents, paths))
+    return [files_digest([file]) for file in visible_files(Path(str(paths)))] or paths
+
+
+def plugin_files(settings: PlugIn) -> dict[str, Path]:
+    """Dotted name → file, also of what a plug-in imports from a package installed for editing."""
+    name, files = settings.name.partition(":")[0], _hashed_files(settings)
+    places = getattr(sys.modules[name.partition(".")[0]], "__path__", ())
+    roots = _user_folders(str(Path(place).parent) for place in places)
+    return source_files(name, roots) | files
+
+
+def _hashed_files(settings: PlugIn) -> dict[str, Path]:
+    files = source_files(settings.name.partition(":")[0], _user_folders(sys.path))
+    module = inspect.getmodule(load_implementation(settings))
+    if module and (file := getattr(module, "__file__", None)):
+        files[module.__name__] = Path(file)
+    return files
+
+
+def _user_folders(folders: Iterable[str]) -> list[str]:
+    installed = (*site.getsitepackages(), site.getusersitepackages(), sys.base_prefix + "/lib")
+    return [folder for folder in folders if not folder.startswith(installed)]
+
+
+def check_arguments(settings: Component, *positional: object, **supplied: object) -> None:
+    """Refuse settings that the implementation's signature does not take."""
+    try:
+        signature = inspect.signature(load_implementation(settings))
+        signature.bind(*positional, **supplied, **settings.arguments)
+    except TypeError as error:
+        raise BadInput(f"{settings.name} cannot be called with its settings: {error}") from None
+
+
+def check_path_declarations(cell: Cell) -> None:
+    """Refuse a path annotation that was missed when the plug-in's source was read."""
+    for plugin in cell.settings.plugins:
+        undeclared = plugin.arguments.keys() - cell.plugin_paths.get(plugin.name, {})
+        code = load_implementation(plugin)
+        parameters = inspect.signature(code).parameters if undeclared and callable(code) else {}
+        for name, parameter in parameters.items():
+            annotation = parameter.annotation
+            is_path = PATH_TYPE.search(str(annotation)) or any(find_locations(annotation))
+            if is_path and name in undeclared:
+                raise BadInput(
+                    f"{plugin.name} takes a path as `{name}`, which cannot be told without running "
+                    "its code; write `DataPath` or `ModelLocation` itself, with no alias, in the "
+                    "signature of the function or of the class's own `__init__`"
+                )

@@ -1,0 +1,1 @@
+"""Checking, running, keying and saving one trial or task."""

@@ -1,0 +1,88 @@
+"""One attempt at one downstream task."""
+
+import time
+from collections.abc import Generator
+
+import torch
+
+from trainables.errors import Diverged
+from trainables.interfaces import all_finite
+from trainables.modeling.chat.encoder import ChatEncoder
+from trainables.modeling.language_model import LanguageModel
+from trainables.modeling.loading.pretrained import load_tokenizer
+from trainables.runtime.heartbeat import Heartbeat
+from trainables.runtime.inputs.loading import load_inputs
+from trainables.runtime.stored_models import StoredWeights, fetch_model, load_merged_module
+from trainables.runtime.trial_config import trial_config
+from trainables.store.folder import RunFolder
+from trainables.store.records import Step
+from trainables.task import TargetModel
+from trainables.tasks.factory import build_task
+from trainables.tasks.results import task_results
+
+
+class TaskRun:
+    """Runs one attempt at a task on one model, and stores each result as a step. It needs no Ray.
+
+    The attempt must have been started in the trial's folder.
+    """
+
+    def __init__(
+        self, folder: RunFolder, trial_id: str, attempt: int, device: torch.device
+    ) -> None:
+        self._folder, self._attempt, self._device = folder, attempt, device
+        self._trial_folder = folder.trial(trial_id)
+        self._trial = self._trial_folder.record()
+        inputs = load_inputs(folder, self._trial)
+        self._cell, self._benchmark = inputs.cell, inputs.benchmark
+        self._halvings = self._trial_folder.attempt(attempt).halvings
+        self._config = trial_config(self._cell, self._trial, self._halvings)
+        stall_seconds = 60 * self._config.settings.train.stall_minutes
+        self._heartbeat = Heartbeat(self._trial_folder, stall_seconds, device)
+
+    def steps(self) -> Generator[Step, None, None]:
+        """Store one result at a time, after those that earlier attempts have stored."""
+        trial, settings = self._trial, self._config.settings
+        assert trial.task
+        task = build_task(self._cell.settings.tasks[trial.task], settings, self._benchmark)
+        reference = self._folder.reference_examples(self._cell, self._benchmark.aggregate)
+        target = TargetModel(
+            load=lambda: self._load(None if trial.role else trial.subject),
+            load_original=lambda: self._load(None),
+            lr=trial.lr or 0.0,
+            seed=trial.seed,
+            reference_scores=reference,
+        )
+        step = (Step(done=0), *self._trial_folder.history().steps)[-1]
+        results = task_results(task, target, step.done, step.epoch)
+        started = time.monotonic()
+        for done, result in enumerate(results, step.done + 1):
+            if not all_finite([result.metrics, result.examples]):
+                raise Diverged("a score is not finite")
+            rows, add_examples = result.examples, self._trial_folder.add_examples
+            step = Step(
+                done=done,
+                epoch=result.epoch,
+                metrics=result.metrics,
+                examples=add_examples(done, self._attempt, rows) if rows else None,
+                score_seconds=time.monotonic() - started,
+                peak_bytes=self._heartbeat.peak_bytes(),
+                last=done == trial.total,
+            )
+            yield self._trial_folder.add_step(step)
+            started = time.monotonic()
+        if not step.last:  # It had fewer results than its `units`.
+            yield self._trial_folder.add_step(step.model_copy(update={"last": True}))
+
+    def _load(self, trained_by: str | None) -> LanguageModel:
+        folder, settings, start = self._folder, self._config.settings, self._config.start
+        weights = StoredWeights(folder, folder.trial(trained_by).weights) if trained_by else {}
+        lora = settings.train.lora if trained_by else None
+        with fetch_model(folder, start) as local:
+            module = load_merged_module(local, weights, lora).to(self._device)
+            ends = module.generation_config.eos_token_id
+            chat = ChatEncoder(load_tokenizer(local), settings.model.template, ends)
+        model = LanguageModel(module, chat, None if trained_by else start.digest, self._cell.bf16)
+        model.halvings = self._halvings
+        self._heartbeat.watch(module)
+        return model

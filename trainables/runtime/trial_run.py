@@ -1,0 +1,218 @@
+"""One attempt at one trial, on one rank."""
+
+import math
+import time
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+
+from search_spaces.schema.components import PlugIn
+from trainables.benchmarks.shared.resampling import encode_resamplings
+from trainables.distributed import World
+from trainables.engines.factory import build_engine
+from trainables.errors import Diverged
+from trainables.interfaces import ExampleScores, all_finite
+from trainables.method import Context, Method, State
+from trainables.methods.factory import build_method
+from trainables.modeling.devices import uses_bf16
+from trainables.modeling.long_documents import split_episode
+from trainables.modeling.model_cache import ModelCache
+from trainables.modeling.trainable_weights import prepare_for_training
+from trainables.runtime import tensor_files
+from trainables.runtime.checkpoints import Checkpointer
+from trainables.runtime.failures import AttemptEnded
+from trainables.runtime.heartbeat import Heartbeat
+from trainables.runtime.inputs.loading import load_inputs
+from trainables.runtime.sample_generations import sample_generations
+from trainables.runtime.stored_models import fetch_model
+from trainables.runtime.trial_config import trial_config, trial_episodes
+from trainables.store.folder import RunFolder
+from trainables.store.records import GENERATIONS, Outcome, Step
+from trainables.training.frozen import Unchanged
+
+
+@dataclass
+class _Position:
+    """How far a trial has come. Checkpoints store these fields by name."""
+
+    episode: int = 0
+    unit: int = 0
+    """Units done in this episode."""
+    done: int = 0
+    """Units done in all."""
+    examples: list[ExampleScores] = field(default_factory=list)
+    """The scores of the episodes that have ended."""
+
+
+class TrialRun:
+    """Runs one attempt at a trial, on one rank. It needs no Ray.
+
+        for step in TrialRun(folder, trial_id, attempt, ModelCache(device)).steps():
+            ...  # Stop iterating to prune the trial.
+
+    A trial goes through the benchmark's episodes, and each episode through the method's units, such
+    as epochs. After each unit, rank 0 stores a `Step`, with scores if the trial asks for them
+    there. All ranks iterate together. The attempt must have been started in the trial's folder.
+    """
+
+    def __init__(self, folder: RunFolder, trial_id: str, attempt: int, models: ModelCache) -> None:
+        self._folder, self._store, self._attempt = folder, folder.trial(trial_id), attempt
+        self._trial = self._store.record()
+        self._halvings = self._store.attempt(attempt).halvings
+        inputs = load_inputs(folder, self._trial)
+        self._config = trial_config(inputs.cell, self._trial, self._halvings)
+        self._timeout = 60 * self._config.settings.train.stall_minutes
+        self._heartbeat = Heartbeat(self._store, self._timeout, models.device)
+        self._cell, self._benchmark = inputs.cell, inputs.benchmark
+        self._models, self._world = models, World.current()
+        stage = self._config.settings.train.zero_stage
+        self._checkpointer = Checkpointer(folder.files, self._store, self._world, stage)
+
+    def steps(self) -> Generator[Step, None, None]:
+        """Train, score and record a unit at a time, from the last checkpoint if there is one."""
+        train, episodes = self._config.settings.train, trial_episodes(self._benchmark, self._trial)
+        resumed = self._checkpointer.latest()
+        at = _Position(**resumed.rank_state["position"]) if resumed else _Position()
+        torch.manual_seed(self._trial.seed)
+        saved = began = time.monotonic()
+        with ExitStack() as stack:
+            method: Method | None = None
+            while at.episode < len(episodes):
+                episode = episodes[at.episode]
+                if method is None or episode.fresh_start:
+                    stack.close()
+                    method = stack.enter_context(self._open_method())
+                if self._trial.stage != "reference":
+                    model = method.context.model
+                    episode = split_episode(episode, model.chat, model.window)
+                state = resumed and State(resumed.weights, resumed.rank_state["method"])
+                method.begin(episode, state)
+                if resumed:
+                    _set_random_state(resumed.rank_state["random"])
+                resumed = state = None
+                units = method.count_units(train, episode, self._config.settings.method.arguments)
+                units = min(units, self._trial.total) if self._trial.stops_early else units
+                is_last = at.episode == len(episodes) - 1
+                while at.unit < units:
+                    yield (step := self._advance(method, at, units, is_last))
+                    # After the yield, so that a trial which is stopped there writes none.
+                    now = time.monotonic()
+                    on_rank_zero = now - saved, self._interruption(step, now - began)
+                    waited, interruption = self._world.gather(on_rank_zero)[0]
+                    if interruption or waited >= 60 * train.checkpoint_minutes:
+                        self._save_checkpoint(method, at)
+                        saved = time.monotonic()
+                    if interruption:
+                        self._world.gather(None)  # No rank may end it before it is committed.
+                        raise AttemptEnded(interruption)
+                at.episode, at.unit = at.episode + 1, 0
+
+    def _interruption(self, step: Step, seconds: float) -> Outcome | None:
+        """Why the attempt is to save a checkpoint after this step and end, if it is."""
+        if step.last or self._world.rank:
+            return None
+        if step.metrics and self._store.is_asked_to_save(self._attempt):
+            return Outcome(state="pruned")
+        if seconds >= 60 * (self._config.settings.train.max_minutes or math.inf):
+            return Outcome(state="paused", reason="walltime_checkpoint")
+        return None
+
+    def _advance(self, method: Method, at: _Position, units: int, last_episode: bool) -> Step:
+        started = time.monotonic()
+        advance = method.advance()
+        trained = time.monotonic()
+        at.unit, at.done = units if advance.stop_reason else at.unit + 1, at.done + 1
+        ends, scores = at.unit == units, {}
+        if self._trial.stage != "finetune" and (ends or at.done in self._trial.score_at):
+            examples = at.examples + self._benchmark.score(method.predictor(), at.episode)
+            scores = self._aggregate(at.done, examples)
+            at.examples = examples if ends else at.examples
+        last, fields = ends and last_episode, dict(vars(advance))
+        if last and scores:
+            samples = sample_generations(self._benchmark, method.predictor(), method.context.model)
+            fields["exhibits"] = advance.exhibits | ({GENERATIONS: samples} if samples else {})
+            if self._trial.runs_method and isinstance(self._config.settings.benchmark, PlugIn):
+                fields["resampled"] = encode_resamplings(self._benchmark, examples, self._reference)
+        if fields.pop("snapshot"):
+            self._save_weights(method, self._store.snapshot(at.done))
+        step = Step(
+            done=at.done,
+            last=last,
+            peak_bytes=max(self._world.gather(self._heartbeat.peak_bytes())),
+            train_seconds=trained - started,
+            score_seconds=time.monotonic() - trained,
+            **fields,
+            **scores,
+        )
+        if step.last:
+            self._save_weights(method, self._store.weights)
+        return self._store.add_step(step) if self._world.rank == 0 else step
+
+    @contextmanager
+    def _open_method(self) -> Iterator[Method]:
+        """The trial's method, on the starting weights."""
+        trial, settings = self._trial, self._config.settings
+        train, lr, trains = settings.train, trial.lr or 0.0, trial.stage != "reference"
+        bf16 = uses_bf16(train.precision, self._models.device.type)
+        fetch = partial(fetch_model, self._folder)
+        model = self._models.load(self._config.start, settings.model.template, bf16, trains, fetch)
+        model.halvings = self._halvings
+        engine = partial(build_engine, model, settings, lr, self._world)
+        cache = partial(tensor_files.cached_tensor, self._folder.files, self._timeout / 2)
+        context = Context(
+            model, train, lr, trial.seed, self._world, engine, cache, settings.optimizer
+        )
+        with self._heartbeat.watch(model.module):
+            if not trains:
+                yield Unchanged(context)
+                return
+            with (
+                prepare_for_training(model.module, train, trial.seed),
+                closing(build_method(settings.method, context)) as method,
+            ):
+                yield method
+
+    def _aggregate(self, done: int, examples: list[ExampleScores]) -> dict[str, Any]:
+        if not all_finite(examples):
+            raise Diverged("a score is not finite")
+        is_reference = self._cell.reference_trial == self._trial.id
+        metrics = self._benchmark.aggregate(examples, examples if is_reference else self._reference)
+        if not all_finite(metrics):
+            raise Diverged("a score is not finite")
+        name = None
+        if self._world.rank == 0:
+            name = self._store.add_examples(done, self._attempt, examples)
+        return {"metrics": metrics, "examples": name}
+
+    @cached_property
+    def _reference(self) -> list[ExampleScores] | None:
+        return self._folder.reference_examples(self._cell, self._benchmark.aggregate)
+
+    def _save_weights(self, method: Method, path: str) -> None:
+        files, weights = self._folder.files, method.state().weights
+        if self._world.rank or not weights:
+            return
+        if self._trial.stage == "finetune":
+            tensor_files.save_model(files, self._store.model, method.context.model, weights)
+        else:
+            tensor_files.save_tensors(files, path, weights)
+
+    def _save_checkpoint(self, method: Method, position: _Position) -> None:
+        state = method.state()
+        local = {"method": state.rank_state, "position": vars(position), "random": _random_state()}
+        self._checkpointer.save(position.done, self._attempt, State(state.weights, local))
+
+
+def _random_state() -> list[torch.Tensor]:
+    cuda = [torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else []
+    return [torch.get_rng_state(), *cuda]
+
+
+def _set_random_state(state: list[torch.Tensor]) -> None:
+    torch.set_rng_state(state[0])
+    for cuda in state[1:] if torch.cuda.is_initialized() else ():
+        torch.cuda.set_rng_state(cuda)

@@ -1,1 +1,0 @@
-"""Memory levels, consolidation and their baselines."""

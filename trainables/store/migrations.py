@@ -1,0 +1,71 @@
+"""Turning a stored record of any released format into today's, as it is read.
+
+A record's checksum is verified on its stored form first, and reading never rewrites a folder. A
+sweep that is resumed gets a new manifest, in today's format.
+
+What each format added:
+
+1. The first release.
+2. Downstream tasks, and benchmarks other than TOFU.
+3. Checksums, the trial index, and versions of the scoring. `old_formats/` has the checks that take
+   their place in earlier folders.
+4. What benchmarks and tasks declare of themselves, such as a validation metric and figures.
+5. The peak search, the race over seeds, and pruned trials that go on.
+
+To add a field to a record, give it the default that suits new sweeps. If old folders need another
+value, supply it here. Raise `FORMAT_VERSION` if an earlier release would misread the new folders.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from search_spaces.schema.documents import as_list, is_import_path
+from trainables.store.records import Manifest, Record
+from trainables.store.redaction.urls import strip_credentials
+
+JsonObject = dict[str, Any]
+
+
+def migrate(record_class: type[Record], stored: JsonObject) -> JsonObject:
+    """Return the stored JSON of a record as this release would have written it.
+
+    Formats are told apart by the fields that they lack. A manifest keeps its `format_version`,
+    which says what else the folder holds.
+    """
+    return _migrate_manifest(stored) if record_class is Manifest else stored
+
+
+def named_as_validation(metric: str, headline: Sequence[str]) -> bool:
+    """Whether formats 1 to 3 took `metric` for a validation metric, which they told by its name."""
+    words = set(re.split(r"[\W_]+", metric.lower()))
+    return metric != headline[0] and bool(words & {"val", "validation"})
+
+
+def _migrate_manifest(stored: JsonObject) -> JsonObject:
+    manifest = {"scoring_version": 1, "key_version": 1} | stored
+    manifest["cells"] = [_migrate_cell(cell) for cell in stored["cells"]]
+    # Formats 1 and 2 kept some kinds of credentials in the address of the MLflow server.
+    if uri := stored.get("tracking", {}).get("uri"):
+        manifest["tracking"] = stored["tracking"] | {"uri": strip_credentials(uri)}
+    return manifest
+
+
+def _migrate_cell(stored: JsonObject) -> JsonObject:
+    implied = {
+        "tradeoff": ["mem", "util"],  # Format 1 knew only TOFU, whose metrics these are.
+        "chosen_on_validation": named_as_validation(stored["metric"], stored["headline"]),
+    }
+    settings = stored["settings"]
+    settings = settings | {"search": {"race": False} | settings["search"]}  # Formats 1 to 4.
+    return implied | _guessed_paths(settings["benchmark"]) | stored | {"settings": settings}
+
+
+def _guessed_paths(benchmark: JsonObject) -> JsonObject:
+    """Formats 1 to 3 took a plug-in benchmark's `data` and `fluency` for paths, by their names."""
+    if not is_import_path(benchmark["name"]):
+        return {}
+    guessed = {"data": "data", "fluency": "model"}
+    paths = {k: v for k, v in guessed.items() if str in map(type, as_list(benchmark.get(k)))}
+    plugin_paths = {benchmark["name"]: paths} if paths else {}
+    return {"plugin_paths": plugin_paths, "unkeyed_arguments": list(guessed)}

@@ -1,0 +1,1 @@
+"""Keeping credentials out of what is stored or shown."""

@@ -1,0 +1,1 @@
+"""The built-in tasks, which run on a finished model."""

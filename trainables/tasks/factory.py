@@ -1,0 +1,97 @@
+"""From a task's settings to the task, and to the key of its results."""
+
+import inspect
+import pkgutil
+
+from pydantic_core import PydanticSerializationError
+
+from search_spaces.errors import BadInput
+from search_spaces.schema.documents import validate
+from search_spaces.schema.find_paths import portable_key_fields
+from search_spaces.schema.sweep import TrialSettings
+from search_spaces.schema.tasks.base import PlugInTask, TaskSettings
+from search_spaces.schema.train import Hardware
+from trainables.interfaces import Benchmark
+from trainables.modeling.checks.models import check_model
+from trainables.plugins.imports import (
+    check_arguments,
+    code_hashes,
+    data_file_hashes,
+    load_implementation,
+)
+from trainables.store.hashing import digest
+from trainables.store.records import ModelSource, TaskRecord
+from trainables.task import Task, TaskContext
+
+_ONE_PROCESS = {"workers": 1, "engine": "torch", "zero_stage": 0}
+
+
+def build_task(settings: TaskSettings, trial: TrialSettings, benchmark: Benchmark) -> Task:
+    # No more rows at once than one of the trial's own ranks took.
+    train = trial.train.model_copy(
+        update=_ONE_PROCESS | {"micro_batch_size": trial.train.micro_rows}
+    )
+    hardware = Hardware(**train.model_dump(include=set(Hardware.model_fields)))
+    winner = None if settings.on_references else trial.model_copy(update={"train": train})
+    context = TaskContext(benchmark, trial.model.template, hardware, winner)
+    return _task_class(settings)(context, **settings.arguments)
+
+
+def task_records(
+    tasks: dict[str, TaskSettings],
+    trial: TrialSettings,
+    benchmark: Benchmark,
+    model: ModelSource,
+    scoring: str,
+    benchmark_hash: str,
+) -> dict[str, TaskRecord]:
+    """Check each task, and record its key and all that a report needs to know of it.
+
+    `scoring` is a hash of what decides the benchmark's scores, such as the template and precision.
+    `benchmark_hash` also covers the training rows. It goes into a plug-in's key, since nothing
+    says whether the plug-in reads them.
+    """
+    records = {}
+    for name, settings in tasks.items():
+        try:
+            task = build_task(settings, trial, benchmark)
+            task.check(model)
+            identity = portable_key_fields(settings, frozenset(TaskSettings.model_fields))
+            if isinstance(settings, PlugInTask):
+                if rows := task.test_examples():
+                    check_model(model, trial.model.template, benchmark, rows)
+                arguments, code = identity | data_file_hashes(settings), code_hashes(settings)
+                identity = {"arguments": arguments, "code": code, "rows": benchmark_hash}
+            data = data_hash(task, settings)
+            records[name] = _record(task, digest(name, identity, task.test_data(), scoring), data)
+        except (BadInput, OSError) as error:
+            raise BadInput(f"{name}: {error}") from error
+    return records
+
+
+def data_hash(task: Task, settings: TaskSettings) -> str:
+    """A hash of what the task reads, by which a trial finds that it has changed since the start."""
+    files = data_file_hashes(settings) if isinstance(settings, PlugInTask) else {}
+    try:
+        return digest(task.test_data(), *files.values())
+    except PydanticSerializationError as error:
+        raise BadInput(f"test_data must return JSON-like values: {error}") from None
+
+
+def _task_class(settings: TaskSettings) -> type[Task]:
+    if not isinstance(settings, PlugInTask):
+        return pkgutil.resolve_name(settings.implementation)
+    task_class = load_implementation(settings)
+    is_task = isinstance(task_class, type) and issubclass(task_class, Task)
+    if not is_task or inspect.isabstract(task_class):
+        raise BadInput(f"{settings.name} must subclass trainables.task.Task and define `run`")
+    check_arguments(settings, "context")
+    return task_class
+
+
+def _record(task: Task, key: str, data: str) -> TaskRecord:
+    if not isinstance(task.units, int) or task.units < 1:
+        raise BadInput(f"`units` must be a whole number of at least 1, not {task.units!r}")
+    declared = {"unit": task.unit, "views": task.views, "warnings": task.warnings}
+    fields = {"key": key, "data": data, "total": task.units, "reduced": task.reductions()}
+    return validate(TaskRecord, fields | declared)
