@@ -13,7 +13,7 @@ from search_spaces.errors import BadInput
 from trainables.distributed import World
 from trainables.modeling.chat.encoder import ChatEncoder
 from trainables.modeling.forward import packing
-from trainables.modeling.forward.fast_paths import probe_fast_paths
+from trainables.modeling.forward.fast_paths import FastPaths, probe_fast_paths
 from trainables.modeling.forward.head import Head, check_token_range
 from trainables.modeling.forward.limits import LengthLimits
 
@@ -48,8 +48,14 @@ class LanguageModel:
     """
 
     def __init__(
-        self, module: Any, chat: ChatEncoder, digest: str | None = None, bf16: bool = False
+        self,
+        module: Any,
+        chat: ChatEncoder,
+        digest: str | None = None,
+        bf16: bool = False,
+        fast_paths: FastPaths | None = None,
     ) -> None:
+        """`fast_paths`, if they are known, spare the passes that would find them."""
         self.module, self.chat, self.bf16 = module, chat, bf16
         self.digest = digest
         """Identifies the weights; None once training has changed them."""
@@ -62,7 +68,7 @@ class LanguageModel:
         self._tree_width = min(max(2 * module.get_input_embeddings().weight.shape[1], 192), 768)
         self._embedding_rows: int = module.get_input_embeddings().weight.shape[0]
         self.limits = LengthLimits.from_config(module.config)
-        self.fast_paths = probe_fast_paths(module)
+        self.fast_paths = fast_paths or probe_fast_paths(module)
 
     @property
     def device(self) -> torch.device:
@@ -89,7 +95,9 @@ class LanguageModel:
         return max(1, tokens >> self.halvings)
 
     def autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+        # In training, autocast's cache would keep a bfloat16 copy of the whole model alive.
+        cache = not torch.is_grad_enabled()
+        return torch.autocast(self.device.type, torch.bfloat16, self.bf16, cache_enabled=cache)
 
     def shares_prefixes(self, longest: int) -> bool:
         """Whether sequences of up to `longest` tokens may be packed."""
