@@ -3,7 +3,8 @@
 from typing import Any
 
 from search_spaces.loading.cells import Sweep
-from search_spaces.planning.footprint import disk_bytes, memory_bytes
+from search_spaces.planning.disk import disk_bytes
+from search_spaces.planning.memory import memory_bytes
 
 
 def plan_sweep(sweep: Sweep, at_once: int = 1) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from search_spaces.loading.cells import Sweep
-from search_spaces.planning.footprint import disk_bytes, memory_bytes
+from search_spaces.planning.disk import disk_bytes
+from search_spaces.planning.memory import memory_bytes
 from sweep_service.cluster.machine import Machine
 
 
