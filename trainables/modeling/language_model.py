@@ -13,6 +13,8 @@ from search_spaces.errors import BadInput
 from trainables.distributed import World
 from trainables.modeling.chat.encoder import ChatEncoder
 from trainables.modeling.forward import packing
+from trainables.modeling.forward.attention import choose_attention_kernels
+from trainables.modeling.forward.batch_sizes import BatchSizes
 from trainables.modeling.forward.fast_paths import FastPaths, probe_fast_paths
 from trainables.modeling.forward.head import Head, check_token_range
 from trainables.modeling.forward.limits import LengthLimits
@@ -56,6 +58,7 @@ class LanguageModel:
         fast_paths: FastPaths | None = None,
     ) -> None:
         """`fast_paths`, if they are known, spare the passes that would find them."""
+        choose_attention_kernels()
         self.module, self.chat, self.bf16 = module, chat, bf16
         self.digest = digest
         """Identifies the weights; None once training has changed them."""
@@ -89,10 +92,15 @@ class LanguageModel:
         return self.module.get_output_embeddings() if self._has_separate_head else nn.Identity()
 
     @property
+    def batch_sizes(self) -> BatchSizes:
+        config, on_gpu = self.module.config, self.device.type != "cpu"
+        options = self.bf16, self.halvings, self._has_separate_head
+        return BatchSizes.from_config(config, on_gpu, *options)
+
+    @property
     def batch_tokens(self) -> int:
         """Positions in one batch of scoring."""
-        tokens = 2048 if self.device.type == "cpu" or not self._has_separate_head else 16384
-        return max(1, tokens >> self.halvings)
+        return self.batch_sizes.scoring
 
     def autocast(self) -> AbstractContextManager[Any]:
         # In training, autocast's cache would keep a bfloat16 copy of the whole model alive.

@@ -1,0 +1,63 @@
+"""How many positions go in one pass, and how many in one batch's key-value cache.
+
+The sizes follow from the model's shape, and never from the free memory or the number of ranks, so
+that a run's batches can be repeated and counted beforehand. Each of `halvings` halves them.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+_CPU_PASS, _GPU_PASS = 2048, 16384
+# Attention's mask, and its scores where those are stored, grow with a chunk's length.
+_MASKED_CHUNK = 2048
+# A wide model's own weights and training state leave less room for a cache.
+_NARROW_WIDTH, _NARROW_CACHE_BYTES, _WIDE_CACHE_BYTES = 2048, 12 * 2**30, 8 * 2**30
+# Every row has logits over the whole vocabulary, however small its cache is.
+_MAX_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class BatchSizes:
+    """Upper limits, in positions unless they say otherwise. A longer row has a batch to itself."""
+
+    scoring: int
+    """One pass of scoring, or over the prompts that a batch is decoded from."""
+    chunk: int
+    """One pass that continues a long text from its cache, and so needs a mask."""
+    causal: int
+    """The first pass over a long text, where attention has a causal kernel."""
+    growing_cache: int
+    """Rows × (prompt + new tokens) in a batch that transformers' own loop decodes."""
+    static_cache: int
+    """The same in a static cache."""
+    document_cache: int
+    """The same in the long-context task, which has no training state beside it."""
+    rows: int
+    """Rows in a batch of decoding."""
+
+    @classmethod
+    def from_config(
+        cls, config: Any, on_gpu: bool, bf16: bool, halvings: int = 0, separate_head: bool = True
+    ) -> Self:
+        """Without a `separate_head`, a pass makes logits at every position, and so is smaller."""
+        scoring = _GPU_PASS if on_gpu and separate_head else _CPU_PASS
+        growing = static = 4 * scoring
+        if on_gpu:
+            width = getattr(config.get_text_config(), "hidden_size", 0)
+            budget = _NARROW_CACHE_BYTES if width <= _NARROW_WIDTH else _WIDE_CACHE_BYTES
+            position = cache_bytes_per_position(config, bf16)
+            static = budget // position if position else growing
+        rows = _MAX_ROWS if on_gpu else static
+        sizes = scoring, _MASKED_CHUNK, 2 * scoring, growing, static, 2 * static, rows
+        return cls(*(max(1, size >> halvings) for size in sizes))
+
+
+def cache_bytes_per_position(config: Any, bf16: bool) -> int:
+    """The keys and values of one token in all layers; 0 for a model without attention heads."""
+    config = config.get_text_config()
+    if not (heads := getattr(config, "num_attention_heads", 0)):
+        return 0
+    features = getattr(config, "qk_head_dim", None) or getattr(config, "head_dim", None)
+    features = features or config.hidden_size // heads
+    cached_heads = getattr(config, "num_key_value_heads", None) or heads
+    return 2 * config.num_hidden_layers * cached_heads * features * (2 if bf16 else 4)
