@@ -339,3 +339,15 @@ def test_a_task_listed_twice_is_refused_with_its_lines(tmp_path):
     path.write_text("model: {base: tiny-random}\ndownstream:\n- relearning\n- relearning")
     with pytest.raises(BadInput, match="line 3 or 4: downstream: relearning is listed twice"):
         load_sweep(str(path))
+
+
+@pytest.mark.slow
+def test_the_papers_table_gives_each_model_and_split_its_own_references():
+    cells = load_sweep("spectral-paper").cells
+    assert len(cells) == 2 * 3 * 3 * 5
+    for cell in cells:
+        size, model = cell.axes["model"], cell.settings.model
+        kept = 100 - int(cell.settings.benchmark.split.removeprefix("forget"))
+        assert model.original == f"open-unlearning/tofu_Llama-3.2-{size}-Instruct_full"
+        assert model.retrain == f"open-unlearning/tofu_Llama-3.2-{size}-Instruct_retain{kept}"
+        assert cell.settings.train.batch_size == {"1B": 32, "3B": 16}[size]
