@@ -1,5 +1,6 @@
 """The ranks of one trial."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -28,6 +29,20 @@ class World:
         if self.size > 1:
             dist.all_reduce(tensor)
         return tensor
+
+    def broadcast_(self, tensor: Tensor, source: int) -> Tensor:
+        """Give every rank the `tensor` of the rank `source`, in place."""
+        if self.size > 1:
+            dist.broadcast(tensor, source)
+        return tensor
+
+    def owners(self, sizes: Sequence[int]) -> list[int]:
+        """A rank for each of some tensors, so that all ranks get about as many entries."""
+        loads, owners = [0] * self.size, [0] * len(sizes)
+        for index in sorted(range(len(sizes)), key=lambda i: -sizes[i]):
+            owners[index] = loads.index(min(loads))
+            loads[owners[index]] += sizes[index]
+        return owners
 
     def gather(self, value: Value) -> list[Value]:
         """Every rank's value, on every rank."""

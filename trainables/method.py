@@ -5,7 +5,7 @@ A method that only minimises a loss needs none of this: write the loss as a func
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -77,7 +77,7 @@ class Advance:
 class State:
     """A method's checkpoint, such as `State(weights, {"step": 12})`."""
 
-    weights: dict[str, Tensor]
+    weights: Mapping[str, Tensor]
     """Every tensor that differs from the starting model's, by name. Equal on all ranks."""
     rank_state: dict[str, Any]
     """All else that this rank needs to continue, as tensors, numbers, text, lists and dicts."""

@@ -13,14 +13,12 @@ from pydantic import (
     model_validator,
 )
 
-from search_spaces.errors import BadSetting
 from search_spaces.schema.benchmarks.registry import BENCHMARKS
 from search_spaces.schema.benchmarks.tofu import TofuSettings
 from search_spaces.schema.components import Component, PlugIn, component_union
 from search_spaces.schema.methods.losses.npo import NpoSettings
 from search_spaces.schema.methods.registry import METHODS
 from search_spaces.schema.model import Model
-from search_spaces.schema.optimizers.base import OptimizerSettings
 from search_spaces.schema.optimizers.registry import OPTIMIZERS
 from search_spaces.schema.search import Search
 from search_spaces.schema.settings import Many, OneOrMore, Settings
@@ -57,20 +55,6 @@ class TrialSettings(Settings):
     @model_validator(mode="after")
     def _model_suits_the_benchmark(self) -> Self:
         self.benchmark.check_model(self.model)
-        return self
-
-    @model_validator(mode="after")
-    def _optimizer_sees_whole_tensors(self) -> Self:
-        optimizer = self.optimizer
-        is_entrywise = isinstance(optimizer, OptimizerSettings) and optimizer.is_entrywise
-        if self.train.zero_stage and not is_entrywise:
-            raise BadSetting(
-                f"train.zero_stage={self.train.zero_stage} hands the optimizer one flat vector, "
-                f"but {optimizer.name} is not known to work entry by entry, and flattened "
-                "matrices would silently change its update; set train.zero_stage=0, which "
-                "shards its state by whole matrices",
-                "train.zero_stage",
-            )
         return self
 
 

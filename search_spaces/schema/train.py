@@ -39,7 +39,8 @@ class Hardware(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where trials run. `auto` takes GPUs if the cluster has any."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` is bf16 autocast on CUDA and fp32 on CPU. Weights are always fp32."""
+    """`auto` is bf16 on CUDA and fp32 on CPU. Under bf16, float32 weights train under autocast,
+    and are rounded to bfloat16 to be scored and exported. A LoRA adapter is scored in float32."""
     micro_batch_size: PositiveInt | None = None
     """The most forget rows, and as many retain rows, that a worker takes at once. Gradients are
     accumulated up to `batch_size`."""
@@ -48,7 +49,11 @@ class Hardware(Settings):
     engine: Literal["deepspeed", "torch"] = "deepspeed"
     """The library that runs the backward pass, averages the gradients and takes the step."""
     zero_stage: Annotated[int, Field(ge=0, le=3)] = 0
-    """DeepSpeed's ZeRO stage. At 0 the optimizer's state is still sharded, by whole tensors."""
+    """DeepSpeed's ZeRO stage. Workers share out the optimizer's state at any stage, the gradients
+    from 2, and the weights at 3."""
+    offload: bool = False
+    """Keep the optimizer's state and the master weights in host memory, and update them there. It
+    needs a `zero_stage` of 1 or more."""
     checkpoint_minutes: NonNegativeFloat = 10.0
     """A trial saves a checkpoint at the first end of an epoch after this many minutes. At 0 it
     saves after every epoch."""
@@ -68,6 +73,8 @@ class Hardware(Settings):
     def _zero_needs_deepspeed(self) -> Self:
         if self.zero_stage and self.engine != "deepspeed":
             raise ValueError("zero_stage needs `engine: deepspeed`")
+        if self.offload and not self.zero_stage:
+            raise ValueError("offload needs a `zero_stage` of 1 or more; 3 saves the most")
         return self
 
     @model_validator(mode="after")

@@ -2,16 +2,16 @@
 
 from collections import Counter
 
-from trainables.runtime.trial_config import finetune_settings, halve_micro_batch
+from trainables.runtime.trial_config import finetune_settings, with_less_memory
 from trainables.store.records import CellRecord, History, Outcome, Trial
 
 
 class RetryPolicy:
-    """Counts failures, and halves the micro-batch of a trial that ran out of memory.
+    """Counts failures, and gives a trial that ran out of memory settings that need less.
 
-    Running out of memory is not counted while the micro-batch can still be halved. Bad input is
-    never retried. The counts last for one run of the driver, so resuming gives every trial new
-    attempts.
+    Its micro-batch is halved down to one row, and then its activations are checkpointed. Until
+    then, running out of memory is not counted. Bad input is never retried. The counts last for one
+    run of the driver, so resuming gives every trial new attempts.
     """
 
     def __init__(self) -> None:
@@ -32,8 +32,9 @@ class RetryPolicy:
             tried, group = self._last_halvings[trial.id], _memory_group(trial)
             self._halvings[group] = max(self._halvings[group], tried + 1)
             settings = finetune_settings(cell.settings) if trial.role else cell.settings
-            can_halve = halve_micro_batch(settings.train, tried).micro_rows > 1
-            if can_halve and trial.stage != "reference":
+            train = with_less_memory(settings.train, tried)
+            can_save = train.micro_rows > 1 or not train.gradient_checkpointing
+            if can_save and trial.stage != "reference":
                 return True
         # Counted for each step, so that a trial that advances survives any number of pre-emptions.
         self._failures[trial.id, history.done] += 1

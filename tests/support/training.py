@@ -17,6 +17,8 @@ from trainables.modeling.chat.encoder import ChatEncoder
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.loading.tiny import tiny_model, tiny_tokenizer
 from trainables.modeling.trainable_weights import prepare_for_training
+from trainables.runtime.checkpoints import Checkpointer
+from trainables.runtime.heartbeat import Heartbeat
 
 # Unequal lengths, so that a mean of means differs from a mean over tokens.
 FORGET = tuple(Example(f"Who is {i}?", "An author" + " of note" * i + ".") for i in range(5))
@@ -43,6 +45,12 @@ def method_on(model, method="npo", optimizer="adamw", lr=1e-3, seed=0, world=Non
         closing(build_method(settings.method, context)) as built,
     ):
         yield built
+
+
+def checkpointer(folder, trial, world=None, zero_stage=0, timeout=600):
+    trial = folder.trial(trial)
+    heartbeat = Heartbeat(trial, timeout, torch.device("cpu"))
+    return Checkpointer(folder.files, trial, world or World(), zero_stage, heartbeat)
 
 
 def weights_of(method):

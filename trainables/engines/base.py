@@ -1,7 +1,7 @@
 """The engine in plain PyTorch (`train.engine: torch`), which the DeepSpeed engines extend."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -86,10 +86,10 @@ class Engine:
         local_optimizer(self.optimizer).update_curvature(gradients, tokens)
         self._model.module.zero_grad()
 
-    def weights(self) -> dict[str, Tensor]:
-        """The trained weights, whole. Every rank must call this."""
+    def weights(self) -> Mapping[str, Tensor]:
+        """The trained weights, whole, and not copies. Every rank must read the same ones."""
         named = self._model.module.named_parameters()
-        return {name: self._gather(weight) for name, weight in named if weight.requires_grad}
+        return {name: weight.detach() for name, weight in named if weight.requires_grad}
 
     def state_dict(self) -> dict[str, Any]:
         """This rank's part of the optimizer's state."""
@@ -110,6 +110,7 @@ class Engine:
         return ZeroRedundancyOptimizer(recipe.groups, recipe.optimizer_class, **recipe.defaults)
 
     def _backward(self, losses: Sequence[MicroBatchLoss]) -> None:
+        self._gradients()
         for compute_loss in losses:
             with self._model.autocast():
                 loss = compute_loss()
@@ -128,7 +129,11 @@ class Engine:
         return [part.view_as(p) for part, p in zip(parts, self.parameters, strict=True)]
 
     def _gradients(self) -> list[Tensor]:
-        """An unused parameter gets zeros, since another rank may have used it."""
+        """A parameter that has none gets zeros, since another rank may use it.
+
+        They are made before the first micro-batch. Every micro-batch then runs beside the same
+        tensors, so smaller ones always need less memory.
+        """
         for parameter in self.parameters:
             if parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
@@ -141,6 +146,3 @@ class Engine:
         if (limit := self._train.max_grad_norm) and norm > limit:
             torch.nn.utils.clip_grads_with_norm_(self.parameters, limit, norm)
         return float(norm)
-
-    def _gather(self, parameter: Tensor) -> Tensor:
-        return parameter.detach().cpu()

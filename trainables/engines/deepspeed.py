@@ -1,12 +1,10 @@
-"""The DeepSpeed engine.
+"""The DeepSpeed engine at ZeRO stage 0.
 
 Weights stay in float32 under autocast: DeepSpeed's own bf16 mode wraps the optimizer, and
 above stage 0 flattens its matrices.
 """
 
-import gc
 import logging
-import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +18,6 @@ from trainables.distributed import World
 from trainables.engines import deepspeed_compat
 from trainables.engines.base import Engine, MicroBatchLoss
 from trainables.engines.deepspeed_compat import deepspeed
-from trainables.errors import Diverged
 from trainables.modeling.language_model import LanguageModel
 from trainables.optim.routing import Recipe
 from trainables.optim.torch_compat import local_optimizer
@@ -54,15 +51,9 @@ class DeepSpeedEngine(Engine):
         os.environ["LOCAL_RANK"] = "0"
         self._engine, *_ = deepspeed.initialize(
             model=_LossModule(model),
-            optimizer=self.optimizer,
+            optimizer=self._optimizer_for_deepspeed(recipe),
             dist_init_required=False,
-            config={
-                "train_micro_batch_size_per_gpu": 1,
-                "zero_optimization": {"stage": train.zero_stage},
-                "zero_allow_untested_optimizer": True,
-                # At stage 0 its clipping perturbs Muon and SOAP, so torch's is used.
-                "gradient_clipping": (train.max_grad_norm or 0.0) if train.zero_stage else 0.0,
-            },
+            config=self._config(),
         )
         # One rank has nothing to reduce, yet would copy every gradient twice.
         deepspeed_compat.set_allreduce(self._engine, world.size > 1 or train.zero_stage > 0)
@@ -73,7 +64,16 @@ class DeepSpeedEngine(Engine):
         local_optimizer(self.optimizer).state.clear()
         super().close()
 
+    def _optimizer_for_deepspeed(self, recipe: Recipe) -> torch.optim.Optimizer:
+        return self.optimizer
+
+    def _config(self) -> dict[str, Any]:
+        # At stage 0 DeepSpeed's clipping perturbs Muon and SOAP, so torch's is used.
+        return {"train_micro_batch_size_per_gpu": 1, "gradient_clipping": 0.0}
+
     def _backward(self, losses: Sequence[MicroBatchLoss]) -> None:
+        if not self._train.zero_stage:
+            self._gradients()
         for number, compute_loss in enumerate(losses, 1):
             self._engine.set_gradient_accumulation_boundary(number == len(losses))
             loss = self._engine(compute_loss)
@@ -84,45 +84,3 @@ class DeepSpeedEngine(Engine):
         norm = self._clip()
         self._engine.step()
         return norm
-
-
-class ZeroEngine(DeepSpeedEngine):
-    """Stages 1 to 3, where the optimizer sees only this rank's slice of each flattened group."""
-
-    def __init__(self, model: LanguageModel, recipe: Recipe, train: Train, world: World) -> None:
-        super().__init__(model, recipe, train, world)
-        model.partitioned = train.zero_stage == 3
-
-    def close(self) -> None:
-        super().close()
-        del self._engine, self.optimizer
-        gc.collect()  # Frees the flat copies of the weights.
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"slices": [dict(self.optimizer.state[flat]) for flat in self._slices]}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for flat, saved in zip(self._slices, state["slices"], strict=True):
-            self.optimizer.state[flat] = {
-                key: value.to(flat.device) if isinstance(value, Tensor) else value
-                for key, value in saved.items()
-            }
-
-    @property
-    def _slices(self) -> list[Tensor]:
-        return deepspeed_compat.flat_partitions(self._engine, self._train.zero_stage)
-
-    def _build_optimizer(self, recipe: Recipe) -> torch.optim.Optimizer:
-        return recipe.build()
-
-    def _update(self) -> float:
-        self._engine.step()
-        norm = float(self._engine.get_global_grad_norm())
-        # DeepSpeed reports a norm that is not finite as −1.
-        if norm < 0 or not math.isfinite(norm):
-            raise Diverged("the gradient's norm is not finite")
-        return norm
-
-    def _gather(self, parameter: Tensor) -> Tensor:
-        with deepspeed.zero.GatheredParameters([parameter]):
-            return parameter.detach().to("cpu", copy=True)

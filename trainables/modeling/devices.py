@@ -5,6 +5,7 @@ import platform
 from typing import Literal
 
 from search_spaces.errors import BadInput
+from search_spaces.schema.train import Train
 
 Device = Literal["cpu", "cuda"]
 
@@ -17,6 +18,11 @@ def select_device(setting: str, has_gpu: bool) -> Device:
 
 def uses_bf16(precision: str, device: str) -> bool:
     return precision == "bf16" or (precision == "auto" and device == "cuda")
+
+
+def scores_in_bf16(train: Train, trains_in_bf16: bool) -> bool:
+    """An adapter is scored in float32, and so is all that it is compared with; see precision.py."""
+    return trains_in_bf16 and not train.lora
 
 
 def release_freed_memory() -> None:

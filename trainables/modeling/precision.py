@@ -10,7 +10,6 @@ apart. So a model with an adapter is scored in float32, where both forms agree.
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-import torch
 from torch import Tensor, nn
 
 from trainables.modeling.language_model import LanguageModel
@@ -22,14 +21,25 @@ def round_weights(module: nn.Module) -> None:
         parameter.detach().copy_(parameter.detach().bfloat16())
 
 
+def round_model(model: LanguageModel) -> None:
+    """As `round_weights`. Its digest changes too, since values are cached under that."""
+    round_weights(model.module)
+    model.digest = model.digest and f"{model.digest} in bfloat16"
+
+
 def has_adapter(module: nn.Module) -> bool:
     return any(hasattr(layer, "base_layer") for layer in module.modules())
 
 
 def matrices(module: nn.Module) -> set[Tensor]:
-    """The weights of linear layers and embeddings, which can be held in bfloat16 under autocast."""
-    layers = (layer for layer in module.modules() if isinstance(layer, nn.Linear | nn.Embedding))
-    return {layer.weight for layer in layers if layer.weight.dtype != torch.float64}
+    """The weights that give the same results under autocast if they are held in bfloat16."""
+    plain, others = set(), set()
+    for layer in module.modules():
+        if type(layer) in (nn.Linear, nn.Embedding):
+            plain.add(layer.weight)
+        else:
+            others.update(layer.parameters(recurse=False))
+    return plain - others  # type: ignore[return-value]
 
 
 def rounded(weight: Tensor, is_matrix: bool) -> Tensor:
@@ -41,7 +51,7 @@ def rounded(weight: Tensor, is_matrix: bool) -> Tensor:
 def widen_embeddings(module: nn.Module, undo: ExitStack) -> None:
     """Keep the sum over the blocks' outputs in float32, as it is in training."""
     for layer in module.modules():
-        if isinstance(layer, nn.Embedding):
+        if type(layer) is nn.Embedding:
             undo.enter_context(layer.register_forward_hook(lambda _, __, rows: rows.float()))
 
 

@@ -12,11 +12,12 @@ from torch.utils.checkpoint import checkpoint
 from search_spaces.errors import BadInput
 from search_spaces.schema.train import Lora, Train
 from trainables.modeling.language_model import decoder_blocks
+from trainables.modeling.recast import cast_weights_on_demand
 
 
 @contextmanager
 def prepare_for_training(module: Any, train: Train, seed: int) -> Iterator[None]:
-    """Set `requires_grad`, add the adapter and checkpoint the blocks; undo the last two on exit."""
+    """Set `requires_grad`. Until exit, add the adapter, and the changes that save memory."""
     with ExitStack() as undo:
         module.requires_grad_(True)
         if train.lora:
@@ -31,6 +32,7 @@ def prepare_for_training(module: Any, train: Train, seed: int) -> Iterator[None]
             # The re-entrant kind gives an adapter no gradient when the embeddings are frozen.
             block.forward = partial(checkpoint, block.forward, use_reentrant=False)
             undo.callback(delattr, block, "forward")
+        cast_weights_on_demand(module, undo)
         yield
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from search_spaces.schema.model import TINY_RANDOM
 from search_spaces.schema.settings import GENERATED
 from trainables.rescoring.old_cautions import faults_in_own_rows
-from trainables.store.records import SCORING_VERSION, CellRecord, Manifest
+from trainables.rescoring.rounded_weights import fault_under_bf16
+from trainables.store.records import CellRecord, Manifest
 
 
 def old_scoring_warnings(manifest: Manifest) -> list[str]:
@@ -18,8 +19,12 @@ def old_scoring_warnings(manifest: Manifest) -> list[str]:
             "An earlier release scored this sweep, and fixes since change its results, so do not "
             "publish these numbers. It was run again, in the folder that holds this one."
         ]
-    cells = manifest.cells if manifest.scoring_version < SCORING_VERSION else ()
-    if known := dict.fromkeys(fault for cell in cells for fault in faults_in_own_rows(cell)):
+    cells = manifest.cells if manifest.scoring_version < 2 else ()
+    faults = [fault for cell in cells for fault in faults_in_own_rows(cell)]
+    faults += filter(
+        None, map(fault_under_bf16, manifest.cells if manifest.scoring_version < 3 else ())
+    )
+    if known := dict.fromkeys(faults):
         return [
             f"An earlier release scored this sweep wrongly ({'; '.join(known)}), so do not "
             "publish these numbers. `sweep resume` runs it again."

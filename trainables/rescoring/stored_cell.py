@@ -1,4 +1,4 @@
-"""A cell of a folder that was scored under version 1, as the checks of this package see it."""
+"""A cell of a folder that was scored under an earlier version, as the checks see it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

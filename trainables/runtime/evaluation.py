@@ -18,6 +18,7 @@ from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.loading.adapters import AdapterSource, is_adapter, locate_adapter
 from trainables.modeling.loading.sources import locate_model
 from trainables.modeling.model_cache import ModelCache
+from trainables.modeling.precision import scoring_weights
 from trainables.modeling.scoring.predictor import ModelPredictor
 from trainables.runtime.keys import scoring_key, versioned_key
 from trainables.store.hashing import digest
@@ -58,7 +59,8 @@ class Evaluation:
         elif original:
             _check_is_base(original, self._models["original"])
         check_models(tuple(self._models.values()), model.template, benchmark, training=False)
-        scoring = scoring_key(settings.benchmark, self._data, model.template, _bf16(settings))
+        self._bf16 = _bf16(settings, self._models["original"])
+        scoring = scoring_key(settings.benchmark, self._data, model.template, self._bf16)
         self.key = digest(scoring, [source.digest for source in self._models.values()])
         """A hash of all that decides the scores."""
         self.reduced = benchmark.reductions()
@@ -73,9 +75,10 @@ class Evaluation:
         return Scores(self._benchmark.aggregate(examples, reference), examples, references)
 
     def _examples(self, source: ModelSource) -> list[ExampleScores]:
-        predictor, benchmark = ModelPredictor(_load_model(source, self._settings)), self._benchmark
-        episodes = range(benchmark.episode_count)
-        examples = [row for episode in episodes for row in benchmark.score(predictor, episode)]
+        benchmark, episodes = self._benchmark, range(self._benchmark.episode_count)
+        with scoring_weights(_load_model(source, self._settings, self._bf16)) as model:
+            predictor = ModelPredictor(model)
+            examples = [row for episode in episodes for row in benchmark.score(predictor, episode)]
         if not all_finite(examples):
             raise _diverged_error(source)
         return examples
@@ -94,7 +97,8 @@ class TaskEvaluation:
         if isinstance(self._source, AdapterSource):  # As a sweep's tasks get it.
             self._source = self._source.model_copy(update={"merged": True})
         benchmark = open_benchmark(settings.benchmark)
-        scoring = versioned_key(digest(settings.model.template, _bf16(settings)))
+        self._bf16 = _bf16(settings, self._source)
+        scoring = versioned_key(digest(settings.model.template, self._bf16))
         self._task = build_task(task, settings, benchmark)
         check_model(self._source, settings.model.template, benchmark, self._task.test_examples())
         # The benchmark's rows are not hashed, since a task that ignores them must not fetch them.
@@ -108,7 +112,8 @@ class TaskEvaluation:
         return _description(self._settings, {"original": self._source}) | tasks
 
     def run(self) -> Scores:
-        load, scores = partial(_load_model, self._source, self._settings), Scores({}, [])
+        load = partial(_load_model, self._source, self._settings, self._bf16)
+        scores = Scores({}, [])
         try:
             results = list(task_results(self._task, TargetModel(load, self._load_original)))
         except Diverged as error:
@@ -125,7 +130,7 @@ class TaskEvaluation:
     def _load_original(self) -> LanguageModel:
         if not self._original:
             raise BadInput("the task compares the model with Original; add --original MODEL")
-        return _load_model(self._original, self._settings)
+        return _load_model(self._original, self._settings, self._bf16)
 
 
 def _locate(name: str, original: str | None = None) -> ModelSource:
@@ -145,13 +150,15 @@ def _device(settings: TrialSettings) -> str:
     return select_device(settings.train.device, torch.cuda.is_available())
 
 
-def _bf16(settings: TrialSettings) -> bool:
-    return uses_bf16(settings.train.precision, _device(settings))
+def _bf16(settings: TrialSettings, scored: ModelSource) -> bool:
+    """An adapter is scored in float32, as in a sweep."""
+    is_whole = not isinstance(scored, AdapterSource)
+    return is_whole and uses_bf16(settings.train.precision, _device(settings))
 
 
-def _load_model(source: ModelSource, settings: TrialSettings) -> LanguageModel:
+def _load_model(source: ModelSource, settings: TrialSettings, bf16: bool) -> LanguageModel:
     cache = ModelCache(torch.device(_device(settings)))
-    return cache.load(source, settings.model.template, _bf16(settings), False)
+    return cache.load(source, settings.model.template, bf16, False)
 
 
 def _description(settings: TrialSettings, models: dict[str, ModelSource]) -> dict[str, Any]:

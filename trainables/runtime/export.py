@@ -12,6 +12,7 @@ from trainables.modeling.loading.adapters import BASE_FOLDER, record_original
 from trainables.modeling.loading.export_record import ExportRecord, attach_record
 from trainables.modeling.loading.pretrained import load_module, load_tokenizer
 from trainables.modeling.loading.sources import folder_digest
+from trainables.modeling.precision import round_weights
 from trainables.runtime.stored_models import (
     StoredWeights,
     fetch_model,
@@ -34,9 +35,11 @@ class TrialModel:
         self._original = cell.references["original"].model
 
     def load(self) -> tuple[Any, Any]:
-        """The model, with any adapter merged, and its tokenizer."""
+        """The model in float32, with any adapter merged, and its tokenizer."""
         with fetch_model(self._folder, self._original) as original:
             model = load_merged_module(original, self._weights, self._settings.train.lora)
+            if self._record.precision == "bf16":
+                round_weights(model)
             return model, self._tokenizer(original, model)[0]
 
     def write_whole(self, draft: Path) -> str:
@@ -44,6 +47,8 @@ class TrialModel:
         with fetch_model(self._folder, self._original) as original:
             model = load_merged_module(original, self._weights, self._settings.train.lora)
             tokenizer, sample = self._tokenizer(original, model)
+        for parameter in model.parameters() if self._record.precision == "bf16" else ():
+            parameter.data = parameter.data.bfloat16()
         _save(draft, model, tokenizer)
         return sample
 

@@ -15,7 +15,7 @@ from trainables.interfaces import Benchmark
 from trainables.method import Method
 from trainables.methods.factory import check_method, method_class
 from trainables.modeling.checks.models import check_models, checked_meta_model, truncation_warnings
-from trainables.modeling.devices import select_device, uses_bf16
+from trainables.modeling.devices import scores_in_bf16, select_device, uses_bf16
 from trainables.modeling.loading.sources import locate_model
 from trainables.modeling.long_documents import planned_episodes
 from trainables.modeling.trainable_weights import prepare_for_training
@@ -32,6 +32,7 @@ from trainables.runtime.quote_detection import notes_without_quotes
 from trainables.store.hashing import digest
 from trainables.store.records import SCORING_VERSION, CellRecord, ModelSource
 from trainables.tasks.factory import task_records
+from trainables.training.scored_model import is_only_weights
 
 
 class Preflight:
@@ -89,7 +90,7 @@ class Preflight:
             settings.benchmark,
             hashes,
             template,
-            bf16,
+            scores_in_bf16(train, bf16),
             benchmark.unscored,
             version,
             unkeyed=cell.unkeyed_arguments,
@@ -154,7 +155,7 @@ class Preflight:
 
 def _ends_in_a_model(method: type[Method], benchmark: Benchmark) -> bool:
     restarts = any(episode.fresh_start for episode in list(benchmark.episodes())[1:])
-    return method.ends_in_a_model and method.predictor is Method.predictor and not restarts
+    return is_only_weights(method) and not restarts
 
 
 def existing_weights(source: ModelSource) -> ModelSource:

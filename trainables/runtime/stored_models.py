@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from search_spaces.errors import BadInput
 from search_spaces.schema.train import Lora
 from trainables.modeling.loading.merging import merge_adapter
-from trainables.modeling.loading.pretrained import load_module
+from trainables.modeling.loading.pretrained import CPU, load_module
 from trainables.modeling.trainable_weights import add_adapter
 from trainables.runtime.old_weights import find_corruption, first_zeroed_tensor
 from trainables.runtime.tensor_files import read_tensors
@@ -55,10 +56,10 @@ class StoredWeights(dict[str, Tensor]):
 
 
 def load_trained_module(
-    original: ModelSource, weights: dict[str, Tensor], lora: Lora | None
+    original: ModelSource, weights: dict[str, Tensor], lora: Lora | None, device: torch.device = CPU
 ) -> Any:
     """Load Original and put `weights` in it. With `lora`, the result is a PEFT model."""
-    module = load_module(original)
+    module = load_module(original, device)
     model = add_adapter(module, lora, seed=0) if lora else module
     if isinstance(weights, StoredWeights):
         weights.check_against(module.state_dict())
@@ -70,7 +71,9 @@ def load_trained_module(
     return model
 
 
-def load_merged_module(original: ModelSource, weights: dict[str, Tensor], lora: Lora | None) -> Any:
+def load_merged_module(
+    original: ModelSource, weights: dict[str, Tensor], lora: Lora | None, device: torch.device = CPU
+) -> Any:
     """As `load_trained_module`, but always one ordinary model, with any adapter merged."""
-    module = load_trained_module(original, weights, lora)
+    module = load_trained_module(original, weights, lora, device)
     return (merge_adapter(module) if lora else module).eval()

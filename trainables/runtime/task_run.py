@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import Generator
+from contextlib import ExitStack
 
 import torch
 
 from trainables.errors import Diverged
 from trainables.interfaces import all_finite
 from trainables.modeling.chat.encoder import ChatEncoder
+from trainables.modeling.devices import scores_in_bf16
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.loading.pretrained import load_tokenizer
+from trainables.modeling.precision import round_model
 from trainables.runtime.heartbeat import Heartbeat
-from trainables.runtime.inputs.loading import load_inputs
+from trainables.runtime.inputs.loading import attempt_config, load_inputs
 from trainables.runtime.stored_models import StoredWeights, fetch_model, load_merged_module
-from trainables.runtime.trial_config import trial_config
 from trainables.store.folder import RunFolder
 from trainables.store.records import Step
 from trainables.task import TargetModel
@@ -36,12 +38,15 @@ class TaskRun:
         inputs = load_inputs(folder, self._trial)
         self._cell, self._benchmark = inputs.cell, inputs.benchmark
         self._halvings = self._trial_folder.attempt(attempt).halvings
-        self._config = trial_config(self._cell, self._trial, self._halvings)
+        self._config = attempt_config(inputs, self._trial, self._halvings)
         stall_seconds = 60 * self._config.settings.train.stall_minutes
         self._heartbeat = Heartbeat(self._trial_folder, stall_seconds, device)
 
     def steps(self) -> Generator[Step, None, None]:
         """Store one result at a time, after those that earlier attempts have stored."""
+        return self._heartbeat.follow(self._steps())
+
+    def _steps(self) -> Generator[Step, None, None]:
         trial, settings = self._trial, self._config.settings
         assert trial.task
         task = build_task(self._cell.settings.tasks[trial.task], settings, self._benchmark)
@@ -76,13 +81,19 @@ class TaskRun:
 
     def _load(self, trained_by: str | None) -> LanguageModel:
         folder, settings, start = self._folder, self._config.settings, self._config.start
-        weights = StoredWeights(folder, folder.trial(trained_by).weights) if trained_by else {}
         lora = settings.train.lora if trained_by else None
-        with fetch_model(folder, start) as local:
-            module = load_merged_module(local, weights, lora).to(self._device)
+        with ExitStack() as stack:
+            with self._heartbeat.transferring():
+                path = trained_by and folder.trial(trained_by).weights
+                weights = StoredWeights(folder, path) if path else {}
+                local = stack.enter_context(fetch_model(folder, start))
+            module = load_merged_module(local, weights, lora, self._device)
             ends = module.generation_config.eos_token_id
             chat = ChatEncoder(load_tokenizer(local), settings.model.template, ends)
-        model = LanguageModel(module, chat, None if trained_by else start.digest, self._cell.bf16)
+        bf16 = scores_in_bf16(settings.train, self._cell.bf16)
+        model = LanguageModel(module, chat, None if trained_by else start.digest, bf16)
+        if bf16:
+            round_model(model)
         model.halvings = self._halvings
         self._heartbeat.watch(module)
         return model

@@ -25,14 +25,20 @@ def trial_config(cell: CellRecord, trial: Trial, halvings: int) -> TrialConfig:
     if trial.stage == "finetune":
         assert cell.base
         settings, start = finetune_settings(settings), cell.base
-    settings = settings.model_copy(update={"train": halve_micro_batch(settings.train, halvings)})
+    settings = settings.model_copy(update={"train": with_less_memory(settings.train, halvings)})
     return TrialConfig(settings, start)
 
 
-def halve_micro_batch(train: Train, times: int) -> Train:
-    """The same global batch, in smaller parts."""
-    smaller = {"micro_batch_size": math.ceil(train.micro_rows / 2**times)}
-    return train.model_copy(update=smaller) if times else train
+def with_less_memory(train: Train, halvings: int) -> Train:
+    """The same global batch in smaller parts, and with checkpointing once those are single rows."""
+    if not halvings:
+        return train
+    smaller = {
+        "micro_batch_size": math.ceil(train.micro_rows / 2**halvings),
+        "gradient_checkpointing": train.gradient_checkpointing
+        or train.micro_rows <= 2 ** (halvings - 1),
+    }
+    return train.model_copy(update=smaller)
 
 
 def finetune_settings(settings: TrialSettings) -> TrialSettings:

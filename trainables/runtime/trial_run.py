@@ -18,7 +18,7 @@ from trainables.errors import Diverged
 from trainables.interfaces import ExampleScores, all_finite
 from trainables.method import Context, Method, State
 from trainables.methods.factory import build_method
-from trainables.modeling.devices import uses_bf16
+from trainables.modeling.devices import scores_in_bf16, uses_bf16
 from trainables.modeling.long_documents import split_episode
 from trainables.modeling.model_cache import ModelCache
 from trainables.modeling.trainable_weights import prepare_for_training
@@ -26,13 +26,14 @@ from trainables.runtime import tensor_files
 from trainables.runtime.checkpoints import Checkpointer
 from trainables.runtime.failures import AttemptEnded
 from trainables.runtime.heartbeat import Heartbeat
-from trainables.runtime.inputs.loading import load_inputs
+from trainables.runtime.inputs.loading import attempt_config, load_inputs
 from trainables.runtime.sample_generations import sample_generations
 from trainables.runtime.stored_models import fetch_model
-from trainables.runtime.trial_config import trial_config, trial_episodes
+from trainables.runtime.trial_config import trial_episodes
 from trainables.store.folder import RunFolder
-from trainables.store.records import GENERATIONS, Outcome, Step
+from trainables.store.records import GENERATIONS, ModelSource, Outcome, Step
 from trainables.training.frozen import Unchanged
+from trainables.training.scored_model import scored_predictor, scored_weights
 
 
 @dataclass
@@ -64,16 +65,21 @@ class TrialRun:
         self._trial = self._store.record()
         self._halvings = self._store.attempt(attempt).halvings
         inputs = load_inputs(folder, self._trial)
-        self._config = trial_config(inputs.cell, self._trial, self._halvings)
+        self._config = attempt_config(inputs, self._trial, self._halvings)
         self._timeout = 60 * self._config.settings.train.stall_minutes
         self._heartbeat = Heartbeat(self._store, self._timeout, models.device)
         self._cell, self._benchmark = inputs.cell, inputs.benchmark
         self._models, self._world = models, World.current()
         stage = self._config.settings.train.zero_stage
-        self._checkpointer = Checkpointer(folder.files, self._store, self._world, stage)
+        self._checkpointer = Checkpointer(
+            folder.files, self._store, self._world, stage, self._heartbeat
+        )
 
     def steps(self) -> Generator[Step, None, None]:
         """Train, score and record a unit at a time, from the last checkpoint if there is one."""
+        return self._heartbeat.follow(self._steps())
+
+    def _steps(self) -> Generator[Step, None, None]:
         train, episodes = self._config.settings.train, trial_episodes(self._benchmark, self._trial)
         resumed = self._checkpointer.latest()
         at = _Position(**resumed.rank_state["position"]) if resumed else _Position()
@@ -85,10 +91,11 @@ class TrialRun:
                 episode = episodes[at.episode]
                 if method is None or episode.fresh_start:
                     stack.close()
+                    method = None  # Its model is freed before the next is loaded.
                     method = stack.enter_context(self._open_method())
                 if self._trial.stage != "reference":
-                    model = method.context.model
-                    episode = split_episode(episode, model.chat, model.window)
+                    chat, window = method.context.model.chat, method.context.model.window
+                    episode = split_episode(episode, chat, window)
                 state = resumed and State(resumed.weights, resumed.rank_state["method"])
                 method.begin(episode, state)
                 if resumed:
@@ -127,13 +134,16 @@ class TrialRun:
         trained = time.monotonic()
         at.unit, at.done = units if advance.stop_reason else at.unit + 1, at.done + 1
         ends, scores = at.unit == units, {}
-        if self._trial.stage != "finetune" and (ends or at.done in self._trial.score_at):
-            examples = at.examples + self._benchmark.score(method.predictor(), at.episode)
-            scores = self._aggregate(at.done, examples)
-            at.examples = examples if ends else at.examples
         last, fields = ends and last_episode, dict(vars(advance))
+        if self._trial.stage != "finetune" and (ends or at.done in self._trial.score_at):
+            with scored_predictor(method, self._heartbeat.watch) as predictor:
+                examples = at.examples + self._benchmark.score(predictor, at.episode)
+                scores = self._aggregate(at.done, examples)
+                model = method.context.model
+                samples = sample_generations(self._benchmark, predictor, model) if last else []
+            del predictor  # It may hold a copy of the model.
+            at.examples = examples if ends else at.examples
         if last and scores:
-            samples = sample_generations(self._benchmark, method.predictor(), method.context.model)
             fields["exhibits"] = advance.exhibits | ({GENERATIONS: samples} if samples else {})
             if self._trial.runs_method and isinstance(self._config.settings.benchmark, PlugIn):
                 fields["resampled"] = encode_resamplings(self._benchmark, examples, self._reference)
@@ -158,8 +168,9 @@ class TrialRun:
         trial, settings = self._trial, self._config.settings
         train, lr, trains = settings.train, trial.lr or 0.0, trial.stage != "reference"
         bf16 = uses_bf16(train.precision, self._models.device.type)
-        fetch = partial(fetch_model, self._folder)
-        model = self._models.load(self._config.start, settings.model.template, bf16, trains, fetch)
+        bf16 = bf16 if trains else scores_in_bf16(train, bf16)
+        start, template = self._config.start, settings.model.template
+        model = self._models.load(start, template, bf16, trains, self._fetch, bool(train.lora))
         model.halvings = self._halvings
         engine = partial(build_engine, model, settings, lr, self._world)
         cache = partial(tensor_files.cached_tensor, self._folder.files, self._timeout / 2)
@@ -175,6 +186,13 @@ class TrialRun:
                 closing(build_method(settings.method, context)) as method,
             ):
                 yield method
+
+    @contextmanager
+    def _fetch(self, source: ModelSource) -> Iterator[ModelSource]:
+        with ExitStack() as stack:
+            with self._heartbeat.transferring():
+                local = stack.enter_context(fetch_model(self._folder, source))
+            yield local
 
     def _aggregate(self, done: int, examples: list[ExampleScores]) -> dict[str, Any]:
         if not all_finite(examples):
@@ -193,13 +211,15 @@ class TrialRun:
         return self._folder.reference_examples(self._cell, self._benchmark.aggregate)
 
     def _save_weights(self, method: Method, path: str) -> None:
-        files, weights = self._folder.files, method.state().weights
-        if self._world.rank or not weights:
+        files, is_reference = self._folder.files, self._trial.stage == "finetune"
+        # Cells that score in float32 may share a reference with cells that round it.
+        if not (weights := scored_weights(method, as_trained=is_reference)):
             return
-        if self._trial.stage == "finetune":
-            tensor_files.save_model(files, self._store.model, method.context.model, weights)
-        else:
-            tensor_files.save_tensors(files, path, weights)
+        with self._heartbeat.transferring():
+            if is_reference:
+                tensor_files.save_model(files, self._store.model, method.context.model, weights)
+            else:
+                tensor_files.save_tensors(files, path, weights)
 
     def _save_checkpoint(self, method: Method, position: _Position) -> None:
         state = method.state()

@@ -19,7 +19,9 @@ _NUMBERED |= dict.fromkeys(("steps", "commits", LEASES, SUMMARIES), re.compile(r
 WEIGHTS = re.compile(r"weights\.safetensors")
 SNAPSHOT = re.compile(rf"snapshots/{_SIX}\.safetensors")
 COMMIT = re.compile(rf"commits/{_SIX}\.json")
-CHECKPOINT_FILE = re.compile(rf"checkpoints/{_SIX}-[0-9]+/(?:weights\.safetensors|rank[0-9]+\.pt)")
+CHECKPOINT_FILE = re.compile(
+    rf"checkpoints/{_SIX}-[0-9]+/(?:weights(?:[1-9][0-9]*)?\.safetensors|rank[0-9]+\.pt)"
+)
 
 # Within the cache: a value, or the lock of whoever computes it.
 CACHE_FILE = re.compile(r"[0-9a-f]{20}\.safetensors|\.[0-9a-f]{20}\.safetensors\.lock")

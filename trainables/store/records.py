@@ -12,7 +12,7 @@ from search_spaces.schema.sweep import Report, Tracking
 from search_spaces.schema.tasks.figures import Figure
 
 FORMAT_VERSION = 5
-SCORING_VERSION = 2
+SCORING_VERSION = 3
 
 Stage = Literal["finetune", "reference", "search", "confirm", "downstream"]
 FinalState = Literal["completed", "pruned", "diverged", "failed"]
@@ -210,7 +210,8 @@ class Attempt(Record):
     """The start of one try at a trial. A retry or a resumed trial is a new attempt."""
 
     halvings: int = 0
-    """How often its micro-batch and scoring batch are halved, for lack of memory."""
+    """How often its micro-batch and scoring batch are halved, for lack of memory. One more than
+    a micro-batch allows switches on gradient checkpointing."""
     pruned_at: int | None = None
     """For a second chance: the units done when the trial was pruned."""
     repeated_units: int = 0
@@ -293,6 +294,8 @@ class Checkpoint(Record):
     """Their folder, within the trial's."""
     sharding: str
     """How the optimizer's state was split. It loads only into the same."""
+    weight_files: int = 1
+    """How many files its weights are divided among."""
 
 
 @dataclass(frozen=True)

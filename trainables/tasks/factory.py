@@ -23,7 +23,7 @@ from trainables.store.hashing import digest
 from trainables.store.records import ModelSource, TaskRecord
 from trainables.task import Task, TaskContext
 
-_ONE_PROCESS = {"workers": 1, "engine": "torch", "zero_stage": 0}
+_ONE_PROCESS = {"workers": 1, "engine": "torch", "zero_stage": 0, "offload": False}
 
 
 def build_task(settings: TaskSettings, trial: TrialSettings, benchmark: Benchmark) -> Task:

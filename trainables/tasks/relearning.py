@@ -22,6 +22,7 @@ from trainables.method import Context
 from trainables.methods.losses.finetune import Finetune
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.long_documents import split_documents
+from trainables.modeling.precision import scoring_weights
 from trainables.modeling.scoring.predictor import ModelPredictor
 from trainables.modeling.trainable_weights import prepare_for_training
 from trainables.store.records import ModelSource
@@ -71,7 +72,8 @@ class Relearning(BuiltInTask[RelearningSettings]):
                     yield self._score(model, epoch)
 
     def _score(self, model: LanguageModel, epoch: int) -> TaskResult:
-        answers = ModelPredictor(model).score(self._forget)
+        with scoring_weights(model):
+            answers = ModelPredictor(model).score(self._forget)
         metrics, examples = {}, []
         for part, rows in self._parts.items():
             scores: list[dict[str, Any]] = [

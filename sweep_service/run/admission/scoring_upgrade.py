@@ -75,9 +75,9 @@ def scoring_changes(
     folder: RunFolder, cells: list[CellRecord], preflight: "Preflight"
 ) -> tuple[str, ...]:
     """How fixes to the scoring change the folder's stored results; empty if they do not."""
-    if folder.manifest.scoring_version == SCORING_VERSION:
+    if (version := folder.manifest.scoring_version) == SCORING_VERSION:
         return ()
-    from trainables.rescoring.checks import CHECKS
+    from trainables.rescoring.checks import checks_since
     from trainables.rescoring.stored_cell import StoredCell
     from trainables.runtime.preflight import existing_weights
 
@@ -87,14 +87,14 @@ def scoring_changes(
     for cell in cells:
         if not (stored := folder.cells.get(cell.id)):
             continue
-        if stored.data != cell.data and _has_the_same_files(folder, stored, cell):
+        if version == 1 and stored.data != cell.data and _has_the_same_files(folder, stored, cell):
             changes.append("its data files were misread")
         models = dict.fromkeys(existing_weights(ref.model) for ref in cell.references.values())
         cell_histories = tuple(run for run in histories if _belongs_to(run, stored))
         subject = StoredCell(
             folder, stored, preflight.benchmark(cell), tuple(models), cell_histories
         )
-        changes += filter(None, (check(subject) for check in CHECKS))
+        changes += filter(None, (check(subject) for check in checks_since(version)))
     return tuple(dict.fromkeys(changes))
 
 

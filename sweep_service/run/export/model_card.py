@@ -13,6 +13,7 @@ from search_spaces.schema.documents import with_values
 from search_spaces.schema.model import TINY_RANDOM
 from sweep_service.privacy import has_private_rows
 from sweep_service.run.export import redaction
+from trainables.modeling.devices import scores_in_bf16
 from trainables.modeling.loading.export_record import ExportRecord
 from trainables.store.records import CellRecord, Manifest, Trial
 
@@ -55,7 +56,8 @@ def model_card(
             if with_original
             else "It belongs on Original (see Origin), which is not included. "
         )
-    precision = "under bf16 autocast" if cell.bf16 else "in float32"
+    is_bf16 = scores_in_bf16(cell.trial_settings(trial.sampled).train, cell.bf16)
+    precision = "under bf16 autocast" if is_bf16 else "in float32"
     optimistic = cell.settings.search.size > 1 and not cell.chosen_on_validation
     choice = " The rate was chosen on the same rows." * optimistic
     scores = (

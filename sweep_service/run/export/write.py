@@ -10,6 +10,7 @@ from sweep_service.privacy import redacted_cautions
 from sweep_service.reporting.analysis.results import CellResult, Results
 from sweep_service.run.export.model_card import model_card
 from sweep_service.run.export.redaction import WITHHELD, redact_settings
+from trainables.modeling.devices import scores_in_bf16
 from trainables.modeling.loading.export_record import ExportRecord
 from trainables.modeling.loading.model_files import ADAPTER_CONFIG, model_json
 from trainables.rescoring.notices import old_scoring_warnings
@@ -24,10 +25,6 @@ _BASE_WARNING = "base/ holds Original, which knows all that was unlearned"
 _LOCAL_PATH_WARNING = (
     f"{ADAPTER_CONFIG} names Original by its local path, as peft requires; "
     "use --merge for a model that is to be published"
-)
-_MERGE_WARNING = (
-    "the scores are those of the adapter before merging. Under bf16, merged weights round away "
-    "part of a small update, and so may forget less; `sweep evaluate` gives this model's own scores"
 )
 
 
@@ -118,7 +115,6 @@ def write_export(
             document["warnings"] += [_BASE_WARNING] * with_original
         else:
             sample = model.write_whole(draft)
-            document["warnings"] += [_MERGE_WARNING] * (has_adapter and cell.bf16)
         card = model_card(folder.manifest, cell, trial, document, sample, with_original)
         (draft / "README.md").write_text(card, encoding="utf-8")
         base = model_json(str(draft), None, ADAPTER_CONFIG).get("base_model_name_or_path")
@@ -137,7 +133,7 @@ def _export_record(cell: CellRecord, trial: Trial) -> ExportRecord:
     }
     return ExportRecord(
         template=settings.model.template,
-        precision="bf16" if cell.bf16 else "fp32",
+        precision="bf16" if scores_in_bf16(settings.train, cell.bf16) else "fp32",
         benchmark={key: value for key, value in benchmark.items() if value != WITHHELD},
         withheld=tuple(key for key, value in benchmark.items() if value == WITHHELD),
     )

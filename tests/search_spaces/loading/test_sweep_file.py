@@ -326,12 +326,9 @@ def test_the_presets_that_ship():
     assert all(load_sweep(name).cells for name in PRESETS)
 
 
-@pytest.mark.parametrize("stage", [1, 2, 3])
-def test_zero_is_refused_for_every_optimizer_that_needs_whole_tensors(load, stage):
-    matrix = ["muon", "spectral", "shampoo", "kl_shampoo", "soap"]
-    for optimizer in (*matrix, "{name: sophia, curvature: sampled}", "torch.optim:Muon"):
-        with pytest.raises(BadInput, match="one flat vector"):
-            load(f"optimizer: {optimizer}", f"train.zero_stage={stage}")
+def test_offload_without_a_zero_stage_is_refused(load):
+    with pytest.raises(BadInput, match="offload needs a `zero_stage`"):
+        load("optimizer: soap", "train.offload=true")
 
 
 def test_a_task_listed_twice_is_refused_with_its_lines(tmp_path):

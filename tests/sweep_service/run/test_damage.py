@@ -27,12 +27,11 @@ from sweep_service.tracking.store import set_aside_if_damaged
 from tests.support.damage import EDITS, damages_of, strip_to_format_2, suffering, zeroed
 from tests.support.scripted_trials import RATES, cell_of, drive, folder_of, peak_at
 from tests.support.sweeps import prepared, run_inline, small_sweep
+from tests.support.training import checkpointer
 from trainables.benchmarks.factory import open_benchmark
-from trainables.distributed import World
 from trainables.method import Context, State
 from trainables.modeling.loading.pretrained import load_module
 from trainables.modeling.loading.tiny import tiny_tokenizer
-from trainables.runtime.checkpoints import Checkpointer
 from trainables.runtime.stored_models import StoredWeights, fetch_model
 from trainables.runtime.tensor_files import cached_tensor, save_tensors
 from trainables.store.files import local as store_files
@@ -312,7 +311,7 @@ def test_a_cached_value_that_cannot_be_verified_is_computed_again(tmp_path, dama
 
 def test_a_damaged_checkpoint_is_not_resumed_from(tmp_path):
     folder, values = RunFolder(str(tmp_path / "run")), torch.arange(1.0, 9999)
-    checkpoints = Checkpointer(folder.files, folder.trial("t"), World(), 0)
+    checkpoints = checkpointer(folder, "t")
     checkpoints.save(1, 1, State({"w": values}, {"moments": values}))
     for path in map(Path, map(folder.files.full_path, folder.files.sizes())):
         for damage in damages_of(path):
@@ -324,7 +323,7 @@ def test_a_checkpoint_beyond_the_stored_steps_is_dropped(tmp_path):
     folder = folder_of(tmp_path, cell_of(lr=RATES[0]))
     drive(SweepState(folder), peak_at(RATES[0]), reports=3)
     trial_folder = folder.trial("cell-000")
-    Checkpointer(folder.files, trial_folder, World(), 0).save(2, 1, State({"w": torch.ones(1)}, {}))
+    checkpointer(folder, "cell-000").save(2, 1, State({"w": torch.ones(1)}, {}))
     assert not removable_files(folder, folder.histories())
     folder.files.remove(trial_folder.path("steps/000002.json"))
     assert trial_folder.path("commits/000002.json") in removable_files(folder, folder.histories())

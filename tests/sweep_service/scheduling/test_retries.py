@@ -29,9 +29,9 @@ def fail_for_good(state, cause):
 
 @pytest.mark.parametrize(
     ("cause", "expected"),
-    [("death", [0] * 3), ("error", [0] * 3), ("bad_input", [0]), ("memory", [0, 1, 2, 3, 4, 5])],
+    [("death", [0] * 3), ("error", [0] * 3), ("bad_input", [0]), ("memory", [*range(7)])],
 )
-def test_attempts_are_bounded_and_shrinking_to_one_row_is_free(state, cause, expected):
+def test_attempts_are_bounded_and_needing_less_memory_is_free(state, cause, expected):
     assert fail_for_good(state, cause)[1] == expected
 
 

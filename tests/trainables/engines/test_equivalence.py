@@ -15,6 +15,7 @@ from search_spaces.schema.optimizers.registry import OPTIMIZERS
 from tests.support.sleep import over_two_episodes
 from tests.support.training import EPISODE, FORGET, language_model, method_on, weights_of
 from trainables.distributed import World
+from trainables.method import State
 from trainables.modeling.loading.tiny import tiny_model
 from trainables.optim.torch_compat import local_optimizer
 
@@ -25,6 +26,7 @@ NGDIFF = {"name": "ngdiff", "micro_step_size": 2, "auto_lr_every": 1, "lr_bounds
 NAMES = [each.model_fields["name"].default for each in OPTIMIZERS]
 # These divide by small singular values, which magnifies float32's rounding a thousandfold.
 AMPLIFYING = {"shampoo": 5e-4, "soap": 4e-3, "spectral": 3e-2}
+MATRIX = [each.model_fields["name"].default for each in OPTIMIZERS if not each().is_entrywise]
 CASES = {name: {"optimizer": name} for name in NAMES} | {
     "sampled sophia": {"optimizer": {"name": "sophia", "curvature": "sampled"}},
     "grad_diff": {"method": "grad_diff"},
@@ -34,6 +36,16 @@ CASES = {name: {"optimizer": name} for name in NAMES} | {
     "plug-ins": {"method": "tests.support.plugins:entropy", "optimizer": "torch.optim:SGD"},
     **{f"zero {stage}": {"zero_stage": stage} for stage in (1, 2, 3)},
     "zero 2 sophia": {"zero_stage": 2, "optimizer": "sophia"},
+    **{f"zero 3 {name}": {"zero_stage": 3, "optimizer": name} for name in MATRIX},
+    "zero 1 muon": {"zero_stage": 1, "optimizer": "muon"},
+    "zero 2 offload muon": {"zero_stage": 2, "offload": True, "optimizer": "muon"},
+    "zero 3 offload": {"zero_stage": 3, "offload": True},
+    "zero 3 sampled sophia": {
+        "zero_stage": 3,
+        "optimizer": {"name": "sophia", "curvature": "sampled"},
+    },
+    # Two ranks do not divide its tensors evenly.
+    "zero 3 odd plug-in": {"zero_stage": 3, "optimizer": "torch.optim:Adafactor", "odd": True},
     "zero 3 rmu": {"zero_stage": 3, "method": RMU},
     "zero 3 undial": {"zero_stage": 3, "method": "undial"},
     # The ranks' rows fall on different sides of the short window, and so need unequal passes.
@@ -56,8 +68,12 @@ CASES = {name: {"optimizer": name} for name in NAMES} | {
 }
 
 
-def model_with(short_window):
+def model_with(short_window, odd):
     module = tiny_model()
+    if odd:
+        module.config.update({"intermediate_size": 33, "mlp_bias": True})
+        torch.manual_seed(0)
+        module = type(module)(module.config)
     if short_window:
         module.config.rope_parameters |= {
             "rope_type": "longrope",
@@ -73,14 +89,14 @@ def model_with(short_window):
 def train(case, world=None, resume=False, dtype=torch.float32, **layout):
     """Two epochs of a batch of four and a batch of one, which leaves the second rank no row."""
     settings = CASES[case] | layout
-    build = partial(model_with, settings.pop("short_window", None))
+    build = partial(model_with, settings.pop("short_window", None), settings.pop("odd", False))
     with method_on(language_model(build().to(dtype)), world=world, **settings) as method:
         method.begin(EPISODE)
         start = weights_of(method)
         # A random model's loss is concave along its first step, so AutoLR's first fit fails.
         for _ in range(2 if case == "ngdiff auto_lr" else 1):
             method.advance()
-        state = copy.deepcopy(method.state())
+        state = State(weights_of(method), copy.deepcopy(method.state().rank_state))
         logged = method.advance().logged
         end, scores = weights_of(method), method.predictor().score(FORGET)
     result = {
@@ -151,12 +167,12 @@ def ranks(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def plain():
-    return {case: train(case, zero_stage=0) for case in CASES}
+    return {case: train(case, zero_stage=0, offload=False) for case in CASES}
 
 
 def assert_same(result, expected, case):
     error = (result["update"] - expected["update"]).norm() / expected["update"].norm()
-    assert error < AMPLIFYING.get(case, 3e-5)
+    assert error < AMPLIFYING.get(case.removeprefix("zero 3 "), 3e-5)
     assert result["logged"] == pytest.approx(expected["logged"], rel=1e-3, abs=1e-6)
     assert result["logprobs"] == pytest.approx(expected["logprobs"], rel=1e-4)
 

@@ -10,11 +10,10 @@ from transformers import AutoModelForCausalLM
 from search_spaces.loading.sweep_file import load_sweep
 from tests.support.plugins import Stream
 from tests.support.sweeps import own_trials, run_inline, small_sweep
+from tests.support.training import checkpointer
 from trainables.benchmarks.factory import open_benchmark
-from trainables.distributed import World
 from trainables.method import State
 from trainables.modeling.loading.tiny import tiny_model
-from trainables.runtime.checkpoints import Checkpointer
 from trainables.store.folder import RunFolder
 
 
@@ -101,7 +100,7 @@ def test_a_score_that_is_not_a_number_ends_the_trial_as_diverged(
 
 def test_a_checkpoint_loads_only_into_the_same_sharding(tmp_path):
     folder = RunFolder(str(tmp_path))
-    stage = {n: Checkpointer(folder.files, folder.trial("t"), World(), n) for n in (0, 2)}
+    stage = {n: checkpointer(folder, "t", zero_stage=n) for n in (0, 2)}
     stage[0].save(1, 1, State({"w": torch.ones(1)}, {"step": 3}))
     assert (stage[0].latest().rank_state, stage[2].latest()) == ({"step": 3}, None)
 

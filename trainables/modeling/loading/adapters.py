@@ -31,7 +31,7 @@ class AdapterSource(ModelSource):
     adapter: ModelSource
     base: ModelSource
     merged: bool = False
-    """Whether it loads merged into one ordinary model, which rounds differently under bf16."""
+    """Whether it loads merged into one ordinary model."""
 
 
 def is_adapter(name: str) -> bool:

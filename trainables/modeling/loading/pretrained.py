@@ -26,6 +26,8 @@ from trainables.modeling.loading.sources import check_unchanged
 from trainables.modeling.loading.tiny import tiny_model, tiny_tokenizer
 from trainables.store.records import ModelSource
 
+CPU = torch.device("cpu")
+
 
 def load_tokenizer(source: ModelSource) -> Any:
     if source.name == TINY_RANDOM:
@@ -39,17 +41,22 @@ def load_tokenizer(source: ModelSource) -> Any:
     return tokenizer
 
 
-def load_module(source: ModelSource) -> Any:
-    """The model in float32, with dropout off: dropout would tie results to the batching."""
+def load_module(source: ModelSource, device: torch.device = CPU) -> Any:
+    """The model in float32, with dropout off: dropout would tie results to the batching.
+
+    Its tensors go to `device` one by one, so a GPU's rank never holds it in host memory.
+    """
     if source.name == TINY_RANDOM:
-        return tiny_model().eval()
+        return tiny_model().to(device).eval()  # type: ignore[arg-type]
     if isinstance(source, AdapterSource):
-        adapted = _load_adapter(load_module(source.base), source.adapter)
+        adapted = _load_adapter(load_module(source.base, device), source.adapter)
         return (merge_adapter(adapted) if source.merged else adapted.get_base_model()).eval()
-    return load_pretrained(AutoModelForCausalLM, source)
+    return load_pretrained(AutoModelForCausalLM, source, device=device)
 
 
-def load_pretrained(auto_class: Any, source: ModelSource, unused: tuple[str, ...] = ()) -> Any:
+def load_pretrained(
+    auto_class: Any, source: ModelSource, unused: tuple[str, ...] = (), device: torch.device = CPU
+) -> Any:
     """Load a model in float32, and refuse it if any weight is missing, misshapen or left over.
 
     transformers only warns of those. Weights whose names start with `unused` may be missing.
@@ -60,6 +67,7 @@ def load_pretrained(auto_class: Any, source: ModelSource, unused: tuple[str, ...
             module, info = auto_class.from_pretrained(
                 source.name,
                 dtype=torch.float32,
+                device_map={"": device},
                 weights_only=True,
                 ignore_mismatched_sizes=True,  # So that they are reported, and refused by name.
                 output_loading_info=True,
@@ -74,7 +82,7 @@ def load_pretrained(auto_class: Any, source: ModelSource, unused: tuple[str, ...
             raise BadInput(f"{source.name} has a missing or damaged file: {error}") from None
         # Weights that stayed mapped from their file would follow later edits of it.
         for tensor in (*module.parameters(), *module.buffers()):
-            tensor.data = tensor.data.clone()
+            tensor.data = tensor.data.to(device, copy=tensor.is_cpu)
     if getattr(module, "peft_config", None):
         raise adapter_beside_weights(source.name)
     _check_weights(source.name, module, info, unused)

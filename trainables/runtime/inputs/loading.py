@@ -1,14 +1,15 @@
 """A trial's rows, once they are known to be the ones that the sweep hashed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from search_spaces.errors import BadInput, ChangedInput
 from search_spaces.schema.sweep import CellSettings
 from trainables.benchmarks.factory import open_benchmark
 from trainables.interfaces import Benchmark
-from trainables.methods.factory import method_class
+from trainables.methods.factory import check_method, method_class
 from trainables.runtime.inputs.copies import InputCopies
 from trainables.runtime.keys import METHOD_DATA_PREFIX, data_hashes, finetune_key, method_hashes
+from trainables.runtime.trial_config import TrialConfig, trial_config
 from trainables.store.folder import RunFolder
 from trainables.store.records import CellRecord, Trial
 from trainables.tasks.factory import build_task, data_hash
@@ -46,6 +47,18 @@ def load_inputs(folder: RunFolder, trial: Trial) -> TrialInputs:
         f"{paths} has changed since the sweep began, or gives other rows each time ({cause}); "
         "put it back as it was"
     )
+
+
+def attempt_config(inputs: TrialInputs, trial: Trial, halvings: int) -> TrialConfig:
+    """As `trial_config`, without the gradient checkpointing of a retry if the method refuses it."""
+    config, settings = trial_config(inputs.cell, trial, halvings), inputs.cell.settings
+    train = config.settings.train
+    if not trial.role and train.gradient_checkpointing > settings.train.gradient_checkpointing:
+        try:
+            check_method(settings.model_copy(update={"train": train}), inputs.benchmark.episodes())
+        except BadInput:
+            train = train.model_copy(update={"gradient_checkpointing": False})
+    return replace(config, settings=config.settings.model_copy(update={"train": train}))
 
 
 def _difference(

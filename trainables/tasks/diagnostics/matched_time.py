@@ -7,6 +7,7 @@ from search_spaces.schema.tasks.diagnostics.matched_time import MatchedTimeSetti
 from trainables.interfaces import all_finite
 from trainables.task import TargetModel, TaskResult
 from trainables.tasks.diagnostics.replay import ReplayingTask
+from trainables.training.scored_model import scored_predictor
 
 
 class MatchedTime(ReplayingTask[MatchedTimeSettings]):
@@ -25,7 +26,8 @@ class MatchedTime(ReplayingTask[MatchedTimeSettings]):
     def resume(self, target: TargetModel, done: int) -> Iterator[TaskResult]:
         with self.replay(target) as replay:
             for point in self.points_to_measure(replay, done):
-                examples = self.benchmark.score(replay.method.predictor(), 0)
+                with scored_predictor(replay.method) as predictor:
+                    examples = self.benchmark.score(predictor, 0)
                 if not all_finite(examples):
                     return
                 metrics = self.benchmark.aggregate(examples, target.reference_scores)

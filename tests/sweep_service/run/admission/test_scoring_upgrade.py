@@ -33,7 +33,7 @@ def old(tmp_path):
 
 @pytest.fixture
 def affected(old, monkeypatch):
-    monkeypatch.setattr(checks, "CHECKS", (lambda stored: "its labels were wrong",))
+    monkeypatch.setattr(checks, "checks_since", lambda _: [lambda stored: "its labels were wrong"])
     return old
 
 
@@ -119,7 +119,8 @@ def test_an_interrupted_move_is_finished(affected, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(LocalFiles, "move", dying)
         prepared(stored_sweep(affected), affected)
-    monkeypatch.setattr(checks, "CHECKS", ())  # The trials that showed the fault have moved.
+    # The trials that showed the fault have moved.
+    monkeypatch.setattr(checks, "checks_since", lambda _: [])
     assert prepared(stored_sweep(affected), affected).histories() == {}
     assert scores(affected / "scoring-1") == before
     assert (affected / "scoring-1/report/report.json").exists()

@@ -108,12 +108,36 @@ def test_every_kind_of_export_gives_the_stored_score(trained, tied):
         assert plain_nll(*loaded) == score
 
 
-def test_under_bf16_an_adapter_gives_the_stored_score_and_a_merged_card_says_whose_it_is():
-    score = stored(swept(LORA, "train.precision=bf16"))
-    for out, *words in (["model", "--merge"], ["adapter"]):
+@pytest.mark.parametrize("trained", ["train.weights=null", LORA])
+def test_under_bf16_an_export_gives_the_stored_score_of_an_update_that_rounding_hides(trained):
+    """Most weights move by less than half the gap between their neighbours in bfloat16."""
+    low_rate = (trained, "search.lr=1e-5", "train.epochs=4", "train.precision=bf16")
+    folder = swept(*low_rate)
+    score, is_adapter = stored(folder), "lora" in trained
+    for out, *words in (["model", "--merge"], ["adapter"])[: 1 + is_adapter]:
         command("export", "run", "--out", out, *words)
-        assert ("before merging" in Path(out, "README.md").read_text()) == (out == "model")
-    assert evaluated("adapter") == score
+        assert evaluated(out) == score
+    start, end = (load_file(f"{name}/model.safetensors") for name in ("original", "model"))
+    if not is_adapter:
+        moved = torch.cat([(end[n] != start[n].bfloat16()).flatten() for n in start])
+        assert 0.01 < moved.float().mean() < 0.5
+        assert {tensor.dtype for tensor in end.values()} == {torch.bfloat16}
+
+    # In plain float32, the export has moved as far from Original as the table says.
+    tokenizer = AutoTokenizer.from_pretrained("model")
+    original, exported = (
+        AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        for name in ("original", "model")
+    )
+    for weight in () if is_adapter else original.parameters():
+        weight.data = weight.data.bfloat16().float()
+    [before] = (run for run in folder.histories().values() if run.trial.role == "original")
+    in_table = score.expected - before.metrics["forget_nll"]
+    rise = plain_nll(exported, tokenizer) - plain_nll(original, tokenizer)
+    assert rise == pytest.approx(in_table, rel=0.1)
+    assert plain_nll(*open_sweep("run").load_winner()) == pytest.approx(
+        plain_nll(exported, tokenizer), rel=1e-6
+    )
 
 
 def test_long_text_is_scored_in_the_sweeps_pieces():

@@ -1,5 +1,7 @@
 import json
 import os
+import weakref
+from contextlib import nullcontext
 from functools import partial
 from hashlib import sha256
 
@@ -21,7 +23,7 @@ from trainables.modeling.trainable_weights import add_adapter
 
 
 @pytest.mark.parametrize("train", [{}, {"lora": {}, "gradient_checkpointing": True}])
-def test_the_model_cache_gives_back_the_same_model_at_its_starting_weights(train):
+def test_the_model_cache_frees_a_trained_model_and_gives_the_starting_weights_again(train):
     cache, wanted = (
         ModelCache(torch.device("cpu")),
         (locate_model("tiny-random"), Template(), False, True),
@@ -31,7 +33,15 @@ def test_the_model_cache_gives_back_the_same_model_at_its_starting_weights(train
         method.begin(EPISODE)
         method.advance()
     assert model.digest is None
-    assert cache.load(*wanted) is model
+    trained, alive_at_load = weakref.ref(model.module), []
+    del model, method
+
+    def fetch(source):
+        alive_at_load.append(trained() is not None)
+        return nullcontext(source)
+
+    model = cache.load(*wanted, fetch)
+    assert alive_at_load == [False]
     torch.testing.assert_close(model.module.state_dict(), tiny_model().state_dict(), rtol=0, atol=0)
 
 
