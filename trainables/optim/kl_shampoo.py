@@ -14,6 +14,7 @@ from trainables.optim.eigenbases import (
     square_shapes,
 )
 from trainables.optim.matrix import ADAMW_BETAS, MatrixOptimizer, Shapes, State
+from trainables.optim.tensor_cores import tensor_cores
 
 
 class KLShampoo(MatrixOptimizer):
@@ -61,7 +62,7 @@ class KLShampoo(MatrixOptimizer):
         return shapes | {"momentum": (rows, columns)}
 
     def direction(self, gradient: Tensor, state: State, calls: int, group: Group) -> Tensor | None:
-        beta1, beta2 = group["betas"]
+        _, beta2 = group["betas"]
         if calls == 1:
             init_bases(gradient, state)
             for side in SIDES:
@@ -70,22 +71,29 @@ class KLShampoo(MatrixOptimizer):
                 state[f"{side}_values"].fill_(group["init_factor"])
             return None
 
-        roots = {side: state[f"{side}_values"].sqrt() for side in SIDES}
-        scale = (roots["left"][:, :, None] * roots["right"][:, None]).add_(group["eps"])
-        momentum = state["momentum"].lerp_(gradient, 1 - beta1)
-        direction = rotate(rotate(momentum, state).div_(scale), state, back=True)
-
-        for side, other in (SIDES, SIDES[::-1]):
-            matrix = oriented(side, gradient)
-            size, other_size = matrix.shape[1:]
-            whitened = matrix @ state[f"{other}_basis"] / (roots[other][:, None] * other_size**0.5)
-            accumulate(state[f"{side}_factor"], whitened, beta2)
-            observed = (state[f"{side}_basis"].mT @ whitened).square_().sum(-1)
-            largest_inverse_root = max(10, min(size, 4000))
-            state[f"{side}_values"].lerp_(observed, 1 - beta2).clamp_(min=largest_inverse_root**-2)
-
+        with tensor_cores(group):
+            direction = _whiten_and_observe(gradient, state, group)
         if (calls - 1) % group["precondition_frequency"] == 0:
             for side in SIDES:
                 basis = state[f"{side}_basis"]
                 basis.copy_(power_iteration(state[f"{side}_factor"] @ basis, basis))
         return direction
+
+
+def _whiten_and_observe(gradient: Tensor, state: State, group: Group) -> Tensor:
+    """Returns the whitened momentum, and adds `gradient` to the factors and their eigenvalues."""
+    beta1, beta2 = group["betas"]
+    roots = {side: state[f"{side}_values"].sqrt() for side in SIDES}
+    scale = (roots["left"][:, :, None] * roots["right"][:, None]).add_(group["eps"])
+    momentum = state["momentum"].lerp_(gradient, 1 - beta1)
+    direction = rotate(rotate(momentum, state).div_(scale), state, back=True)
+
+    for side, other in (SIDES, SIDES[::-1]):
+        matrix = oriented(side, gradient)
+        size, other_size = matrix.shape[1:]
+        whitened = matrix @ state[f"{other}_basis"] / (roots[other][:, None] * other_size**0.5)
+        accumulate(state[f"{side}_factor"], whitened, beta2)
+        observed = (state[f"{side}_basis"].mT @ whitened).square_().sum(-1)
+        largest_inverse_root = max(10, min(size, 4000))
+        state[f"{side}_values"].lerp_(observed, 1 - beta2).clamp_(min=largest_inverse_root**-2)
+    return direction

@@ -32,7 +32,7 @@ class MatrixOptimizer(GroupOptimizer):
 
     A new matrix optimizer defines `direction`, and `state_shapes` if it keeps more than momentum.
     A group with `"adamw": True` gets AdamW, as do vectors. In a group with `"transposed": True`
-    matrices are stored as in×out.
+    matrices are stored as in×out. One with `"tf32": True` allows `tensor_cores`.
     """
 
     batch_floats: ClassVar[dict[str, int]] = {"cpu": 0, "cuda": 2**26}

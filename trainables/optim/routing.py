@@ -64,7 +64,9 @@ def parameter_roles(model: nn.Module) -> dict[nn.Parameter, ParameterRole]:
     return roles
 
 
-def recipe(model: nn.Module, settings: Component, lr: float, weight_decay: float) -> Recipe:
+def recipe(
+    model: nn.Module, settings: Component, lr: float, weight_decay: float, bf16: bool = False
+) -> Recipe:
     """The optimizer that `settings` names, over a Hugging Face causal language model.
 
     It takes the parameters that require a gradient, and groups them as a sweep does. Biases and
@@ -73,6 +75,8 @@ def recipe(model: nn.Module, settings: Component, lr: float, weight_decay: float
         from search_spaces.schema.optimizers.soap import SoapSettings
 
         optimizer = recipe(model, SoapSettings(), lr=1e-4, weight_decay=0.0).build()
+
+    `bf16` says that gradients are computed in bfloat16, which lets the optimizer use tensor cores.
     """
     optimizer_class = pkgutil.resolve_name(settings.import_path)
     if not (isinstance(optimizer_class, type) and issubclass(optimizer_class, Optimizer)):
@@ -94,6 +98,7 @@ def recipe(model: nn.Module, settings: Component, lr: float, weight_decay: float
         if isinstance(settings, MatrixSettings):
             matrix_rule = settings.uses_matrix_rule(tuple(parameter.shape), role.in_block)
             options |= {"adamw": not matrix_rule, "transposed": matrix_rule and role.transposed}
+            options |= {"tf32": True} if bf16 else {}
         group = groups.setdefault(tuple(options.values()), {"params": [], **options})
         group["params"].append(parameter)
     if not groups:

@@ -17,6 +17,7 @@ from trainables.optim.eigenbases import (
     square_shapes,
 )
 from trainables.optim.matrix import ADAMW_BETAS, MatrixOptimizer, Shapes, State
+from trainables.optim.tensor_cores import tensor_cores
 
 
 class Soap(MatrixOptimizer):
@@ -70,18 +71,20 @@ class Soap(MatrixOptimizer):
         beta1, beta2 = group["betas"]
         factor_beta = beta2 if group["shampoo_beta"] is None else group["shampoo_beta"]
         sides = [side for side in SIDES if f"{side}_basis" in state]
-        for side in sides:
-            accumulate(state[f"{side}_factor"], oriented(side, gradient), factor_beta)
+        with tensor_cores(group):
+            for side in sides:
+                accumulate(state[f"{side}_factor"], oriented(side, gradient), factor_beta)
         step = calls - 1
         if step == 0:
             init_bases(gradient, state)
             return None
 
         # Momentum is kept rotated, which saves one of the paper's three rotations a step.
-        rotated = rotate(gradient, state)
-        momentum = state["momentum"].lerp_(rotated, 1 - beta1)
-        variance = state["variance"].mul_(beta2).addcmul_(rotated, rotated, value=1 - beta2)
-        direction = rotate(momentum / variance.sqrt().add_(group["eps"]), state, back=True)
+        with tensor_cores(group):
+            rotated = rotate(gradient, state)
+            momentum = state["momentum"].lerp_(rotated, 1 - beta1)
+            variance = state["variance"].mul_(beta2).addcmul_(rotated, rotated, value=1 - beta2)
+            direction = rotate(momentum / variance.sqrt().add_(group["eps"]), state, back=True)
 
         if step % group["precondition_frequency"] == 0:
             unrotated = rotate(momentum, state, back=True)

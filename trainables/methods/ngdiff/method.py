@@ -24,7 +24,6 @@ from trainables.modeling.chat.encoder import Tokens
 from trainables.modeling.scoring.predictor import ModelPredictor
 from trainables.training.engine_method import EngineMethod
 from trainables.training.step import local_micro_batches, micro_batch_losses
-from trainables.unlearning.batch import Batch
 from trainables.unlearning.curvature import sampled_label_nll
 from trainables.unlearning.passes import lazy_batch
 
@@ -46,7 +45,7 @@ class NgDiff(EngineMethod):
         super().__init__(context)
         self._settings = NgDiffSettings(**settings)
         self._settings.check_against(context.train)
-        self._dropout = AdapterDropout(context.model.module, self._settings.lora_dropout)
+        self._dropout = AdapterDropout(context.model, self._settings.lora_dropout)
         self._scorer = ModelPredictor(context.model, context.world)
 
     @classmethod
@@ -153,16 +152,23 @@ class NgDiff(EngineMethod):
 
     def _gradient(self, micro_step: MicroStep, side: int) -> tuple[float, Tensor]:
         """One side's loss and gradient, summed over ranks, since the norm is of the whole."""
-        rows = list(map(self.context.model.chat.encode, micro_step.sides[side]))
+        context, dropout = self.context, self._dropout
+        rows = list(map(context.model.chat.encode, micro_step.sides[side]))
+        inputs = [row.ids[:-1] for row in rows]
 
         def nll(part: Sequence[int]) -> Tensor:
-            self._dropout.key = (self.context.seed, micro_step.number, side, part[0])
-            return update.nll(self._batch(rows, part), self._settings.length_normalized_loss)
+            key = context.seed, micro_step.number, side
+            dropout.rows = [((*key, i), len(inputs[i])) for i in part]
+            batch = lazy_batch(dropout.model, [rows[i] for i in part], rows)
+            return update.nll(batch, self._settings.length_normalized_loss)
 
-        size = 1 if self._dropout.is_on else None
-        parts = local_micro_batches(self.context, range(len(rows)), size)
-        with self._dropout.applied():
-            loss, gradient = self._engine.gradient([partial(nll, part) for part in parts if part])
+        losses = [
+            partial(nll, [part[i] for i in group])
+            for part in filter(None, local_micro_batches(context, range(len(rows))))
+            for group in dropout.pass_groups([inputs[i] for i in part])
+        ]
+        with dropout.applied():
+            loss, gradient = self._engine.gradient(losses)
         if not math.isfinite(loss):
             raise Diverged(f"the loss is {loss}")
         return loss, gradient
@@ -175,7 +181,8 @@ class NgDiff(EngineMethod):
 
         def loss(part: Sequence[int]) -> Tensor:
             seeds = [(context.seed, self._step, i) for i in part]
-            return sampled_label_nll(self._batch(rows, part), seeds) / tokens
+            batch = lazy_batch(context.model, [rows[i] for i in part], rows)
+            return sampled_label_nll(batch, seeds) / tokens
 
         size = min(size, context.train.micro_batch_size or size)
         losses = micro_batch_losses(context, range(len(rows)), loss, size)
@@ -189,6 +196,3 @@ class NgDiff(EngineMethod):
             return mean_nll(self._scorer, self._probe_rows, self._settings.length_normalized_loss)
         finally:
             model.bf16 = bf16
-
-    def _batch(self, rows: Sequence[Tokens], part: Sequence[int]) -> Batch:
-        return lazy_batch(self.context.model, [rows[i] for i in part], rows)

@@ -216,15 +216,44 @@ def test_the_fitted_rate_is_the_retain_losss_vertex_and_lasts():
 
 
 def test_dropout_keeps_the_mean_and_is_off_outside_training():
-    layers = {"q": nn.ModuleDict({"lora_A": nn.ModuleDict({"default": nn.Identity()})})}
-    dropout, ones = AdapterDropout(nn.ModuleDict(layers), 0.2), torch.ones(20_000)
-    layer = layers["q"]["lora_A"]["default"]
-    with dropout.applied():
-        first, dropout.key = layer(ones), (1,)
-        assert not torch.equal(first, layer(ones))
-    assert first.unique().tolist() == [0, 1.25]
-    assert first.mean() == pytest.approx(1, abs=0.01)
-    assert torch.equal(layer(ones), ones)
+    model, ones = language_model(), torch.ones(2, 400, 64)
+    with method_on(model, SMALL, lora={}):
+        dropout = AdapterDropout(model, 0.2)
+        layer = model.blocks[0].self_attn.q_proj.lora_A["default"]
+        layer.forward = lambda inputs: inputs
+        dropout.rows = [((0,), 400), ((1,), 400)]
+        with dropout.applied():
+            first, second = layer(ones)
+        assert not torch.equal(first, second)
+        assert first.unique().tolist() == [0, 1.25]
+        assert first.mean() == pytest.approx(1, abs=0.01)
+        assert torch.equal(layer(ones), ones)
+
+
+@pytest.mark.parametrize(
+    ("targets", "rows_in_a_pass"), [(None, 4), (["q_proj", "lm_head"], 1)], ids=["blocks", "head"]
+)
+def test_rows_share_a_pass_under_the_dropout_that_each_gets_alone(targets, rows_in_a_pass):
+    def trained(**train):
+        model, sizes = language_model(), set()
+        settings = SMALL | {"lora_dropout": 0.5, "micro_step_size": 4}
+        with method_on(
+            model, settings, lr=0.1, lora={"targets": targets}, **SGD, **train
+        ) as method:
+            method.begin(EPISODE)
+            model.blocks[0].register_forward_hook(lambda _, __, out: sizes.add(len(out)))
+            method.advance(), method.advance()
+            return flat(weights_of(method).values()), sizes
+
+    (together, sizes), (alone, one) = trained(), trained(micro_batch_size=1)
+    assert (sizes, one) == ({rows_in_a_pass}, {1})
+    torch.testing.assert_close(together, alone)
+
+
+def test_a_short_row_is_not_padded_to_a_far_longer_one():
+    with method_on(model := language_model(), SMALL, lora={}):
+        sequences = [(1,) * length for length in (20, 500, 30, 490)]
+        assert AdapterDropout(model, 0.1).pass_groups(sequences) == [[1, 3], [2, 0]]
 
 
 def test_a_checkpointed_block_is_run_again_under_the_same_dropout():
