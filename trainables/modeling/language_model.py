@@ -18,6 +18,7 @@ from trainables.modeling.forward.batch_sizes import BatchSizes
 from trainables.modeling.forward.fast_paths import FastPaths, probe_fast_paths
 from trainables.modeling.forward.head import Head, check_token_range
 from trainables.modeling.forward.limits import LengthLimits
+from trainables.modeling.transformers_compat import uses_sdpa
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,8 @@ class LanguageModel:
     @property
     def batch_sizes(self) -> BatchSizes:
         config, on_gpu = self.module.config, self.device.type != "cpu"
-        options = self.bf16, self.halvings, self._has_separate_head
+        causal_kernel = uses_sdpa(self.module) and not self.limits.sliding_window
+        options = self.bf16, self.halvings, self._has_separate_head, causal_kernel
         return BatchSizes.from_config(config, on_gpu, *options)
 
     @property

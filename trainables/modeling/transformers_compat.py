@@ -22,3 +22,8 @@ def forget_tied_weights(module: Any) -> None:
 def tokenizer_config(tokenizer: Any) -> dict[str, Any]:
     """The entries that a tokenizer read from `tokenizer_config.json`, and will save there."""
     return tokenizer.init_kwargs
+
+
+def uses_sdpa(module: Any) -> bool:
+    """Whether attention goes to torch's kernels. Otherwise it stores a score for every pair."""
+    return module.config.get_text_config()._attn_implementation == "sdpa"

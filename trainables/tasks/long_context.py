@@ -1,18 +1,22 @@
 """The long-context benchmarks on a finished model, a benchmark and a length at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 from search_spaces.schema.tasks.long_context import LongContextSettings
 from trainables.benchmarks.long_context.factory import open_suite
+from trainables.benchmarks.long_context.prompts import EncodedDocument, encoded_documents
 from trainables.benchmarks.long_context.suite import Suite, pooled_score
 from trainables.benchmarks.sample import Sample
 from trainables.interfaces import ExampleScores
 from trainables.modeling.chat.encoder import ChatEncoder
 from trainables.modeling.forward.limits import BeyondWindow
+from trainables.modeling.generation.decoding import generate_greedy, generation_batches
+from trainables.modeling.generation.static_batch import supports_static_batch
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.loading.pretrained import load_tokenizer
+from trainables.modeling.precision import matrices, scoring_weights
 from trainables.modeling.scoring.context_predictor import ContextPredictor
 from trainables.store.records import ModelSource
 from trainables.task import TargetModel, TaskResult
@@ -48,9 +52,13 @@ class LongContext(BuiltInTask[LongContextSettings]):
 
     def resume(self, target: TargetModel, done: int) -> Iterator[TaskResult]:
         model = target.load()
+        # This copy is never trained, so its float32 weights can make room for the cache.
+        for weight in matrices(model.module) if model.bf16 else ():
+            weight.data = weight.data.bfloat16()
         parts = [(suite, length) for suite in self._suites for length in self.settings.lengths]
         for suite, length in parts[done:]:
-            examples, beyond = _score_suite(model, suite, length)
+            with scoring_weights(model):
+                examples, beyond = _score_suite(model, suite, length)
             scores = {"rows": len(examples), "beyond_window": beyond, **_means(suite, examples)}
             metrics = {f"{suite.name}/{length}/{key}": float(v) for key, v in scores.items()}
             metrics[f"{suite.name}/longer"] = suite.count_too_long(model.chat)
@@ -75,17 +83,39 @@ def _score_suite(
         return [], suite.count(length, model.chat)
     examples: list[ExampleScores] = []
     split, beyond = f"{suite.name}/{length}", 0
-    for document in suite.documents(length, model.chat):
+    documents = encoded_documents(suite, length, model.chat)
+    replies = _reply_in_batches(model, documents, suite.new_tokens)
+    for number, document in enumerate(encoded.document for encoded in documents):
         try:
-            scores = suite.score_queries(
-                ContextPredictor(model, document.text), document.queries, model.chat
-            )
+            if number in replies:
+                scores = [suite.score_reply(document.queries[0], replies[number])]
+            else:
+                reader = ContextPredictor(model, document.text)
+                scores = suite.score_queries(reader, document.queries, model.chat)
         except BeyondWindow:  # BABILong's published lengths are in another tokenizer's tokens.
             beyond += len(document.queries)
             continue
         for score in scores:
             examples.append({"split": split, "row": len(examples) + beyond} | score)
     return examples, beyond
+
+
+def _reply_in_batches(
+    model: LanguageModel, documents: Sequence[EncodedDocument], new_tokens: int
+) -> dict[int, str]:
+    """The replies, by the document's place, to those single questions that can share a batch."""
+    prompts = {
+        number: ids
+        for number, ids in enumerate(document.prompt for document in documents)
+        if ids is not None and supports_static_batch(model, len(ids) + new_tokens)
+    }
+    numbers, replies = list(prompts), {}
+    budgets = [new_tokens] * len(prompts)
+    for batch in generation_batches(model, list(prompts.values()), budgets, documents=True):
+        members = [numbers[i] for i in batch]
+        rows = generate_greedy(model, [tuple(prompts[n].tolist()) for n in members], new_tokens)
+        replies.update(zip(members, map(model.chat.decode, rows), strict=True))
+    return replies
 
 
 def _means(suite: Suite, examples: list[ExampleScores]) -> dict[str, float]:

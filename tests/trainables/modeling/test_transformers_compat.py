@@ -9,6 +9,7 @@ from trainables.modeling.transformers_compat import (
     forget_tied_weights,
     is_stateful,
     tokenizer_config,
+    uses_sdpa,
 )
 
 
@@ -42,3 +43,10 @@ def test_an_entry_of_the_tokenizers_configuration_is_saved_and_loaded(tmp_path):
     tokenizer_config(tokenizer)["note"] = {"a": 1}
     tokenizer.save_pretrained(tmp_path)
     assert tokenizer_config(AutoTokenizer.from_pretrained(tmp_path))["note"] == {"a": 1}
+
+
+def test_the_way_of_computing_attention_is_known():
+    module = tiny_model()
+    assert uses_sdpa(module)
+    module.set_attn_implementation("eager")
+    assert not uses_sdpa(module)

@@ -76,11 +76,11 @@ class Suite(ABC):
         self, predictor: Predictor, queries: Sequence[Query], chat: "ChatEncoder"
     ) -> list[ExampleScores]:
         replies = predictor.generate([query.prompt for query in queries], self.new_tokens)
-        return [
-            {"correct": self.is_right(query, reply), "answer": query.answer, "generation": reply}
-            | ({"task": query.task} if query.task else {})
-            for query, reply in zip(queries, replies, strict=True)
-        ]
+        return list(map(self.score_reply, queries, replies))
+
+    def score_reply(self, query: Query, reply: str) -> ExampleScores:
+        scores = {"correct": self.is_right(query, reply), "answer": query.answer}
+        return scores | {"generation": reply} | ({"task": query.task} if query.task else {})
 
     def is_right(self, query: Query, reply: str) -> bool:
         return query.answer.lower() in reply.lower()

@@ -37,9 +37,18 @@ class BatchSizes:
 
     @classmethod
     def from_config(
-        cls, config: Any, on_gpu: bool, bf16: bool, halvings: int = 0, separate_head: bool = True
+        cls,
+        config: Any,
+        on_gpu: bool,
+        bf16: bool,
+        halvings: int = 0,
+        separate_head: bool = True,
+        causal_kernel: bool = True,
     ) -> Self:
-        """Without a `separate_head`, a pass makes logits at every position, and so is smaller."""
+        """Without a `separate_head`, a pass makes logits at every position, and so is smaller.
+
+        `causal_kernel` is false for a model that makes a mask, or stores its scores, in any pass.
+        """
         scoring = _GPU_PASS if on_gpu and separate_head else _CPU_PASS
         growing = static = 4 * scoring
         if on_gpu:
@@ -48,7 +57,10 @@ class BatchSizes:
             position = cache_bytes_per_position(config, bf16)
             static = budget // position if position else growing
         rows = _MAX_ROWS if on_gpu else static
-        sizes = scoring, _MASKED_CHUNK, 2 * scoring, growing, static, 2 * static, rows
+        # FlashAttention has no float32 form, and without it a GPU may store every score.
+        is_fused = causal_kernel and separate_head and (bf16 or not on_gpu)
+        causal = 2 * scoring if is_fused else _MASKED_CHUNK
+        sizes = scoring, _MASKED_CHUNK, causal, growing, static, 2 * static, rows
         return cls(*(max(1, size >> halvings) for size in sizes))
 
 

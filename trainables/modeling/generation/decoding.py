@@ -1,21 +1,25 @@
 """Decoding, greedily or by sampling."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Sequence, Sized
+from functools import cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import DynamicCache
 
 from trainables.modeling.forward.generate_loop import run_generate_loop
 from trainables.modeling.forward.limits import BeyondWindow
-from trainables.modeling.forward.packing import Ids, group_by_length, pad_left
+from trainables.modeling.forward.packing import Ids, group_by_length
 from trainables.modeling.generation.state import GenerationState, TokenSelector
+from trainables.modeling.generation.static_batch import supports_static_batch
+from trainables.modeling.generation.static_loop import decode_static
 from trainables.modeling.language_model import LanguageModel
 
+# Logits that are sampled from at once. Each takes some forty bytes meanwhile.
+_SAMPLED_LOGITS = 2**24
 
-def select_greedy(logits: Tensor, rows: Sequence[int], step: int) -> Tensor:
+
+def select_greedy(logits: Tensor, rows: Sequence[int] | Tensor, step: int) -> Tensor:
     return logits.argmax(-1)
 
 
@@ -32,7 +36,14 @@ def make_sampler(
     batch. A temperature of 0 is greedy.
     """
     uniform = np.array([np.random.default_rng(seed).random(steps) for seed in seeds])
-    sample = partial(_sample_tokens, torch.from_numpy(uniform), temperature, top_p, top_k)
+    on_device = cache(torch.from_numpy(uniform).to)
+    pick = partial(_sample_tokens, temperature, top_p, top_k)
+
+    def sample(logits: Tensor, rows: Sequence[int] | Tensor, step: int) -> Tensor:
+        draws = on_device(logits.device)[torch.as_tensor(rows, device=logits.device), step]
+        size = max(1, _SAMPLED_LOGITS // logits.shape[-1])
+        return torch.cat(list(map(pick, logits.split(size), draws.split(size))))
+
     return sample if temperature else select_greedy
 
 
@@ -88,11 +99,18 @@ def token_budgets(
 
 
 def generation_batches(
-    model: LanguageModel, prompts: Sequence[Ids], budgets: Sequence[int]
+    model: LanguageModel, prompts: Sequence[Sized], budgets: Sequence[int], documents: bool = False
 ) -> list[list[int]]:
-    """Group prompts by their length with all their new tokens, which decides the cache's size."""
-    lengths = (len(ids) + budget for ids, budget in zip(prompts, budgets, strict=True))
-    return group_by_length(lengths, 4 * model.batch_tokens)
+    """Group prompts by their length with all their new tokens, which decides the cache's size.
+
+    With `documents`, the cache may take the memory that training would.
+    """
+    lengths = [len(ids) + budget for ids, budget in zip(prompts, budgets, strict=True)]
+    sizes = model.batch_sizes
+    positions = sizes.document_cache if documents else sizes.static_cache
+    if not (lengths and supports_static_batch(model, max(lengths) - 1)):
+        positions = sizes.growing_cache
+    return group_by_length(lengths, positions, sizes.rows)
 
 
 @torch.no_grad()
@@ -132,8 +150,8 @@ def decode_batch(
                 if not model.fast_paths.cache:
                     states = model.forward(input_ids=torch.tensor(inputs), use_cache=False)
                     state.extend(members, model.head(states[:, -1]))
-                elif model.shares_prefixes(longest + steps) and not keep_rows:
-                    _decode_packed(state, members, inputs, steps)
+                elif not keep_rows and supports_static_batch(model, longest + steps - 1):
+                    decode_static(state, members, inputs, steps)
                 else:
                     _decode_padded(state, members, inputs, steps)
             waiting.append(members)
@@ -141,51 +159,21 @@ def decode_batch(
 
 
 def _sample_tokens(
-    uniform: Tensor,
-    temperature: float,
-    top_p: float,
-    top_k: int | None,
-    logits: Tensor,
-    rows: Sequence[int],
-    step: int,
+    temperature: float, top_p: float, top_k: int | None, logits: Tensor, uniform: Tensor
 ) -> Tensor:
-    """Inverse transform sampling. `uniform` (all rows, steps) holds the random numbers."""
+    """Inverse transform sampling from logits (rows, vocabulary), by random numbers (rows,)."""
     if top_k and top_k < logits.shape[-1]:
         best, tokens = logits.topk(top_k)
-        choice = _sample_tokens(uniform, temperature, top_p, None, best, rows, step)
+        choice = _sample_tokens(temperature, top_p, None, best, uniform)
         return tokens.gather(-1, choice[:, None])[:, 0]
     probabilities = (logits.double() / temperature).softmax(-1)
     if top_p < 1:
         descending, order = probabilities.sort(dim=-1, descending=True, stable=True)
         probabilities.scatter_(-1, order, descending * (descending.cumsum(-1) - descending < top_p))
     cumulative = probabilities.cumsum(-1)
-    thresholds = uniform[list(rows), step, None].to(cumulative) * cumulative[:, -1:]
+    thresholds = uniform[:, None] * cumulative[:, -1:]
     # Logits that are not finite must give some token, so that the loss can report the divergence.
     return torch.searchsorted(cumulative, thresholds, right=True)[:, 0] % logits.shape[-1]
-
-
-def _decode_packed(state: GenerationState, rows: list[int], prompts: list[Ids], steps: int) -> None:
-    """Prefill the prompts as prefix trees, then decode, dropping each row as it finishes."""
-    model = state.model
-    layout, trees, cache = model.layout(prompts), DynamicCache(), DynamicCache()
-    indices, mask = pad_left([tuple(row.tolist()) for row in layout.token_indices], model.device)
-    prefill = model.forward(**layout.inputs, cache=trees, use_cache=True)
-    states = prefill.flatten(0, 1)[indices[:, -1]]
-    for number, layer in enumerate(trees.layers):
-        # (trees, heads, width, features) → (prompts, heads, longest prompt, features)
-        parts = (part.transpose(1, 2).flatten(0, 1)[indices] for part in (layer.keys, layer.values))
-        cache.update(*(part.transpose(1, 2) for part in parts), number)
-    for step in range(steps):
-        ids = torch.tensor(state.extend(rows, model.head(states)), device=model.device)[:, None]
-        if not (active := state.unfinished(rows)) or step == steps - 1:
-            break
-        if len(active) < len(rows):
-            cache.batch_select_indices(torch.tensor(active, device=model.device))
-            ids, mask, rows = ids[active], mask[active], [rows[i] for i in active]
-        positions, mask = mask.sum(1, keepdim=True), torch.cat([mask, torch.ones_like(ids)], 1)
-        states = model.forward(
-            input_ids=ids, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True
-        )[:, -1]
 
 
 def _decode_padded(state: GenerationState, rows: list[int], prompts: list[Ids], steps: int) -> None:

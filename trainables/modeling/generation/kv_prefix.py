@@ -7,7 +7,6 @@ seeing only the prefix and itself. The prefix is then never copied for a batch.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -17,14 +16,10 @@ from trainables.modeling.forward import packing
 from trainables.modeling.forward.limits import LengthLimits
 from trainables.modeling.forward.packing import Ids
 from trainables.modeling.generation.decoding import select_greedy
+from trainables.modeling.generation.prefill import Layers, cache_of, continues_from_cache, read_text
 from trainables.modeling.generation.state import GenerationState, TokenSelector
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.transformers_compat import is_stateful
-
-# Attention's mask and scores grow with a chunk's length times all that was read before it.
-_CHUNK_TOKENS = 2048
-
-_supported: WeakKeyDictionary[LanguageModel, bool] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -38,18 +33,15 @@ class KVPrefix:
     The keys and values may be trained tensors too, as in Cartridges. See `supports_kv_prefix`.
     """
 
-    layers: Sequence[tuple[Tensor, Tensor]]
+    layers: Layers
     """Keys and values, each (1, heads, tokens, features)."""
 
     @classmethod
     @torch.no_grad()
     def compute(cls, model: LanguageModel, ids: Ids) -> Self:
         model.check([ids])
-        cache, chunk = DynamicCache(), min(_CHUNK_TOKENS, model.batch_tokens)
         with model.autocast():
-            for start in range(0, len(ids), chunk):
-                _forward(model, cache, input_ids=torch.tensor([ids[start : start + chunk]]))
-        return cls(_keys_and_values(cache))
+            return cls(read_text(model, ids)[0])
 
     def __len__(self) -> int:
         return self.layers[0][0].shape[2] if self.layers else 0
@@ -58,7 +50,7 @@ class KVPrefix:
         """For each sequence, the head's input (tokens, features). Differentiable."""
         if len(sequences) > 1 and not self._fits_one_row(model, sum(map(len, sequences))):
             return [self.states(model, [ids])[0] for ids in sequences]
-        return self._prefill(model, self._cache(), sequences)[0]
+        return self._prefill(model, cache_of(self.layers), sequences)[0]
 
     @torch.no_grad()
     def generate(
@@ -74,7 +66,7 @@ class KVPrefix:
         limits = [model.limits.token_budget(len(self) + len(p), max_new_tokens) for p in prompts]
         state = GenerationState(model, limits, [True] * len(prompts), choose)
         for rows in [numbers] if self._fits_one_row(model, width) else [[i] for i in numbers]:
-            cache = self._cache()
+            cache = cache_of(self.layers)
             prefilled, mask = self._prefill(model, cache, [prompts[i] for i in rows])
             states = torch.stack([row[-1] for row in prefilled])
             for step in range(max_new_tokens):
@@ -110,12 +102,6 @@ class KVPrefix:
         last = [int(indices[-1]) for indices in layout.token_indices]
         return [states[indices] for indices in layout.token_indices], mask[0, 0, last]
 
-    def _cache(self) -> DynamicCache:
-        cache = DynamicCache()
-        for number, (keys, values) in enumerate(self.layers):
-            cache.update(keys, values, number)
-        return cache
-
     def _fits_one_row(self, model: LanguageModel, width: int) -> bool:
         limits = model.limits.sliding_window, model.limits.max_batched
         return model.shares_prefixes(1) and all(len(self) + width <= n for n in limits if n)
@@ -123,33 +109,12 @@ class KVPrefix:
 
 def supports_kv_prefix(model: LanguageModel) -> bool:
     """Whether continuing from a cache equals a full pass. Each model is probed once."""
-    if model not in _supported:
-        _supported[model] = has_kv_cache(model.module) and _matches_full_pass(model)
-    return _supported[model]
+    return has_kv_cache(model.module) and continues_from_cache(model)
 
 
 def has_kv_cache(module: Any) -> bool:
     """Recurrent models have none, and LongRoPE's keys depend on the length of the whole text."""
     return not is_stateful(module) and not LengthLimits.from_config(module.config).longrope_switch
-
-
-@torch.no_grad()
-def _matches_full_pass(model: LanguageModel) -> bool:
-    ids = tuple(range(5, 17))
-    whole = model.forward(input_ids=torch.tensor([ids]), use_cache=False)[0, 8:]
-    try:
-        cache = DynamicCache()
-        _forward(model, cache, input_ids=torch.tensor([ids[:8]]))
-        prefix = KVPrefix(_keys_and_values(cache))
-        error = (prefix.states(model, [ids[8:]])[0] - whole).abs().max()
-    except (RuntimeError, ValueError, TypeError, IndexError, AttributeError):
-        return False
-    # NaN passes, so that diverged weights show up in the scores.
-    return not error > 1e-3 * whole.abs().max()
-
-
-def _keys_and_values(cache: Any) -> list[tuple[Tensor, Tensor]]:
-    return [(layer.keys, layer.values) for layer in cache.layers]
 
 
 def _forward(model: LanguageModel, cache: DynamicCache, **inputs: Tensor) -> Tensor:

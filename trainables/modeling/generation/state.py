@@ -10,7 +10,7 @@ from trainables.modeling.forward.packing import Ids
 from trainables.modeling.language_model import LanguageModel
 
 # Logits (rows, vocabulary), the numbers of those rows, and the step → their next tokens (rows,).
-TokenSelector = Callable[[Tensor, Sequence[int], int], Tensor]
+TokenSelector = Callable[[Tensor, Sequence[int] | Tensor, int], Tensor]
 
 
 class GenerationState:
@@ -29,7 +29,7 @@ class GenerationState:
     ) -> None:
         self.model, self._chat = model, model.chat
         self.tokens: list[list[int]] = [[] for _ in limits]
-        self.limits, self._is_chat, self._choose = limits, is_chat, choose
+        self.limits, self._is_chat, self.choose = limits, is_chat, choose
         self._finished = {row for row, limit in enumerate(limits) if not limit}
         ends = end_of_text_ids(model)
         self._stops = {False: ends, True: ends | model.chat.stop_ids}
@@ -41,11 +41,15 @@ class GenerationState:
 
     def extend(self, rows: Sequence[int], logits: Tensor) -> list[int]:
         """Choose and append a token for each of `rows`, which must be equally far along."""
-        chosen = self._choose(logits, rows, len(self.tokens[rows[0]])).tolist()
-        for row, token in zip(rows, chosen, strict=True):
-            if not self._append(row, token):
-                self._finished.add(row)
+        chosen = self.choose(logits, rows, len(self.tokens[rows[0]])).tolist()
+        self.record(rows, [[token] for token in chosen])
         return chosen
+
+    def record(self, rows: Sequence[int], chosen: Sequence[Sequence[int]]) -> None:
+        """Append the tokens chosen for each of `rows`, as far as the one that finishes it."""
+        for row, tokens in zip(rows, chosen, strict=True):
+            if row not in self._finished and not all(self._append(row, t) for t in tokens):
+                self._finished.add(row)
 
     def _append(self, row: int, token: int) -> bool:
         """Add a token to a row, and return whether the row continues."""

@@ -58,7 +58,7 @@ def test_the_document_is_read_once_in_chunks():
     embeddings.register_forward_hook(lambda _, ids, __: widths.append(ids[0].numel()))
     reading.score(ROWS[:1] * 3)
     reading.generate(["Who?", "Why?"], 2)
-    assert max(widths) == 64
+    assert widths[:2] == [128, 64] and max(widths[1:]) == 64
     assert len(DOCUMENT) < sum(widths) < len(DOCUMENT) + 80
 
 
