@@ -71,6 +71,7 @@ class SweepRun:
                 row |= {"finished": result.finished, "reduced": bool(result.cell.reduced)}
                 row |= {"lr": result.lr, "seeds": len(result.runs)}
                 row |= {"lost_seeds": len(result.lost_seeds)}
+                row |= {"no_better_than_original": result.no_better_than_original}
                 rows.append(row | _metric_columns(result.metrics))
         axes = (axis for cell in results.manifest.cells for axis in _axes(cell))
         return _frame(rows, ["cell", *axes, "group", "finished", "reduced", "lr", "seeds"])

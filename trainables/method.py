@@ -71,6 +71,9 @@ class Advance:
     """Small tables for the report: a list of rows under each name. All units' rows are joined."""
     snapshot: bool = False
     """Whether to store the present weights, for as long as the final ones are kept."""
+    by_step: dict[int, dict[str, float]] = field(default_factory=dict)
+    """`logged` within the unit, under the count of its optimizer steps so far. It must end with the
+    unit's last step. The report then draws against steps."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 from search_spaces.errors import BadInput, BadSetting, did_you_mean
 from search_spaces.loading.cells import Cell, Label, Sweep, cell_title
 from search_spaces.loading.plugin_source import path_reader
+from search_spaces.loading.published import check_published
 from search_spaces.loading.rules import check_keys, matches
 from search_spaces.schema.documents import (
     Document,
@@ -63,6 +64,7 @@ def expand(document: Document, path_arguments: PathArguments | None = None) -> S
         key = "search.max_concurrent"
         raise BadSetting(f"{key} bounds the whole sweep; give it one value", key)
     check_keys(settings.per_cell, (cell.settings for cell in cells), axes)
+    check_published(settings.report.published)
     return Sweep(settings, tuple(_with_plugin_paths(c, path_arguments) for c in cells), document)
 
 

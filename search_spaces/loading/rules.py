@@ -15,7 +15,8 @@ from search_spaces.schema.documents import (
     validate,
     with_values,
 )
-from search_spaces.schema.sweep import CellSettings, PerCellRule
+from search_spaces.schema.per_cell import PerCellRule
+from search_spaces.schema.sweep import CellSettings
 
 
 def matches(

@@ -20,6 +20,8 @@ from search_spaces.schema.methods.losses.npo import NpoSettings
 from search_spaces.schema.methods.registry import METHODS
 from search_spaces.schema.model import Model
 from search_spaces.schema.optimizers.registry import OPTIMIZERS
+from search_spaces.schema.per_cell import PerCellRule
+from search_spaces.schema.published import Published
 from search_spaces.schema.search import Search
 from search_spaces.schema.settings import Many, OneOrMore, Settings
 from search_spaces.schema.tasks.base import TaskSettings
@@ -91,16 +93,6 @@ class CellSettings(TrialSettings):
         return seeds
 
 
-class PerCellRule(Settings):
-    """Settings for some cells only."""
-
-    when: dict[str, Any]
-    """The cells that the rule applies to, as dotted keys with a value or a list of values. A cell
-    must match every key."""
-    set: dict[str, Any]
-    """The settings that those cells get, by dotted key."""
-
-
 class Tracking(Settings):
     """The MLflow server or database that receives the metrics."""
 
@@ -122,6 +114,8 @@ class Report(Settings):
 
     quote_rows: bool = False
     """Let the report, MLflow and the log show your own rows, and answers generated from them."""
+    published: Many[Published] = ()
+    """Figures from papers, which the report sets beside the sweep's own."""
 
 
 class Autoscaling(Settings):

@@ -18,6 +18,7 @@ from sweep_service.reporting.render.spreadsheet import as_csv
 from sweep_service.reporting.report_files import replace_report
 from sweep_service.reporting.sections.base import GroupContext, Part
 from sweep_service.reporting.sections.outline import build_sections
+from sweep_service.reporting.sections.published import published_entry, reproductions
 from trainables.store.folder import RunFolder
 
 
@@ -54,19 +55,23 @@ def _json_document(results: Results, groups: Sequence[GroupContext]) -> dict[str
         for comparison in context.comparisons
         for first, second, gap in comparison.pairs
     ]
+    published = list(map(published_entry, reproductions(groups)))
     return {
         "name": results.manifest.name,
         "state": results.outcome or "unfinished",
         "cells": [_cell_entry(result, results) for result in results.cells],
         "references": [{"reduced": g.first_cell.reduced, **g.references} for g in results.groups],
         "warnings": unmerged_warnings(results),
+        "no_better_than_original": [
+            r.cell.axes for r in results.cells if r.no_better_than_original
+        ],
         "differences": differences,
         "peaks": [
             {"cell": result.cell.axes, "lr": result.lr, **asdict(peak), "width": peak.width}
             for result in results.cells
             if (peak := result.peak)
         ],
-    }
+    } | ({"published": published} if published else {})
 
 
 def _cell_entry(result: CellResult, results: Results) -> dict[str, Any]:

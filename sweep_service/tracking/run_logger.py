@@ -143,6 +143,7 @@ class RunLogger:
             points = [(key, value, time, step) for key, value in changes if shown.get(key) != value]
             winner = result.winner.search.trial.id if result.winner else ""
             tags = {"winner": winner, "lost_seeds": describe_lost_seeds(result.lost)}
+            tags["no_better_than_original"] = "true" * result.no_better_than_original
             self._log(run, points, {k: v or "" for k, v in tags.items() if v or k in stored.tags})
         self._client.set_terminated(run, "FINISHED" if result.finished else "KILLED")
 

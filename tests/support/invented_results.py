@@ -77,8 +77,10 @@ def grid(settings=None, fields=None, **axes):
     return [cell(axes, settings, **fields or {}) for axes in chosen]
 
 
-def marked(trial, done, level=0.5, noise=0.01):
+def marked(trial, done, level=None, noise=0.01):
     """Fields of a step. The middle rate scores `level`; some rows are harder, for every model."""
+    if level is None:
+        level = 0.15 if trial.role == "original" else 0.5
     level -= 0.1 * abs(math.log10(trial.lr / 1e-4)) if trial.lr else 0
     generator = np.random.default_rng([zlib.crc32(trial.cell.encode()), trial.seed, done])
     marks = level + np.linspace(-0.1, 0.1, ROWS) + noise * generator.normal(size=(2, ROWS))
@@ -90,10 +92,11 @@ def marked(trial, done, level=0.5, noise=0.01):
     return {"metrics": Marks().aggregate(examples, None), "examples": examples}
 
 
-def invented(path, cells, script=None, steps=math.inf, quote_rows=True):
+def invented(path, cells, script=None, steps=math.inf, quote_rows=True, published=()):
     """`script(cell, trial, done)` gives a step's fields, or how the trial ends there."""
     folder = folder_of(path, *cells)
-    asked = {"report": Report(quote_rows=quote_rows), "scoring_version": SCORING_VERSION}
+    report = Report(quote_rows=quote_rows, published=published)
+    asked = {"report": report, "scoring_version": SCORING_VERSION}
     folder.write_manifest(
         folder.manifest.model_copy(update=asked), folder.files.read(SWEEP_FILE).decode()
     )

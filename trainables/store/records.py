@@ -226,6 +226,8 @@ class Step(Record):
     epoch: int | None = None
     """Of a task that follows training, where 0 is before it."""
     logged: dict[str, float] = Field(default_factory=dict)
+    by_step: dict[int, dict[str, float]] = Field(default_factory=dict)
+    """See `Advance.by_step`. Formats 1 to 4 have none."""
     lr_sum: float = 0.0
     final_lr_sum: float = 0.0
     metrics: dict[str, float] | None = None
@@ -250,6 +252,13 @@ class Step(Record):
         if not isinstance(logged, dict):
             return logged
         return {k: v for k, v in logged.items() if v is not None and math.isfinite(float(v))}
+
+    @field_validator("by_step", mode="before")
+    @classmethod
+    def _only_finite_by_step(cls, by_step: Any) -> Any:
+        if not isinstance(by_step, dict):
+            return by_step
+        return {step: cls._only_finite(logged) for step, logged in by_step.items()}
 
     @property
     def position(self) -> int:

@@ -4,6 +4,7 @@ import copy
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -17,6 +18,7 @@ from trainables.method import Advance, Context, State
 from trainables.modeling.chat.encoder import Tokens
 from trainables.modeling.forward.head import Head
 from trainables.training.engine_method import EngineMethod
+from trainables.training.logged import means_by_step
 from trainables.training.step import local_micro_batches, micro_batch_losses
 from trainables.unlearning import passes
 from trainables.unlearning.batch import Batch, Quantity
@@ -114,7 +116,7 @@ class Descent(EngineMethod):
             logged.append(self._take_step(self.draw(rows)))
             self.after_step(epoch, logged[-1])
             self._step += 1
-        return self._epoch_result(logged)
+        return replace(self._epoch_result(logged), by_step=means_by_step(logged))
 
     def state(self) -> State:
         """The trained weights, the optimizer's state and the count of steps."""

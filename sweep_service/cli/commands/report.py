@@ -1,6 +1,6 @@
 """`sweep report`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -21,6 +21,7 @@ def report(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
 
     Text from your own data is left out of the report, unless you add report.quote_rows=true.
     """
+    from search_spaces.loading.published import check_published
     from search_spaces.loading.sweep_file import apply_overrides
     from search_spaces.schema.documents import validate
     from search_spaces.schema.sweep import SweepSettings
@@ -32,8 +33,9 @@ def report(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
     folder = RunFolder(path)
     if not all(word.startswith("report.") for word in overrides):
         raise BadInput("report takes only report.quote_rows=true or report.quote_rows=false")
-    stored = {"report": folder.manifest.report.model_dump()}
+    stored = {"report": folder.manifest.report.model_dump(mode="json")}
     settings = validate(SweepSettings, apply_overrides(stored, overrides))
+    check_published(settings.report.published)
     results = Results(folder, report=settings.report)
     document = write_report(folder, results)
     if note := attach_report_locally(folder):
@@ -41,14 +43,17 @@ def report(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         print_json(document)
     else:
-        print_winners(results, path)
+        print_winners(results, document, path)
 
 
-def print_winners(results: "Results", path: str, *lines: str, err: bool = False) -> None:
+def print_winners(
+    results: "Results", document: dict[str, Any], path: str, *lines: str, err: bool = False
+) -> None:
     """Print the main tables, the warnings and where the report is, and then `lines`."""
     from sweep_service.reporting.analysis.warnings import merged_warnings
     from sweep_service.reporting.sections.winners import winners_table
 
     warnings = (f"Warning: {note}" for note in merged_warnings(results))
     page = f"Report: {path.rstrip('/')}/report/report.html"
-    print_tables(map(winners_table, results.groups), *warnings, page, *lines, err=err)
+    published = (source["summary"] for source in document.get("published", ()) if source["summary"])
+    print_tables(map(winners_table, results.groups), *published, *warnings, page, *lines, err=err)

@@ -80,7 +80,9 @@ def run_to_report(request: "SweepRequest", out: str, as_json: bool) -> NoReturn:
     except Stopped as stop:
         stop.add_note("Nothing is lost: the same command, or `sweep resume`, continues.")
         raise
-    print_winners(results, out, f"MLflow: {_command()} ui {shlex.quote(out)}", err=as_json)
+    print_winners(
+        results, document, out, f"MLflow: {_command()} ui {shlex.quote(out)}", err=as_json
+    )
     if as_json:
         print_json(document)
     sys.exit(results.outcome != "completed")

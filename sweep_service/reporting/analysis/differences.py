@@ -33,7 +33,8 @@ class Comparison:
     """In each pair the better mean is first, and the leader's pairs come first."""
     winner: CellResult | None
     """The cell whose lead over every other with a mean counts. There is none until all have
-    finished without a failed trial, since the trial that is missing might have won."""
+    finished without a failed trial, since the trial that is missing might have won. Nor is
+    there one if the best cell is no better than Original."""
     why_rows_not_resampled: str
     """Empty if they were resampled."""
     single_seed_intervals: dict[str, Interval]
@@ -88,7 +89,8 @@ def _compare(folder: RunFolder, cell_set: CellSet, comparisons: int) -> Comparis
         for member, score in zip(ranked, scores, strict=True)
         if score.resampled and len(score.resampled) == 1
     }
-    winner = ranked[0].result if is_clear and is_final else None
+    leader = ranked[0].result
+    winner = leader if is_clear and is_final and not leader.no_better_than_original else None
     return Comparison(cell_set, metric, pairs, winner, why_not, single_seed)
 
 

@@ -12,7 +12,7 @@ from search_spaces.schema.sweep import Report
 from sweep_service.privacy import has_private_rows, redacted_reason
 from sweep_service.reporting.analysis.peaks import Peak, find_peak
 from sweep_service.scheduling.downstream import task_trials
-from sweep_service.scheduling.race import COLLAPSE, Finalist
+from sweep_service.scheduling.race import COLLAPSE, LEAST_TIE, Finalist
 from sweep_service.scheduling.ranking import hyperparameter_key
 from sweep_service.scheduling.search.cell_search import CellSearch
 from sweep_service.scheduling.selection import apply_sign
@@ -22,6 +22,7 @@ from trainables.store.redaction.urls import scrub
 
 # Scores closer than this are equal: a harmonic mean with a zero in it comes out near 1e-12, not 0.
 TIE_TOLERANCE = 1e-9
+NO_BETTER = "no better than Original"
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class CellResult:
         self.runs = self.winner.completed if self.winner else []
         self.lost = self.winner.lost if self.winner else []
         self.states = Counter(run.state for run in self.ranking.histories)
+        scored_by = cell.references["original"].scored_by
+        self._original = next((run.metrics for run in histories if run.trial.id == scored_by), {})
 
     @cached_property
     def finished(self) -> bool:
@@ -103,6 +106,33 @@ class CellResult:
         return share_kept, apply_sign(self.cell, objective.mean) if objective else 0.0
 
     @property
+    def no_better_than_original(self) -> bool:
+        """Whether the winner's lead over Original, if it has any, is too small to tell from none.
+
+        That is, at most the standard error of its mean, or the least tie between two rates.
+        """
+        metric = self.cell.compared_metric
+        score, original = self.metrics.get(metric), self._original.get(metric)
+        if score is None or original is None:
+            return False
+        error = (score.std or 0.0) / math.sqrt(len(self.runs))
+        margin = max(error, LEAST_TIE * abs(original), TIE_TOLERANCE)
+        return apply_sign(self.cell, score.mean - original) <= margin
+
+    @property
+    def doubt(self) -> str:
+        """Why its mean does not show what the cell can do, in a few words; empty if it does."""
+        if not self.finished:
+            return "unfinished"
+        if not self.winner:
+            return "no winner"
+        if fault := describe_lost_seeds(self.lost) or self.winner.fault:
+            return fault
+        if self.states["failed"]:
+            return "a trial failed"
+        return NO_BETTER if self.no_better_than_original else ""
+
+    @property
     def warnings(self) -> list[str]:
         """Reasons to doubt this cell's winner."""
         notes = [f"{self.states['failed']} of its trials failed"] if self.states["failed"] else []
@@ -129,6 +159,8 @@ class CellResult:
             notes.append(f"the winning rate is the {edge} tried; a better one may lie beyond it")
         if any(step.exhibits.get(DROPPED_CONTEXT) for run in self.runs for step in run.steps):
             notes.append("rows that did not fit in its context were dropped before it was scored")
+        if self.no_better_than_original:
+            notes.append(f"the winner's {self.cell.compared_metric} is {NO_BETTER}'s")
         return notes
 
 

@@ -41,6 +41,8 @@ class Panel:
     columns: Sequence[str] = ()
     values: Sequence[Sequence[float | None]] = ()
     """By row and column, for a heat map."""
+    shares_y: bool = True
+    """Whether it has one scale with the chart's other panels of the same `y`."""
 
 
 @dataclass(frozen=True)

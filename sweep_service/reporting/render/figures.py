@@ -34,6 +34,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "unfinished": _NO_LINE | {"color": "#666666", "marker": "|"},
     "winner": _NO_LINE | {"color": "#E69F00", "marker": "*", "ms": 12, "zorder": 3},
     "beyond": {"color": "#C1121F", "ls": "", "marker": "x", "mew": 1.5},
+    "start": {"color": "black", "ls": "", "marker": "+", "ms": 7, "zorder": 3},
     "interval": {"marker": "", "lw": 4, "solid_capstyle": "butt"},
     "whisker": {"color": "#444444", "marker": "|", "lw": 0.8},
     "bar": {"marker": "", "lw": 8, "solid_capstyle": "butt"},
@@ -183,7 +184,7 @@ def _thin_ticks(ticks: list[float], log: bool) -> list[float]:
 
 def _share_y_limits(all_axes: Sequence[Axes], panels: Sequence[Panel]) -> None:
     """Give panels with the same y label the same scale."""
-    for label in {panel.y for panel in panels if panel.y and not panel.rows}:
+    for label in {panel.y for panel in panels if panel.y and panel.shares_y and not panel.rows}:
         alike = [axes for axes, panel in zip(all_axes, panels, strict=True) if panel.y == label]
         limits = [axes.get_ylim() for axes in alike if np.isfinite(axes.dataLim.intervaly).all()]
         for axes in alike if limits else ():

@@ -11,16 +11,21 @@ from sweep_service.reporting.sections.base import CodeBlock, GroupContext, Part
 from sweep_service.reporting.sections.compute import compute_parts
 from sweep_service.reporting.sections.differences import difference_parts
 from sweep_service.reporting.sections.generations import generation_parts
+from sweep_service.reporting.sections.published import published_parts
 from sweep_service.reporting.sections.reproduction import reproduction_parts
 from sweep_service.reporting.sections.search import search_parts
 from sweep_service.reporting.sections.tasks import task_parts
 from sweep_service.reporting.sections.training import training_parts
 from sweep_service.reporting.sections.winners import winner_parts
 
+Level = Literal["groups", "group", "sweep"]
+
 # Each section's title, level and function. The "group" sections are repeated for each group of
-# cells, and their functions take its `GroupContext`. The "sweep" sections follow once, and theirs
-# take the `Results`. A function yields tables, charts and code blocks, or a sentence as a note.
-SECTIONS: list[tuple[str, Literal["group", "sweep"], Callable[[Any], Iterable[Part | str]]]] = [
+# cells, and their functions take its `GroupContext`. The "groups" sections come once before them,
+# and theirs take all those contexts. The "sweep" sections follow once, and theirs take the
+# `Results`. A function yields tables, charts and code blocks, or a sentence as a note.
+SECTIONS: list[tuple[str, Level, Callable[[Any], Iterable[Part | str]]]] = [
+    ("Against published figures", "groups", published_parts),
     ("Winners", "group", winner_parts),
     ("Differences", "group", difference_parts),
     ("Search", "group", search_parts),
@@ -45,7 +50,7 @@ class Section:
 
 def build_sections(results: Results, groups: Sequence[GroupContext]) -> Iterator[Section]:
     """Build every section of `SECTIONS` that has something to show."""
-    inputs: list[tuple[str, GroupContext | Results, str, str]] = []
+    inputs: list[tuple[Level, Any, str, str]] = [("groups", groups, "", "")]
     for number, context in enumerate(groups, 1):
         suffix = f"_{number}" if len(groups) > 1 else ""
         inputs.append(("group", context, suffix, suffix and _shared_axes(context.group)))
@@ -53,7 +58,7 @@ def build_sections(results: Results, groups: Sequence[GroupContext]) -> Iterator
     for input_level, source, suffix, scope in [*inputs, ("sweep", results, "", "")]:
         for title, level, build in SECTIONS:
             items = list(build(source)) if level == input_level else []
-            note = " ".join(item for item in items if isinstance(item, str))
+            note = " ".join(item for item in items if isinstance(item, str)).strip()
             parts = (item for item in items if not isinstance(item, str))
             if (named := list(_name_parts(parts, suffix, taken_names))) or note:
                 yield Section(title + suffix.replace("_", " "), named, scope, note)

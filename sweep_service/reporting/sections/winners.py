@@ -8,7 +8,7 @@ from sweep_service.reporting.analysis import cell_sets
 from sweep_service.reporting.analysis.cell_sets import CellSet
 from sweep_service.reporting.analysis.costs import train_seconds
 from sweep_service.reporting.analysis.differences import Comparison
-from sweep_service.reporting.analysis.results import CellGroup, CellResult
+from sweep_service.reporting.analysis.results import NO_BETTER, CellGroup, CellResult
 from sweep_service.reporting.parts import tables
 from sweep_service.reporting.parts.charts import Chart, Line, Panel, chart_from_rows
 from sweep_service.reporting.parts.labels import (
@@ -22,6 +22,7 @@ from sweep_service.reporting.parts.tables import ABSENT, SIGNIFICANT, Table, for
 from sweep_service.reporting.parts.views import view_parts
 from sweep_service.reporting.sections.base import GroupContext, Part
 from sweep_service.reporting.sections.differences import compared_metrics, format_interval
+from sweep_service.reporting.sections.optimizer_setting import optimizer_setting_parts
 from trainables.store.records import History
 
 _LEADING_COLUMNS = ["Cell", "Rate", "Seeds"]
@@ -29,13 +30,13 @@ _LEADING_COLUMNS = ["Cell", "Rate", "Seeds"]
 _MAX_LINEAR_SPAN = 30
 
 
-def winner_parts(context: GroupContext) -> Iterator[Part]:
+def winner_parts(context: GroupContext) -> Iterator[Part | str]:
     yield _main_table(context.group, context.comparisons)
     yield _all_metrics_table(context.group)
     yield from view_parts(context.results, context.group)
     yield _tradeoff_chart(context.group)
     yield _cost_chart(context.group)
-    yield _optimizer_setting_chart(context.group)
+    yield from optimizer_setting_parts(context.group)
 
 
 def winners_table(group: CellGroup, metrics: Sequence[str] = (), spec: str = ".3f") -> Table:
@@ -56,6 +57,10 @@ def winners_table(group: CellGroup, metrics: Sequence[str] = (), spec: str = ".3
         means = (lost or tables.format_mean_std(result.metrics.get(key), spec) for key in keys)
         rows.append([title, rate, seeds if result.winner else ABSENT, *means])
     header = [*_LEADING_COLUMNS, *(metric_title(group, key) for key in keys)]
+    failed = [result.no_better_than_original for result in group.cells]
+    if any(failed):
+        verdicts = [ABSENT] * len(group.references) + [NO_BETTER if f else ABSENT for f in failed]
+        header, rows = [*header, "Note"], [[*r, v] for r, v in zip(rows, verdicts, strict=True)]
     return Table(header, rows, means_note(group))
 
 
@@ -160,38 +165,3 @@ def _cost_chart(group: CellGroup) -> Chart:
     caption = f"One run of each winner; the faint marks are its seeds. {TIME_NOTE}"
     rows = [[panel(cell_set)] for cell_set in cell_sets.panel_sets(group)]
     return chart_from_rows("cost", "Score against compute", rows, caption, means_note(group))
-
-
-def _optimizer_setting_chart(group: CellGroup) -> Chart:
-    """Scores of cells that differ in one number of one optimizer, such as a momentum."""
-
-    def panel(title: str, setting: str, cells: list[CellResult], key: str) -> Panel:
-        x = [result.cell.settings.optimizer.arguments[setting] for result in cells]
-        y = [result.metrics[key].mean for result in cells]
-        std = [result.metrics[key].std or 0.0 for result in cells]
-        lines = [Line(cells[0].cell.settings.optimizer.name, x, y, std)]
-        return Panel(title, setting, metric_title(group, key), lines + reference_lines(group, key))
-
-    rows = []
-    for cell_set in cell_sets.optimizer_sets(group):
-        for setting, cells in _series_along_one_setting(cell_set):
-            keys = (key for key in group.headline if all(key in r.metrics for r in cells))
-            rows.append([panel(cell_set.title, setting, cells, key) for key in keys])
-    caption = "Each point is a cell's winner, at its own rate: mean ± standard deviation."
-    title = "Scores against the optimizer's setting"
-    return chart_from_rows("optimizer_setting", title, rows, caption, means_note(group))
-
-
-def _series_along_one_setting(cell_set: CellSet) -> Iterator[tuple[str, list[CellResult]]]:
-    """For each optimizer whose cells differ in just one number: its name, and them in its order."""
-    by_optimizer = defaultdict(list)
-    for member in cell_set.members:
-        if member.result.metrics:
-            by_optimizer[member.result.cell.settings.optimizer.name].append(member.result)
-    for cells in by_optimizer.values():
-        settings = {result: result.cell.settings.optimizer.arguments for result in cells}
-        first, *others = settings.values()
-        varied = [key for key in first if any(other.get(key) != first[key] for other in others)]
-        types = {type(arguments.get(key)) for arguments in settings.values() for key in varied}
-        if len(varied) == 1 and types <= {int, float}:
-            yield varied[0], sorted(cells, key=lambda result: settings[result][varied[0]])

@@ -18,6 +18,10 @@ from trainables.modeling.loading.export_record import ExportRecord
 from trainables.store.records import CellRecord, Manifest, Trial
 
 _TITLE = "# The winner of a learning-rate sweep"
+_NO_SUCCESS = (
+    "**The sweep did not succeed.** This was its best learning rate, but it scores no better than "
+    "the model that it was trained from."
+)
 _USAGE_EXAMPLE = """from transformers import AutoModelForCausalLM, AutoTokenizer
 
 model = AutoModelForCausalLM.from_pretrained(FOLDER, dtype="float32")
@@ -68,6 +72,7 @@ def model_card(
     parts = [
         f"---\n{yaml.safe_dump(header)}---",
         _TITLE,
+        *[_NO_SUCCESS] * export["no_better_than_original"],
         _as_yaml(redact(trained)),
         *(["## Warnings", _as_yaml(redact(export["warnings"]))] if export["warnings"] else []),
         "## Use",

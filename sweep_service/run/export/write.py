@@ -106,6 +106,7 @@ def write_export(
         "seed": trial.seed,
         "step": selected.step.done,
         "metrics": selected.step.metrics or {},
+        "no_better_than_original": selected.result.no_better_than_original,
         "warnings": [*outdated, *selected.result.warnings, *cautions, *cell.reduced],
     }
     model = trial_model(folder, selected)

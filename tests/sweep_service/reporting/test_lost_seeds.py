@@ -42,7 +42,7 @@ def test_a_cell_that_lost_a_seed_has_no_mean_anywhere(tmp_path, state, mode, lev
     assert max(results.cells, key=lambda result: result.rank).cell.title == best
 
     table = parts["Table:winners"]
-    assert table.rows[-1] == ["soap", "1e-4", "2 of 3", state, state, state]
+    assert table.rows[-1][:6] == ["soap", "1e-4", "2 of 3", state, state, state]
     assert f"soap (seed 1 {state})" in table.note
     assert f"soap & 1e-4 & 2 of 3 & {state}" in as_latex(table)
     assert [*csv.DictReader(as_csv(table).splitlines())][-1]["Agg"] == state

@@ -80,7 +80,7 @@ def test_an_unfinished_sweep_says_so_and_has_no_bold_winner_at_any_moment(tmp_pa
     def script(record, trial, done):
         if trial.task:
             return {"epoch": done - 1, "metrics": {"es_relearned": 0.5}}
-        return marked(trial, done, 0.9 if record.title == "soap" else 0.2)
+        return marked(trial, done, None if trial.role else 0.9 if record.title == "soap" else 0.2)
 
     # Two references and six trials of one step; six tasks of two.
     for steps in range(2 + 6 + 6 * 2 + 1):

@@ -170,3 +170,13 @@ def test_a_cells_run_follows_its_winner_back_to_older_trials(tmp_path):
         (run,) = client.search_runs([experiment], "tags.level = 'cell'")
         shown.append(f"{run.data.metrics['best_lr']} {run.data.metrics['util']}")
     assert shown == ["0.5 0.5", "0.25 0.75", "0.5 0.5", "nan nan"]
+
+
+def test_a_cell_that_is_no_better_than_original_is_tagged(tmp_path):
+    def script(record, trial, done):
+        return {"metrics": {"agg": 0.5 if trial.role else {"harm": 0.4, "help": 0.6}[record.title]}}
+
+    cells = [cell({"method": name}, ONE_RATE | {"seeds": [0]}) for name in ("harm", "help")]
+    tracker.sync(folder := invented(tmp_path, cells, script), Tracking())
+    tags = [runs_by_key(folder)[f"cell/{record.id}"].data.tags for record in cells]
+    assert [each.get("no_better_than_original") for each in tags] == ["true", None]

@@ -83,6 +83,8 @@ def test_what_the_real_tasks_and_diagnostics_store_is_drawn(tmp_path):
     parts = parts_of(run_inline(sweep, tmp_path))
     panels = {"relearning": 2, "long_context": 1, "covariance": 3, "selectivity": 5}
     panels |= {"trajectories": 4, "matched_time": 1, "optimizer_setting": 4}
+    assert {panel.x for panel in parts["Chart:objective"].panels} == {"step"}
+    assert [panel.y for panel in parts["Chart:loss_terms"].panels] == ["forget term"]
     assert {name: len(parts[f"Chart:{name}"].panels) for name in panels} == panels
     answering = {row[2] for row in parts["Table:generations"].rows}
     assert answering >= {"Expected", "Original", "Retrain", "npo × adamw"}

@@ -30,7 +30,7 @@ def test_every_kind_of_trial_has_its_own_mark_against_the_rate(tmp_path):
         "width of the peak": (pytest.approx([10**-4.25, 1e-4], rel=0.02), [0.5, 0.5]),
         "diverged": ([1e-2], []),
         "failed": ([1e-3], []),
-        "Original": ([], [0.5]),
+        "Original": ([], [0.2]),
         "Retrain": ([], [0.5]),
     }
     assert len({line.style for line in panel.lines}) == 8

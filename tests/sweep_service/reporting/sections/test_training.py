@@ -29,3 +29,26 @@ def test_exhibits_of_all_units_are_joined(tmp_path):
     table = parts_of(folder)["Table:exhibit_sample_dreams"]
     assert (table.title, table.header) == ("Sample dreams", ["Cell", "Round", "dream", "reward"])
     assert table.rows == [["seal", "1", "seed 0", "–"], ["seal", "2", "seed 0", "0.2500"]]
+
+
+def two_terms(record, trial, done):
+    """Three steps an epoch. The cell `old` stores only their means, as earlier formats do."""
+    by_step = {step: {"loss": 10 * done + step} for step in (1, 2, 3)}
+    logged = {"loss": 10 * done + 2, "loss_forget": -done, "loss_retain": 2 * done}
+    return {"logged": logged, "by_step": {} if record.axes["method"] == "old" else by_step}
+
+
+@pytest.mark.parametrize(
+    ("other", "axis", "points"),
+    [
+        ("b", "step", ([1, 2, 3, 4, 5, 6], [11, 12, 13, 21, 22, 23])),
+        ("old", "epoch", ([1, 2], [12, 22])),
+    ],
+)
+def test_the_loss_is_drawn_against_steps_if_every_run_has_them(tmp_path, other, axis, points):
+    cells = [cell({"method": name}, ONE_RATE) for name in ("a", other)]
+    parts = parts_of(invented(tmp_path, cells, script_with(two_terms)))
+    (panel,), (terms,) = parts["Chart:objective"].panels, parts["Chart:loss_terms"].panels
+    assert (panel.x, points_by_label(panel)["a"]) == (axis, points)
+    assert (terms.x, terms.y) == ("retain term", "forget term")
+    assert points_by_label(terms)[other] == ([2, 4], [-1, -2])

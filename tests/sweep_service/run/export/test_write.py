@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from sweep_service.cli import main
-from sweep_service.reporting.analysis.results import Results
+from sweep_service.reporting.analysis.results import CellResult, Results
 from tests.support.invented_results import cell, invented
 from tests.support.sweeps import run_inline, small_sweep
 from trainables.benchmarks.tofu.generated import generated_split
@@ -140,3 +140,15 @@ def test_no_cell_is_best_among_those_that_forget_different_things(tmp_path):
     cells = [cell({"topic": e}, search | {"benchmark": {"name": name, "topic": e}}) for e in "ab"]
     result = export(invented(tmp_path / "run", cells), tmp_path / "model")
     assert result.exit_code == 2 and "do not compare, so give --cell" in result.output
+
+
+@pytest.mark.parametrize("failed", [True, False])
+@pytest.mark.slow
+def test_the_card_says_if_the_winner_is_no_better_than_original(
+    finished, tmp_path, monkeypatch, failed
+):
+    monkeypatch.setattr(CellResult, "no_better_than_original", failed)
+    document = exported(finished, tmp_path / "model")
+    card = (tmp_path / "model" / "README.md").read_text()
+    assert document["no_better_than_original"] is failed
+    assert ("The sweep did not succeed" in card) == ("no better than Original" in card) == failed
