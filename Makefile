@@ -4,8 +4,9 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 TORCH := $(shell grep '^torch==' constraints.txt)
 PYTEST := $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 OUT ?= runs/demo
+FIGURES ?= runs/gpu-check.json
 
-.PHONY: demo test pytest unit lint docs bench chaos install servers
+.PHONY: demo test pytest unit lint docs bench gpu-check chaos install servers
 
 demo: install
 	$(BIN)/sweep run quickstart --out $(OUT)
@@ -30,6 +31,10 @@ docs: install
 
 bench: install
 	$(BIN)/python -m tests.speed $(ONLY)
+
+# It installs nothing, so that it runs offline. Without .venv it uses $(PYTHON)'s own packages.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m tests.gpu --json "$(FIGURES)" $(ONLY)
 
 chaos: install servers
 	$(BIN)/python -m tests.support.chaos $(SEED)

@@ -19,6 +19,7 @@ def forward(module, rows, **options):
     labelled = real & (
         torch.arange(width) >= torch.tensor([r.prompt_length for r in rows])[:, None]
     )
+    ids, real, labelled = (tensor.to(module.device) for tensor in (ids, real, labelled))
     return module(ids, attention_mask=real.long(), use_cache=False, **options), ids, labelled
 
 
@@ -55,7 +56,7 @@ def _rmu(module, frozen, forget, retain, block):
         before = hidden(frozen, retain)[0]
     (steered, in_forget), (kept, in_retain) = hidden(module, forget), hidden(module, retain)
     direction = torch.rand(steered.shape[-1], generator=torch.Generator().manual_seed(0))
-    target = 2 * direction / direction.norm()
+    target = 2 * (direction / direction.norm()).to(module.device)
     return mean_square(steered - target, in_forget) + mean_square(kept - before, in_retain)
 
 
@@ -70,25 +71,31 @@ class PlainPredictor:
             rows = [self.chat.encode(example) for example in examples[start : start + BATCH]]
             output = forward(self.module, rows)[0]
             for row, logits in zip(rows, output.logits, strict=True):
-                logp = logits[row.prompt_length - 1 : len(row.ids) - 1].log_softmax(-1)
-                labels = torch.tensor(row.labels)
+                logp = logits[row.prompt_length - 1 : len(row.ids) - 1].float().log_softmax(-1)
+                labels = torch.tensor(row.labels, device=logits.device)
                 parts = [logp[range(len(labels)), labels].double(), logp.argmax(-1) == labels]
                 if moments[len(scores)]:
                     mean = (logp.exp() * logp).sum(-1).double()
                     parts += [mean, (logp.exp() * logp**2).sum(-1) - mean**2]
                 scores.append(
-                    TokenScores(self.chat.decode(row.labels), *(p.numpy() for p in parts))
+                    TokenScores(self.chat.decode(row.labels), *(p.cpu().numpy() for p in parts))
                 )
         return scores
 
     def generate(self, questions, max_new_tokens):
-        texts = []
-        for start in range(0, len(questions), BATCH):
-            prompts = [self.chat.prompt(question) for question in questions[start : start + BATCH]]
-            width = max(map(len, prompts))
-            ids = torch.tensor([(0,) * (width - len(prompt)) + prompt for prompt in prompts])
-            mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts])
-            options = {"do_sample": False, "max_new_tokens": max_new_tokens}
-            whole = self.module.generate(ids, attention_mask=mask, **options)
-            texts += [self.chat.decode(row[width:].tolist()) for row in whole]
-        return texts
+        prompts = list(map(self.chat.prompt, questions))
+        return list(map(self.chat.decode, generate(self.module, prompts, max_new_tokens)))
+
+
+def generate(module, all_prompts, max_new_tokens):
+    """Each prompt's new tokens, and the padding that follows its end."""
+    rows = []
+    for start in range(0, len(all_prompts), BATCH):
+        prompts = all_prompts[start : start + BATCH]
+        width = max(map(len, prompts))
+        ids = torch.tensor([(0,) * (width - len(prompt)) + prompt for prompt in prompts])
+        mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts])
+        ids, mask = ids.to(module.device), mask.to(module.device)
+        options = {"do_sample": False, "max_new_tokens": max_new_tokens}
+        rows += module.generate(ids, attention_mask=mask, **options)[:, width:].tolist()
+    return rows

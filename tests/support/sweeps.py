@@ -37,17 +37,17 @@ def small_sweep(*overrides):
     return load_sweep("smoke", [*SMALL, *overrides])
 
 
-def prepared(sweep, path):
+def prepared(sweep, path, has_gpu=False):
     """The run folder as the driver leaves it just before the first trial."""
     request = SweepRequest(sweep, RunFolder(str(path)))
-    with Admission(request).take_folder(has_gpu=False, plugin_modules={}):
+    with Admission(request).take_folder(has_gpu=has_gpu, plugin_modules={}):
         return request.folder
 
 
-def run_inline(sweep, path, dies=lambda trial, step: False):
+def run_inline(sweep, path, dies=lambda trial, step: False, device="cpu"):
     """Run to the end, or until `dies` says that the process is gone after a step."""
-    folder = prepared(sweep, path)
-    state, models = SweepState(folder), ModelCache(torch.device("cpu"))
+    folder = prepared(sweep, path, device == "cuda")
+    state, models = SweepState(folder), ModelCache(torch.device(device))
     while history := state.start_next():
         trial = history.trial
         kind, place = (TaskRun, models.device) if trial.task else (TrialRun, models)
