@@ -16,6 +16,7 @@ from search_spaces.schema.optimizers.registry import OPTIMIZERS
 from tests.gpu import command
 from tests.gpu.setting import SIZES, Setting
 from trainables.engines.base import Engine
+from trainables.modeling.generation.static_batch import StaticBatch
 from trainables.modeling.language_model import LanguageModel
 
 pytestmark = pytest.mark.slow
@@ -74,6 +75,12 @@ def rows_see_each_other(monkeypatch):
     monkeypatch.setattr(LanguageModel, "layout", unmasked)
 
 
+def rows_swap_their_caches(monkeypatch):
+    """When finished rows are dropped, which the model's own probe of its cache does not reach."""
+    keep = StaticBatch.keep
+    monkeypatch.setattr(StaticBatch, "keep", lambda batch, rows: keep(batch, rows.roll(1)))
+
+
 def bf16_is_never_used(monkeypatch):
     monkeypatch.setattr(LanguageModel, "autocast", lambda _: torch.autocast("cpu", enabled=False))
 
@@ -86,7 +93,7 @@ def optimizer_state_is_lost(monkeypatch):
     ("fault", "part"),
     [
         (rows_see_each_other, "scoring"),
-        (rows_see_each_other, "generation"),
+        (rows_swap_their_caches, "generation"),
         (rows_see_each_other, "losses"),
         (optimizer_state_is_lost, "resuming"),
     ],
