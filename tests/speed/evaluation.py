@@ -1,11 +1,13 @@
 """One TOFU evaluation of SmolLM2: the first 8 rows of each set, 32 new tokens, no fluency."""
 
 from collections import Counter
+from unittest.mock import patch
 
 from tests.speed.plain import PlainPredictor
 from tests.speed.setting import cpu_seconds, load, tofu_folder
 from trainables.benchmarks.tofu.benchmark import Tofu
 from trainables.modeling.forward.packing import common_prefix_length
+from trainables.modeling.generation.static_batch import supports_static_batch
 from trainables.modeling.scoring import predictor as predicting
 
 
@@ -14,21 +16,24 @@ def measure(baseline=True):
     tofu._tests = {split: rows[:8] for split, rows in tofu._tests.items()}
     import rouge_score.rouge_scorer  # noqa: F401  (so that neither side is timed importing it)
 
-    counts, judged, greedy = Counter(), predicting.judged, predicting.greedy
+    counts, statistics, greedy = Counter(), predicting.token_statistics, predicting.generate_greedy
+    supports_static_batch(model, 1)  # Its probe runs once a model, not once an evaluation.
 
-    def counted_judged(head, states, *rest):
+    def counted_statistics(head, states, *rest):
         counts["head"] += len(states)
-        return judged(head, states, *rest)
+        return statistics(head, states, *rest)
 
-    def counted_greedy(model, prompts, limit):
-        outputs = greedy(model, prompts, limit)
+    def counted_greedy(model, prompts, limit, *rest):
+        outputs = greedy(model, prompts, limit, *rest)
         counts["generated"] += sum(min(len(output) + 1, limit) for output in outputs)
         counts["prompts"] += len(prompts)
         return outputs
 
-    predicting.judged, predicting.greedy = counted_judged, counted_greedy
     embeddings, head = model.module.get_input_embeddings(), model.module.get_output_embeddings()
     with (
+        patch.multiple(
+            predicting, token_statistics=counted_statistics, generate_greedy=counted_greedy
+        ),
         embeddings.register_forward_pre_hook(lambda _, ids: counts.update(body=ids[0].numel())),
         head.register_forward_pre_hook(lambda _, states: counts.update(head=len(states[0]))),
     ):

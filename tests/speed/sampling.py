@@ -26,7 +26,7 @@ def batches(count):
             {
                 "doc_id": ids,
                 "weborganizer_topic": topics.cast(pa.string()),
-                "text": compute.binary_join_element_wise(ids, BODIES.load(numbers % 4), ""),
+                "text": compute.binary_join_element_wise(ids, BODIES.take(numbers % 4), ""),
             }
         )
 

@@ -93,7 +93,11 @@ class StaticBatch:
 
     def _allocate(self, rows: int, like: Tensor) -> Tensor:
         # Rotary embeddings leave keys in float32, which autocast would round at every step.
-        narrow = torch.is_autocast_enabled(like.device.type) and like.dtype == torch.float32
+        narrow = (
+            self._model.bf16
+            and torch.is_autocast_enabled(like.device.type)
+            and like.dtype == torch.float32
+        )
         dtype = torch.get_autocast_dtype(like.device.type) if narrow else like.dtype
         return like.new_zeros((rows, like.shape[1], self.width, like.shape[3]), dtype=dtype)
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
+from transformers import AutoModelForCausalLM
 
 from tests.support.architectures import LONGROPE, build, module_of
 from tests.support.training import language_model
@@ -22,6 +23,8 @@ from trainables.modeling.generation.kv_prefix import supports_kv_prefix
 from trainables.modeling.generation.state import GenerationState
 from trainables.modeling.generation.static_batch import StaticBatch, supports_static_batch
 from trainables.modeling.generation.step_graph import graphs_refused
+from trainables.modeling.loading.pretrained import load_pretrained
+from trainables.modeling.loading.sources import locate_model
 from trainables.modeling.precision import scoring_weights
 
 PROMPTS = [(5, 6, 7), (5, 6, 8, 9, 10), (11,), (5, 6, 7, 40), (90, 91), (17, 3, 3, 3, 3, 3, 80)]
@@ -162,6 +165,14 @@ def test_a_model_that_a_static_cache_misleads_decodes_in_transformers_loop(monke
     )
     assert not supports_static_batch(model, 20)
     assert generate_greedy(model, PROMPTS[:2], 4) == plainly(model, PROMPTS[:2], 4)
+
+
+@pytest.mark.slow
+def test_rounding_to_bfloat16_does_not_cost_a_real_model_its_caches():
+    source = locate_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+    model = language_model(load_pretrained(AutoModelForCausalLM, source), bf16=True)
+    with scoring_weights(model), model.autocast():
+        assert supports_static_batch(model, 100) and supports_kv_prefix(model)
 
 
 @torch.no_grad()
