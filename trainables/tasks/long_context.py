@@ -109,8 +109,8 @@ def _reply_in_batches(
         for number, ids in enumerate(document.prompt for document in documents)
         if ids is not None and supports_static_batch(model, len(ids) + new_tokens)
     }
-    numbers, replies = list(prompts), {}
-    budgets = [new_tokens] * len(prompts)
+    replies: dict[int, str] = {}
+    numbers, budgets = list(prompts), [new_tokens] * len(prompts)
     for batch in generation_batches(model, list(prompts.values()), budgets, documents=True):
         members = [numbers[i] for i in batch]
         rows = generate_greedy(model, [tuple(prompts[n].tolist()) for n in members], new_tokens)

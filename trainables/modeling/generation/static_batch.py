@@ -113,7 +113,7 @@ class _StaticLayer(DynamicLayer):
         self.keys, self.values, self.is_initialized = keys, values, True
         self.column, self.visible, self.earlier = column, 0, keys.shape[2]
 
-    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
         self.keys.index_copy_(2, self.column, keys.to(self.keys.dtype))
         self.values.index_copy_(2, self.column, values.to(self.values.dtype))
         return self.keys[:, :, : self.visible], self.values[:, :, : self.visible]
