@@ -59,6 +59,7 @@ nav:
       - reference/sweep-file.md
       - reference/settings.md
       - reference/search.md
+      - reference/plan.md
       - reference/training.md
       - reference/models.md
       - reference/templates.md

@@ -21,7 +21,7 @@ from search_spaces.schema.train import Hardware
 MAX_TRIALS = 10_000
 _DEFAULT_EXTENSIONS = 8
 # What a peak search tends to add to its starting rates, for plans and progress.
-_TYPICAL_REFINEMENTS = 4
+_TYPICAL_REFINEMENTS = 3
 
 _UNSEARCHABLE = {"method", "method.name", "train.epochs"}
 _UNSEARCHABLE |= {f"train.{key}" for key in Hardware.model_fields}

@@ -37,7 +37,7 @@ def resource_warnings(
                 f"{cell.title} needs about {format_gb(need)} a rank, and {where} has "
                 f"{format_gb(size)}; lower train.micro_batch_size, raise train.workers, or use LoRA"
             )
-    need = disk_bytes(sweep, estimate_slots(sweep, machines))
+    need = disk_bytes(sweep, estimate_slots(sweep, machines), bool(largest_gpu))
     if need and free_disk is not None and need > free_disk:
         warnings.append(
             f"the run folder needs about {format_gb(need)}, and its disk has "

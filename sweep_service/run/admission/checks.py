@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from search_spaces.loading.cells import Sweep
+from search_spaces.planning.mistakes import seed_warnings
 from sweep_service.cluster.bundle import local_paths
 from sweep_service.cluster.machine import Machine, package_versions, version_changes
 from sweep_service.cluster.resource_warnings import resource_warnings
@@ -99,6 +100,7 @@ def check_cells(folder: RunFolder, sweep: Sweep, has_gpu: bool) -> CheckedCells:
         warnings.append(upgrade_notice(folder, changes))
     elif versions := stored and version_changes(stored.versions, package_versions()):
         warnings.append(f"this sweep began with other versions: {', '.join(versions)}")
+    warnings += seed_warnings(sweep)
     quote_rows = sweep.settings.report.quote_rows
     warnings += dict.fromkeys(note for c in cells for note in redacted_cautions(c, quote_rows))
     return CheckedCells(cells, preflight, key_version, bool(changes), warnings)

@@ -1,0 +1,59 @@
+"""How many epochs and scorings a cell's search tends to take."""
+
+from dataclasses import dataclass
+
+from search_spaces.loading.cells import Cell
+from search_spaces.schema.search import Search
+
+# What pruning leaves of a search's epochs, and of its scorings at rungs and ends, by the rule and
+# by whether the rates are a fixed grid. From replays of the recorded curves with eight slots.
+_SHARES = {
+    ("forecast", False): (65 / 110, 36 / 55),
+    ("forecast", True): (33 / 80, 19 / 40),
+    ("asha", False): (65 / 110, 27 / 44),
+    ("asha", True): (39 / 80, 17 / 32),
+}
+# However well it prunes, about so many trials run to their end.
+_FINISHERS = 2
+# The race also repeats a rival now and then. From made-up scores with a noise of 0.01.
+_RACE_FACTOR = 1.2
+
+
+@dataclass(frozen=True)
+class SearchCost:
+    """Sums over a cell's trials, those on the other seeds included."""
+
+    trials: float
+    epochs: float
+    scorings: float
+
+
+def search_cost(cell: Cell) -> SearchCost:
+    settings = cell.settings
+    search, total, every = settings.search, settings.train.epochs, settings.train.score_every
+    trials = cell.search_trials + search.typical_additions
+    scores_only_at_end = search.pruning == "none" and every and every >= total
+    at_rungs = rungs(search, total) if trials > 1 and not scores_only_at_end else set()
+    regular = set(range(every, total, every) if every else ())
+    between = (set(range(1, total)) if search.epoch == "best" else regular) - at_rungs
+
+    epochs = scorings = 1.0
+    if at_rungs and search.pruning != "none":
+        is_grid = not search.finds_peak and search.sampler != "optuna"
+        least = max(min(1, _FINISHERS / trials), min(at_rungs) / total)
+        epochs, scorings = (max(least, share) for share in _SHARES[search.pruning, is_grid])
+    repeats = (cell.planned_trials - trials) * (_RACE_FACTOR if search.race and trials > 1 else 1)
+    searched = trials * (scorings * (len(at_rungs) + 1) + epochs * len(between))
+    return SearchCost(
+        trials=trials + repeats,
+        epochs=(trials * epochs + repeats) * total,
+        scorings=searched + repeats * (len(regular) + 1),
+    )
+
+
+def rungs(search: Search, total: int) -> set[int]:
+    """The epochs, short of the last, after which the pruning rule has a trial scored."""
+    forecast = {max(1, round(share * total)) for share in (0.1, 0.2, 0.4, 0.6)}
+    asha = {search.grace_epochs * search.reduction_factor**n for n in range(total.bit_length())}
+    chosen = {"forecast": forecast, "asha": asha, "none": forecast | asha}[search.pruning]
+    return {epoch for epoch in chosen if epoch < total}
