@@ -9,6 +9,7 @@ NAMES = (
     "commands",
     "optimizer_step",
     "training_step",
+    "step_overhead",
     "evaluation",
     "driver",
     "cell",

@@ -15,6 +15,7 @@ from trainables.modeling.chat.encoder import Tokens
 from trainables.modeling.forward.head import Head
 from trainables.modeling.language_model import Activations, LanguageModel
 from trainables.unlearning.batch import Batch, Logged, Quantity
+from trainables.unlearning.tree_attention import attention_in_blocks
 
 # A loss takes one batch for each side. It returns its value, or named terms that add up to it.
 LossValue = Tensor | Mapping[str, Tensor | Logged]
@@ -56,7 +57,8 @@ def _forward(
             )
     # The last token predicts nothing, so only its hidden state can matter.
     sequences = [row.ids if blocks else row.ids[:-1] for row in rows]
-    return model.run(sequences, blocks, to_head="logprobs" in quantities)
+    with attention_in_blocks(model):
+        return model.run(sequences, blocks, to_head="logprobs" in quantities)
 
 
 def build_batches(
