@@ -83,7 +83,8 @@ def _llama(
     """Llama, and the families that differ from it in norms, biases or fused matrices."""
     width, inner = sizes.width, config["intermediate_size"]
     queries, keys = sizes.heads * sizes.head_size, sizes.kv_heads * sizes.head_size
-    bias, block = config.get("attention_bias", False), {}
+    bias = config.get("attention_bias", False)
+    block: Shapes = {}
     attention = {"qkv": queries + 2 * keys} if fused else {"q": queries, "k": keys, "v": keys}
     for name, outputs in attention.items():
         block |= _linear(f"self_attn.{name}_proj", outputs, width, bias or input_bias)

@@ -80,8 +80,9 @@ def attention_in_blocks(model: LanguageModel) -> Iterator[None]:
 
     def wrap(_: Any, args: Any, inputs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         mask = inputs.get("attention_mask")
-        is_tree = isinstance(mask, Tensor) and mask.ndim == 4
-        return args, (inputs | {"attention_mask": TreeMask.wrap(mask)} if is_tree else inputs)
+        if isinstance(mask, Tensor) and mask.ndim == 4:
+            return args, inputs | {"attention_mask": TreeMask.wrap(mask)}
+        return args, inputs
 
     with model.module.base_model.register_forward_pre_hook(wrap, with_kwargs=True):
         yield

@@ -6,9 +6,11 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.testing import assert_close
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from tests.support.architectures import ARCHITECTURES, build
 from tests.support.training import language_model
 from trainables.modeling.chat.encoder import Tokens
 from trainables.modeling.forward.packing import pack_trees
+from trainables.unlearning import tree_attention
 from trainables.unlearning.passes import lazy_batch
 from trainables.unlearning.tree_attention import TreeMask
 
@@ -65,3 +67,16 @@ def test_a_loss_gets_the_gradient_of_its_rows_alone(family, variant, monkeypatch
         for row in rows
     ]
     assert_close(ours, torch.autograd.grad(torch.cat(losses).mean(), module.parameters()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_blocks_change_no_architectures_gradient(name, monkeypatch):
+    model, rows = build(name), [Tokens(ids, 7) for ids in branching(14)]
+
+    def gradient(most_keys):
+        monkeypatch.setattr(tree_attention, "_MOST_KEYS", most_keys)
+        loss = lazy_batch(model, rows, rows).nll()
+        return torch.autograd.grad(loss, [*model.module.parameters()], materialize_grads=True)
+
+    assert_close(gradient(most_keys=1), gradient(most_keys=0), atol=1e-4, rtol=1e-4)
