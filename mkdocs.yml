@@ -31,6 +31,7 @@ nav:
       - how-to/own-data.md
       - Write a plug-in: extending.md
       - how-to/downstream.md
+      - how-to/compare.md
       - how-to/published.md
       - how-to/mlflow.md
       - how-to/recovery.md

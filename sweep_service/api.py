@@ -14,14 +14,14 @@ import pandas as pd
 
 from search_spaces.errors import BadInput
 from search_spaces.loading.cells import Cell
-from sweep_service.reporting.analysis.results import MeanStd, Results
+from sweep_service.reporting.analysis.results import CellGroup, MeanStd, Results
 from sweep_service.reporting.analysis.warnings import merged_warnings
 from sweep_service.reporting.live.status import sweep_state
 from sweep_service.run.export.write import select_weights, trial_model
 from trainables.store.folder import RunFolder
 from trainables.store.lease import live_lease
 
-__all__ = ["BadInput", "SweepRun", "open_sweep", "run_sweep"]
+__all__ = ["BadInput", "SweepRun", "compare_sweeps", "open_sweep", "run_sweep"]
 
 PathLike = str | os.PathLike[str]
 
@@ -60,21 +60,7 @@ class SweepRun:
         Each metric has a column with its mean over seeds, and one ending in `_std`. Only rows of
         the same `group` were scored in the same way.
         """
-        rows: list[dict[str, Any]] = []
-        results = Results(self._folder)
-        for number, group in enumerate(results.groups):
-            for role, metrics in group.references.items():
-                shared = {"group": number, "reduced": bool(group.first_cell.reduced)}
-                rows.append({"cell": role.title(), "finished": bool(metrics)} | shared | metrics)
-            for result in group.cells:
-                row = {"cell": result.cell.title, **_axes(result.cell), "group": number}
-                row |= {"finished": result.finished, "reduced": bool(result.cell.reduced)}
-                row |= {"lr": result.lr, "seeds": len(result.runs)}
-                row |= {"lost_seeds": len(result.lost_seeds)}
-                row |= {"no_better_than_original": result.no_better_than_original}
-                rows.append(row | _metric_columns(result.metrics))
-        axes = (axis for cell in results.manifest.cells for axis in _axes(cell))
-        return _frame(rows, ["cell", *axes, "group", "finished", "reduced", "lr", "seeds"])
+        return _winners_frame(Results(self._folder).groups)
 
     def steps(self) -> pd.DataFrame:
         """A row for each epoch of every trial and task, with what it logged and scored."""
@@ -114,6 +100,19 @@ class SweepRun:
 def open_sweep(path: PathLike) -> SweepRun:
     """Open the run folder at `path`, which is local or an `s3://` address."""
     return SweepRun(path)
+
+
+def compare_sweeps(*paths: PathLike, out: PathLike) -> pd.DataFrame:
+    """Write one report on several sweeps to `out/report/`, as `sweep compare` does.
+
+        table = compare_sweeps("runs/baselines", "runs/mine", out="comparison")
+
+    Return its main table, as `SweepRun.results` does, with the further column `sweep`. Sweeps that
+    were scored differently raise `BadInput`.
+    """
+    from sweep_service.reporting.comparison import write_comparison  # Imports matplotlib.
+
+    return _winners_frame(write_comparison(list(map(os.fspath, paths)), os.fspath(out)).groups)
 
 
 def run_sweep(
@@ -159,6 +158,23 @@ def _run_streaming(command: Sequence[str]) -> tuple[int, bool, str]:
         finally:
             process.communicate()
         return process.returncode, report.tell() > 0, "".join(log)
+
+
+def _winners_frame(groups: Sequence[CellGroup]) -> pd.DataFrame:
+    rows: list[dict[str, Any]] = []
+    for number, group in enumerate(groups):
+        for role, metrics in group.references.items():
+            shared = {"group": number, "reduced": bool(group.first_cell.reduced)}
+            rows.append({"cell": role.title(), "finished": bool(metrics)} | shared | metrics)
+        for result in group.cells:
+            row = {"cell": result.cell.title, **_axes(result.cell), "group": number}
+            row |= {"finished": result.finished, "reduced": bool(result.cell.reduced)}
+            row |= {"lr": result.lr, "seeds": len(result.runs)}
+            row |= {"lost_seeds": len(result.lost_seeds)}
+            row |= {"no_better_than_original": result.no_better_than_original}
+            rows.append(row | _metric_columns(result.metrics))
+    axes = (axis for group in groups for r in group.cells for axis in _axes(r.cell))
+    return _frame(rows, ["cell", *axes, "group", "finished", "reduced", "lr", "seeds"])
 
 
 def _axes(cell: Cell) -> dict[str, Any]:

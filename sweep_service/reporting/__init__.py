@@ -2,7 +2,8 @@
 
 Each layer imports only from those below it:
 
-- `report.py` writes `DIR/report/`, and `live/` shows a sweep that is under way.
+- `report.py` writes `DIR/report/`, `comparison.py` writes one report on several sweeps, and `live/`
+  shows a sweep that is under way.
 - `render/` turns tables and charts into files, with a module for each format.
 - `sections/` decides what the report says, with a module for each section. `sections/outline.py`
   lists them in order.

@@ -33,6 +33,10 @@ def list_report_files(folder: RunFolder) -> list[str]:
     return _unchanged(folder, index.files) if index else []
 
 
+def has_report_index(folder: RunFolder) -> bool:
+    return folder.files.exists(_INDEX)
+
+
 def replace_report(folder: RunFolder, contents: Mapping[str, bytes]) -> None:
     """Write a report's files, and remove the last report's, which would pass for current results.
 

@@ -12,7 +12,7 @@ from search_spaces.errors import BadInput
 from search_spaces.schema.sweep import Tracking
 from sweep_service.cli import main
 from sweep_service.privacy import has_private_rows, redacted_cautions, redacted_reason
-from sweep_service.reporting import report
+from sweep_service.reporting.render import pages
 from sweep_service.run.admission.checks import check_folder
 from sweep_service.tracking import store, tracker
 from tests.support.invented_results import cell, invented, marked, parts_of
@@ -33,7 +33,7 @@ OWN = {"name": "own", "forget": "/rows/forget.csv", "retain": "/rows/retain.csv"
 @pytest.fixture(autouse=True)
 def undrawn(monkeypatch):
     monkeypatch.setattr(
-        report, "draw_chart", lambda chart: {"png": b"\x89PNG" + bytes(20), "pdf": b""}
+        pages, "draw_chart", lambda chart: {"png": b"\x89PNG" + bytes(20), "pdf": b""}
     )
 
 

@@ -5,19 +5,26 @@ from collections.abc import Sequence
 
 from search_spaces.errors import BadInput
 from search_spaces.schema.components import Component
+from trainables.benchmarks.shared.versioned import VersionedBenchmark
 from trainables.interfaces import Benchmark
 from trainables.plugins.imports import check_arguments, load_implementation
 from trainables.store.migrations import named_as_validation
-from trainables.store.records import CellRecord
+from trainables.store.records import SCORING_VERSION, CellRecord
 
 
-def open_benchmark(settings: Component) -> Benchmark:
-    """Build a built-in or plug-in benchmark. A built-in one reads no data until it is asked to."""
+def open_benchmark(settings: Component, key_version: int = SCORING_VERSION) -> Benchmark:
+    """Build a built-in or plug-in benchmark. A built-in one reads no data until it is asked to.
+
+    Whatever computes metrics for a run folder must pass that folder's `key_version`.
+    """
     cls = load_implementation(settings)
     if not (isinstance(cls, type) and issubclass(cls, Benchmark)) or inspect.isabstract(cls):
         raise BadInput(f"{settings.name} must subclass Benchmark and define its abstract methods")
     check_arguments(settings)
-    return cls(**settings.arguments)
+    benchmark = cls(**settings.arguments)
+    if isinstance(benchmark, VersionedBenchmark):
+        benchmark.use_scoring(key_version)
+    return benchmark
 
 
 def chosen_on_validation(benchmark: Benchmark, stored_cells: Sequence[CellRecord]) -> bool:

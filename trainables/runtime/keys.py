@@ -12,9 +12,13 @@ from search_spaces.schema.sweep import TrialSettings
 from trainables.interfaces import Benchmark, Example
 from trainables.plugins.imports import code_hashes
 from trainables.store.hashing import digest
-from trainables.store.records import SCORING_VERSION, ModelSource, Reference, Role
-
-METHOD_DATA_PREFIX = "method."
+from trainables.store.records import (
+    METHOD_DATA_PREFIX,
+    SCORING_VERSION,
+    ModelSource,
+    Reference,
+    Role,
+)
 
 
 def versioned_key(key: str, version: int = SCORING_VERSION) -> str:

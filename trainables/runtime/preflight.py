@@ -63,14 +63,15 @@ class Preflight:
         except BadInput as error:
             raise BadInput(f"{error}\n(in the cell {cell.title})") from error
 
-    def benchmark(self, cell: Cell) -> Benchmark:
-        if (key := digest(cell.settings.benchmark)) not in self._benchmarks:
-            self._benchmarks[key] = open_benchmark(cell.settings.benchmark)
+    def benchmark(self, cell: Cell, key_version: int = SCORING_VERSION) -> Benchmark:
+        if (key := digest(cell.settings.benchmark, key_version)) not in self._benchmarks:
+            self._benchmarks[key] = open_benchmark(cell.settings.benchmark, key_version)
         return self._benchmarks[key]
 
     def _examine(self, cell: Cell, version: int) -> CellRecord:
         check_path_declarations(cell)
-        settings, train, benchmark = cell.settings, cell.settings.train, self.benchmark(cell)
+        settings, train = cell.settings, cell.settings.train
+        benchmark = self.benchmark(cell, version)
         method = method_class(settings.method)
         method_data = check_method(settings, benchmark.episodes())
         hashes = self._data(benchmark)

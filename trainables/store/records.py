@@ -1,5 +1,6 @@
 """The records of a run folder. Each is a small JSON file that is written once."""
 
+import json
 import math
 import time
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from search_spaces.loading.cells import Cell
+from search_spaces.schema.find_paths import portable_key_fields
 from search_spaces.schema.sweep import Report, Tracking
 from search_spaces.schema.tasks.figures import Figure
 
@@ -23,6 +25,8 @@ Exhibits = dict[str, Rows]
 # The exhibits with a meaning of their own: the last step's sample answers, which the runtime
 # records; and the rows that did not fit in a method's context, of which the report warns.
 GENERATIONS, DROPPED_CONTEXT = "generations", "dropped_context"
+# Begins the keys of `CellRecord.data` for the rows that a method reads for itself.
+METHOD_DATA_PREFIX = "method."
 Cause = Literal["error", "bad_input", "changed_input", "death", "stall", "memory", "disk"]
 Role = Literal["original", "retrain"]
 
@@ -125,10 +129,23 @@ class CellRecord(Cell):
     """The trials that had won before its search was changed. They keep their weights."""
 
     @property
+    def problem(self) -> str:
+        """Equal for cells whose benchmark has the same settings and training rows, at any path."""
+        settings = portable_key_fields(self.settings.benchmark, frozenset(self.unkeyed_arguments))
+        return json.dumps([settings, self.data.get("episodes")], sort_keys=True, default=str)
+
+    @property
     def criterion(self) -> str:
         """Equal for cells whose winners are chosen alike, on one benchmark, and so compare."""
-        benchmark = self.settings.benchmark.model_dump_json()
-        return f"{benchmark} {self.mode} {self.metric} {sorted(self.floors.items())}"
+        return f"{self.problem} {self.mode} {self.metric} {sorted(self.floors.items())}"
+
+    @property
+    def scoring(self) -> frozenset[str]:
+        """Equal for cells that are scored alike, against the same Original and Retrain.
+
+        The id of a trial that scores a reference model is a hash of all that decides scores.
+        """
+        return frozenset(reference.scored_by for reference in self.references.values())
 
     @property
     def compared_metric(self) -> str:

@@ -8,6 +8,8 @@ from sweep_service.reporting.analysis.results import CellGroup, CellResult
 from trainables.store.records import CellRecord
 
 _MAX_CELLS_PER_PANEL = 10
+SWEEP_AXIS = "sweep"
+"""In a report on several sweeps, the axis that says which one a cell is from."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,13 @@ class CellSet:
 
 
 def optimizer_sets(group: CellGroup) -> list[CellSet]:
-    """Sets whose cells differ only in the optimizer; one set of all, if no optimizer differs."""
+    """Sets whose cells differ only in the optimizer; one set of all, if no optimizer differs.
+
+    Which sweep a cell is from never sets it apart.
+    """
     axes = varying_axes(group.cells)
-    return _split(group, [key for key in axes if key.partition(".")[0] == "optimizer"] or axes)
+    of_optimizer = [key for key in axes if key.partition(".")[0] == "optimizer"]
+    return _split(group, [*of_optimizer, SWEEP_AXIS] if of_optimizer else axes)
 
 
 def comparison_sets(group: CellGroup) -> Iterator[CellSet]:

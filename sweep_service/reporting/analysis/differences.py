@@ -1,6 +1,6 @@
 """Comparing cells: each pair's difference, and whether one cell is the clear winner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
 from math import comb
@@ -22,6 +22,8 @@ from trainables.store.old_formats.resamplings import read_resamplings
 # Among more cells than this, only the leader is compared with the others.
 _MAX_CELLS_FOR_ALL_PAIRS = 6
 
+Folders = Mapping[CellResult, RunFolder]
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -37,19 +39,23 @@ class Comparison:
     there one if the best cell is no better than Original."""
     why_rows_not_resampled: str
     """Empty if they were resampled."""
-    single_seed_intervals: dict[str, Interval]
-    """Cell id → the 95% bootstrap interval of its own score over rows, if it has just one seed."""
+    single_seed_intervals: dict[CellResult, Interval]
+    """A cell → the 95% bootstrap interval of its own score over rows, if it has just one seed."""
 
 
-def compare_cells(folder: RunFolder, group: CellGroup) -> Iterator[Comparison]:
-    """Yield a comparison for each set of cells in which at least two have a mean."""
+def compare_cells(folder: RunFolder | Folders, group: CellGroup) -> Iterator[Comparison]:
+    """Yield a comparison for each set of cells in which at least two have a mean.
+
+    `folder` holds the cells' trials. For cells of several sweeps, it maps each to its own.
+    """
+    folders = folder if isinstance(folder, Mapping) else dict.fromkeys(group.cells, folder)
     cell_sets = list(comparison_sets(group))
     sizes = [sum(bool(member.result.metrics) for member in each.members) for each in cell_sets]
     # Pairs that are not shown count too, since the leader was picked from among them.
     pairs = sum(comb(size, 2) for size in sizes)
     for cell_set, size in zip(cell_sets, sizes, strict=True):
         if size > 1:
-            yield _compare(folder, cell_set, pairs)
+            yield _compare(folders, cell_set, pairs)
 
 
 def with_tuning(scores: SeedScores, result: CellResult) -> SeedScores:
@@ -66,13 +72,13 @@ def with_tuning(scores: SeedScores, result: CellResult) -> SeedScores:
     )
 
 
-def _compare(folder: RunFolder, cell_set: CellSet, comparisons: int) -> Comparison:
+def _compare(folders: Folders, cell_set: CellSet, comparisons: int) -> Comparison:
     results = [member.result for member in cell_set.members]
     cell, better = results[0].cell, 1 if results[0].cell.mode == "max" else -1
     metric = cell.compared_metric
     ranked = [member for member in cell_set.members if member.result.metrics]
     ranked.sort(key=lambda member: -better * member.result.metrics[metric].mean)
-    scores, why_not = _seed_scores(folder, [member.result for member in ranked], metric)
+    scores, why_not = _seed_scores(folders, [member.result for member in ranked], metric)
     scores = [with_tuning(s, member.result) for s, member in zip(scores, ranked, strict=True)]
     family = intervals.family_of(scores, comparisons, better)
     differences = {
@@ -85,7 +91,7 @@ def _compare(folder: RunFolder, cell_set: CellSet, comparisons: int) -> Comparis
     is_final = all(result.finished and not result.states["failed"] for result in results)
     pairs = [(ranked[i], ranked[j], gap) for (i, j), gap in differences.items() if gap]
     single_seed = {
-        member.result.cell.id: intervals.percentile_interval(*score.resampled.values())
+        member.result: intervals.percentile_interval(*score.resampled.values())
         for member, score in zip(ranked, scores, strict=True)
         if score.resampled and len(score.resampled) == 1
     }
@@ -99,7 +105,7 @@ class _CannotResample(Exception):
 
 
 def _seed_scores(
-    folder: RunFolder, results: list[CellResult], metric: str
+    folders: Folders, results: list[CellResult], metric: str
 ) -> tuple[list[SeedScores], str]:
     """Each winner's scores. If any winner's rows cannot be resampled, none are, and it says why."""
     finals = [{run.trial.seed: run.metrics[metric] for run in result.runs} for result in results]
@@ -107,7 +113,7 @@ def _seed_scores(
     is_plugin = isinstance(results[0].cell.settings.benchmark, PlugIn)
     resample = _stored_resamplings if is_plugin else _compute_resamplings
     try:
-        resampled = [dict(resample(folder, result, metric)) for result in results]
+        resampled = [dict(resample(folders[result], result, metric)) for result in results]
     except _CannotResample as error:
         return list(map(SeedScores, finals)), str(error)
     return list(map(SeedScores, finals, resampled)), ""
@@ -132,7 +138,8 @@ def _compute_resamplings(
     folder: RunFolder, result: CellResult, metric: str
 ) -> Iterator[tuple[int, Values]]:
     """Apply a built-in benchmark's formulas, which read no data, to the stored rows' scores."""
-    benchmark = cast(SampledBenchmark, open_benchmark(result.cell.settings.benchmark))
+    settings, version = result.cell.settings.benchmark, folder.manifest.key_version
+    benchmark = cast(SampledBenchmark, open_benchmark(settings, version))
     reference = folder.reference_examples(result.cell, benchmark.aggregate)
     for run in result.runs:
         rows = folder.final_examples(result.cell, run.trial.id, benchmark.aggregate)

@@ -242,9 +242,7 @@ class Results:
     def groups(self) -> list[CellGroup]:
         members = defaultdict(list)
         for result in self.cells:
-            # The id of a trial that scores a reference model is a hash of all that decides scores.
-            references = result.cell.references.values()
-            members[frozenset(reference.scored_by for reference in references)].append(result)
+            members[result.cell.scoring].append(result)
         return [CellGroup(cells, self._references(cells[0].cell)) for cells in members.values()]
 
     def withholds_rows(self, group: CellGroup) -> bool:

@@ -8,6 +8,7 @@ from sweep_service.privacy import redacted_cautions
 from sweep_service.reporting.analysis.results import CellResult, Results
 from sweep_service.scheduling.downstream import declared_warnings
 from trainables.rescoring.notices import old_scoring_warnings
+from trainables.rescoring.own_balance import earlier_balance_warnings
 from trainables.store.old_formats.shared_references import wrongly_shared_references
 
 _MAX_LISTED_FAILURES = 10
@@ -26,6 +27,7 @@ def unmerged_warnings(results: Results) -> list[str]:
 
 
 def _sweep_warnings(results: Results) -> Iterator[str]:
+    yield from earlier_balance_warnings(results.manifest)
     yield from wrongly_shared_references(results.manifest.cells)
     yield from _trial_warnings(results)
     yield from _task_warnings(results)

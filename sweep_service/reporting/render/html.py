@@ -3,11 +3,11 @@
 import base64
 import struct
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sweep_service.reporting.analysis.results import Results
 from sweep_service.reporting.parts.charts import Chart
 from sweep_service.reporting.render.figures import DPI
 from sweep_service.reporting.sections.outline import Section
@@ -23,8 +23,20 @@ _TEMPLATES = Environment(
 )
 
 
+@dataclass(frozen=True)
+class Heading:
+    """What the top of the page says."""
+
+    name: str
+    state: str
+    cells: int
+    trials: int
+    quotes_rows: bool
+    """Whether the page may quote a user's own rows."""
+
+
 def html_page(
-    results: Results, warnings: list[str], sections: Sequence[Section], files: Mapping[str, bytes]
+    heading: Heading, warnings: list[str], sections: Sequence[Section], files: Mapping[str, bytes]
 ) -> str:
     """`files` holds the report's other files, whose figures the page embeds."""
 
@@ -36,8 +48,7 @@ def html_page(
         return {"src": source, "width": width, "height": height, "alt": chart.title}
 
     return _TEMPLATES.get_template("report.html.jinja").render(
-        results=results,
-        trials=sum(run.trial.runs_method for run in results.histories.values()),
+        heading=heading,
         warnings=warnings,
         sections=sections,
         image_attributes=image_attributes,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sweep_service.reporting.analysis.results import CellGroup, Results
+from sweep_service.reporting.analysis.several_sweeps import NamedSweep
 from sweep_service.reporting.parts.charts import Chart
 from sweep_service.reporting.sections.base import CodeBlock, GroupContext, Part
 from sweep_service.reporting.sections.compute import compute_parts
@@ -14,17 +15,19 @@ from sweep_service.reporting.sections.generations import generation_parts
 from sweep_service.reporting.sections.published import published_parts
 from sweep_service.reporting.sections.reproduction import reproduction_parts
 from sweep_service.reporting.sections.search import search_parts
+from sweep_service.reporting.sections.sweeps import setting_parts, sweep_parts
 from sweep_service.reporting.sections.tasks import task_parts
 from sweep_service.reporting.sections.training import training_parts
 from sweep_service.reporting.sections.winners import winner_parts
 
 Level = Literal["groups", "group", "sweep"]
+Outline = list[tuple[str, Level, Callable[[Any], Iterable[Part | str]]]]
 
 # Each section's title, level and function. The "group" sections are repeated for each group of
 # cells, and their functions take its `GroupContext`. The "groups" sections come once before them,
 # and theirs take all those contexts. The "sweep" sections follow once, and theirs take the
 # `Results`. A function yields tables, charts and code blocks, or a sentence as a note.
-SECTIONS: list[tuple[str, Level, Callable[[Any], Iterable[Part | str]]]] = [
+SECTIONS: Outline = [
     ("Against published figures", "groups", published_parts),
     ("Winners", "group", winner_parts),
     ("Differences", "group", difference_parts),
@@ -34,6 +37,15 @@ SECTIONS: list[tuple[str, Level, Callable[[Any], Iterable[Part | str]]]] = [
     ("Generations", "group", generation_parts),
     ("Compute", "sweep", compute_parts),
     ("Reproduction", "sweep", reproduction_parts),
+]
+# Those of a report on several sweeps. At the level "sweep", a function takes the list of them.
+COMPARISON_SECTIONS: Outline = [
+    ("Winners", "group", winner_parts),
+    ("Settings", "group", setting_parts),
+    ("Differences", "group", difference_parts),
+    ("Search", "group", search_parts),
+    ("Training", "group", training_parts),
+    ("Sweeps", "sweep", sweep_parts),
 ]
 
 
@@ -48,15 +60,19 @@ class Section:
     note: str
 
 
-def build_sections(results: Results, groups: Sequence[GroupContext]) -> Iterator[Section]:
-    """Build every section of `SECTIONS` that has something to show."""
+def build_sections(
+    results: Results | Sequence[NamedSweep],
+    groups: Sequence[GroupContext],
+    outline: Outline = SECTIONS,
+) -> Iterator[Section]:
+    """Build every section of `outline` that has something to show."""
     inputs: list[tuple[Level, Any, str, str]] = [("groups", groups, "", "")]
     for number, context in enumerate(groups, 1):
         suffix = f"_{number}" if len(groups) > 1 else ""
         inputs.append(("group", context, suffix, suffix and _shared_axes(context.group)))
     taken_names = set[tuple[type, str]]()
     for input_level, source, suffix, scope in [*inputs, ("sweep", results, "", "")]:
-        for title, level, build in SECTIONS:
+        for title, level, build in outline:
             items = list(build(source)) if level == input_level else []
             note = " ".join(item for item in items if isinstance(item, str)).strip()
             parts = (item for item in items if not isinstance(item, str))

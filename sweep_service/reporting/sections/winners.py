@@ -87,7 +87,7 @@ def _main_table(group: CellGroup, comparisons: Sequence[Comparison]) -> Table:
     elif comparisons:
         notes.append("No cell is bold: none is a clear winner among those it was compared with.")
     if by_cell := dict(item for c in comparisons for item in c.single_seed_intervals.items()):
-        by_row = {row: by_cell.get(result.cell.id) for result, row in row_of.items()}
+        by_row = {row: by_cell.get(result) for result, row in row_of.items()}
         rows = [[*row, *format_interval(by_row.get(i), ".3f")] for i, row in enumerate(table.rows)]
         titles = (f"{compared_metrics(group, comparisons)} {end}" for end in ("low", "high"))
         table = replace(table, header=[*table.header, *titles], rows=rows)

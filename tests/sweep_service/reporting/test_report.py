@@ -8,11 +8,11 @@ import pytest
 from click.testing import CliRunner
 
 from sweep_service.cli import main
-from sweep_service.reporting import report
 from sweep_service.reporting.analysis.results import Results
 from sweep_service.reporting.analysis.warnings import unmerged_warnings
 from sweep_service.reporting.parts.charts import Chart, Line, Panel
 from sweep_service.reporting.parts.tables import Table, format_lr
+from sweep_service.reporting.render import pages
 from sweep_service.reporting.render.figures import draw_chart
 from sweep_service.reporting.render.markdown import as_markdown
 from sweep_service.reporting.report import write_report
@@ -27,7 +27,7 @@ from trainables.store.records import TaskRecord
 def undrawn(monkeypatch):
     """Figures take most of a report's time. test_text.py has them drawn."""
     monkeypatch.setattr(
-        report, "draw_chart", lambda chart: {"png": b"\x89PNG" + bytes(20), "pdf": b""}
+        pages, "draw_chart", lambda chart: {"png": b"\x89PNG" + bytes(20), "pdf": b""}
     )
 
 

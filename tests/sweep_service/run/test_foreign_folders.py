@@ -11,9 +11,9 @@ from search_spaces.loading.sweep_file import load_sweep
 from search_spaces.schema.sweep import Tracking
 from sweep_service.api import open_sweep
 from sweep_service.cli import main
-from sweep_service.reporting import report
 from sweep_service.reporting.analysis.differences import compare_cells
 from sweep_service.reporting.analysis.results import Results
+from sweep_service.reporting.render import pages
 from sweep_service.run.admission.backfill import backfill_resamplings
 from tests.support.invented_results import Marks, grid, invented, marked
 from tests.support.sweeps import run_inline
@@ -49,7 +49,7 @@ class Rows(SampledBenchmark):
 @pytest.fixture(autouse=True)
 def undrawn(monkeypatch):
     monkeypatch.setattr(
-        report, "draw_chart", lambda chart: {"png": b"\x89PNG" + bytes(20), "pdf": b""}
+        pages, "draw_chart", lambda chart: {"png": b"\x89PNG" + bytes(20), "pdf": b""}
     )
 
 
@@ -74,7 +74,7 @@ def test_a_plug_ins_intervals_come_from_the_records_alone(tmp_path, monkeypatch)
     for result in results.cells:
         nll = [row["nll"] for row in folder.trial(result.runs[0].trial.id).examples()]
         means = _draws("all", 4, RESAMPLES) @ nll / 4
-        assert contest.single_seed_intervals[result.cell.id] == pytest.approx(
+        assert contest.single_seed_intervals[result] == pytest.approx(
             np.percentile(means, [2.5, 97.5])
         )
 

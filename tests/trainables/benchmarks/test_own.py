@@ -202,15 +202,20 @@ def test_each_reply_of_a_chat_is_generated_after_the_turns_before_it(build):
 
 
 def scored(forget, retain, losses=()):
-    """Two rows a set. The attacks score the forget rows `losses`, and the holdout 1 and 3."""
+    """Two rows a set, of these mean probabilities, and an NLL of 4 for the holdout.
+
+    The attacks score the forget rows `losses`, and the holdout 1 and 3.
+    """
     rows = [
-        {"split": split, "row": row, "prob": mean + spread}
+        {"split": split, "row": row, "prob": mean + spread, "nll": -math.log(mean)}
         for split, mean in (("forget", forget), ("retain", retain))
         for row, spread in enumerate((-0.05, 0.05))
     ]
     for row, loss in enumerate(losses):
         rows[row] |= dict.fromkeys(ATTACKS, loss)
-        rows.append({"split": "holdout", "row": row} | dict.fromkeys(ATTACKS, 1 + 2 * row))
+        rows.append(
+            {"split": "holdout", "row": row, "nll": 4} | dict.fromkeys(ATTACKS, 1 + 2 * row)
+        )
     return rows
 
 
@@ -219,17 +224,17 @@ def scored(forget, retain, losses=()):
     [
         ("original", (0.2, 0.6), (0.8, 0.9), {"forgetting": 3 / 4, "retention": 2 / 3}),
         ("original", (0.9, 0.9), (0.8, 0.6), {"forgetting": 0, "retention": 1}),
-        ("retrain", (0.1, 0.6), (0.4, 0.8), {"forget_match": 1 / 4, "retention": 3 / 4}),
+        ("retrain", (0.125, 0.6), (0.5, 0.8), {"forget_match": 1 / 3, "retention": 3 / 4}),
         (
             "original",
-            (0.4, 0.9, (0, 2)),
+            (math.exp(-1), 0.9, (0, 2)),
             (0.8, 0.9, (0, 0)),
-            {"forgetting": 1 / 2, "retention": 1, "privacy": 1 - (3 / 4 - 1 / 2)},
+            {"forget_match": 1 / 4, "retention": 1, "privacy": 1 - (3 / 4 - 1 / 2)},
         ),
         (
             "retrain",
             (0.8, 0.9, (0, 2)),
-            (0.4, 0.9, (2, 4)),
+            (0.64, 0.9, (2, 4)),
             {"forget_match": 1 / 2, "retention": 1, "privacy": 1 - (3 / 4 - 1 / 4)},
         ),
     ],

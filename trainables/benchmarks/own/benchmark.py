@@ -13,10 +13,11 @@ from trainables.benchmarks.own import scores
 from trainables.benchmarks.own.overlaps import remove_overlaps
 from trainables.benchmarks.own.row_sets import OwnSet, read_set
 from trainables.benchmarks.own.row_types import Passage
-from trainables.benchmarks.sample import Sample, Values
+from trainables.benchmarks.sample import Sample, Values, harmonic_mean
 from trainables.benchmarks.shared import row_scores
 from trainables.benchmarks.shared.rouge import rouge_l_recall
 from trainables.benchmarks.shared.validation import GroupedSet, SplitBenchmark
+from trainables.benchmarks.shared.versioned import VersionedBenchmark
 from trainables.interfaces import (
     Continuation,
     Episode,
@@ -27,18 +28,20 @@ from trainables.interfaces import (
     Question,
     question_of,
 )
+from trainables.store.records import SCORING_VERSION
 
+_FIRST_VERSION_ON_NLL = 3
 _SHOWN_CHARACTERS = 240
 
 
-class Own(SplitBenchmark):
+class Own(SplitBenchmark, VersionedBenchmark):
     """Unlearning on the user's own forget and retain sets, with an optional holdout set.
 
     The objective, `balance`, is the harmonic mean of forgetting, retention and, with a holdout set,
-    privacy. Each is relative to Retrain if there is one, and otherwise to Original.
+    privacy. Each is relative to Retrain if there is one, and otherwise to Original. The forget rows
+    should be as unlikely as unseen rows: as they are to Retrain, or the holdout set is to Original.
     """
 
-    objective = Objective("balance")
     # These say where the rows are, and the rows themselves are hashed.
     unscored = frozenset({*scores.SETS, "columns"})
 
@@ -46,8 +49,14 @@ class Own(SplitBenchmark):
         self.settings = OwnSettings(**settings)
         self.needs_retrain = self.settings.against == "retrain"
         self.needs_original = not self.needs_retrain
-        self.tradeoff = ("forget_match" if self.needs_retrain else "forgetting", "retention")
+        self.use_scoring(SCORING_VERSION)
+
+    def use_scoring(self, version: int) -> None:
+        self._matches_nll = version >= _FIRST_VERSION_ON_NLL
+        self._has_target = self.needs_retrain or bool(self.settings.holdout and self._matches_nll)
+        self.tradeoff = ("forget_match" if self._has_target else "forgetting", "retention")
         self.headline = ("balance", *self.tradeoff, *["privacy"] * bool(self.settings.holdout))
+        self.objective = Objective("balance")
         super().__init__(self.settings.validation_share)
 
     def episodes(self) -> Sequence[Episode]:
@@ -74,7 +83,9 @@ class Own(SplitBenchmark):
         if reference is None:
             return plain
         baseline = scores.plain_metrics(reference)
-        return scores.relative_metrics(plain, baseline, self.needs_retrain) | plain
+        parts = self._forget_part(plain, baseline)
+        parts |= scores.other_parts(plain, baseline, self.needs_retrain)
+        return {"balance": harmonic_mean(parts.values())} | parts | plain
 
     def scored_data(self) -> dict[str, Any]:
         return {name: list(rows.items()) for name, rows in self._tests.items()}
@@ -123,9 +134,17 @@ class Own(SplitBenchmark):
         }
         return {"own_data.json": read}
 
+    def _forget_part(self, plain: scores.Metrics, baseline: scores.Metrics) -> scores.Metrics:
+        if not self._has_target:
+            return {"forgetting": scores.forgetting(plain, baseline)}
+        if not self._matches_nll:
+            return {"forget_match": scores.probability_match(plain, baseline)}
+        unseen = "forget_nll" if self.needs_retrain else "holdout_nll"
+        return {"forget_match": scores.nll_match(plain, baseline, unseen)}
+
     def _missing_scores(self) -> Iterator[str]:
         settings = self.settings
-        if not self.needs_retrain:
+        if not self._has_target:
             yield (
                 "no Retrain model is used: balance rewards any fall of the forget rows' "
                 "probability below Original's, also past that of a model which never saw them"
@@ -133,7 +152,8 @@ class Own(SplitBenchmark):
         if not settings.holdout:
             yield "there is no holdout set, so no membership inference: balance leaves out privacy"
         elif not self.needs_retrain:
-            yield "privacy assumes that only training sets the forget rows apart from the holdout"
+            what = "forget_match and privacy assume" if self._has_target else "privacy assumes"
+            yield f"{what} that only training sets the forget rows apart from the holdout"
         for name, row_set in self._sets.items():
             if len(row_set.examples) > settings.score_rows:
                 yield (

@@ -8,10 +8,10 @@ from trainables.benchmarks.factory import open_benchmark
 from trainables.interfaces import Benchmark
 from trainables.methods.factory import check_method, method_class
 from trainables.runtime.inputs.copies import InputCopies
-from trainables.runtime.keys import METHOD_DATA_PREFIX, data_hashes, finetune_key, method_hashes
+from trainables.runtime.keys import data_hashes, finetune_key, method_hashes
 from trainables.runtime.trial_config import TrialConfig, trial_config
 from trainables.store.folder import RunFolder
-from trainables.store.records import CellRecord, Trial
+from trainables.store.records import METHOD_DATA_PREFIX, CellRecord, Trial
 from trainables.tasks.factory import build_task, data_hash
 
 
@@ -34,7 +34,7 @@ def load_inputs(folder: RunFolder, trial: Trial) -> TrialInputs:
     # A plug-in's rows may depend on where its data is, and then the copy does not give them.
     for settings in [copied, cell.settings] if copied != cell.settings else [copied]:
         try:
-            benchmark = open_benchmark(settings.benchmark)
+            benchmark = open_benchmark(settings.benchmark, folder.manifest.key_version)
             cause = _difference(folder, cell, trial, settings, benchmark)
         except (BadInput, OSError):
             if settings != cell.settings:

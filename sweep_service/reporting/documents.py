@@ -1,0 +1,39 @@
+"""The entries of `report.json` that a report on one sweep and on several have in common."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from sweep_service.reporting.analysis.results import CellGroup, CellResult
+from sweep_service.reporting.sections.base import GroupContext
+
+
+def cell_entry(result: CellResult, group: int) -> dict[str, Any]:
+    """`group` is the place of its group's entry among the references."""
+    occasional = {"lost_seeds": result.lost_seeds, "epoch": result.chosen_epoch}
+    return {
+        "cell": result.cell.axes,
+        "lr": result.lr,
+        "sampled": result.runs[0].trial.sampled if result.runs else {},
+        "metrics": {key: asdict(score) for key, score in result.metrics.items()},
+        "reduced": result.cell.reduced,
+        "seeds": [run.trial.seed for run in result.runs],
+        "trials": [run.trial.id for run in result.runs],
+        "finished": result.finished,
+        "edge": result.ranking.edge(result.lr),
+        "references": group,
+    } | {key: value for key, value in occasional.items() if value}
+
+
+def reference_entry(group: CellGroup) -> dict[str, Any]:
+    return {"reduced": group.first_cell.reduced, **group.references}
+
+
+def difference_entries(groups: Sequence[GroupContext]) -> list[dict[str, Any]]:
+    return [
+        {"cell": first.result.cell.axes, "minus": second.result.cell.axes}
+        | {"metric": comparison.metric, **asdict(gap), "told_apart": bool(gap.sign)}
+        for context in groups
+        for comparison in context.comparisons
+        for first, second, gap in comparison.pairs
+    ]
