@@ -112,7 +112,8 @@ def compare_sweeps(*paths: PathLike, out: PathLike) -> pd.DataFrame:
     """
     from sweep_service.reporting.comparison import write_comparison  # Imports matplotlib.
 
-    return _winners_frame(write_comparison(list(map(os.fspath, paths)), os.fspath(out)).groups)
+    folders = [os.fspath(path) for path in paths]
+    return _winners_frame(write_comparison(folders, os.fspath(out)).groups)
 
 
 def run_sweep(

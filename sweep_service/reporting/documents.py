@@ -26,7 +26,7 @@ def cell_entry(result: CellResult, group: int) -> dict[str, Any]:
 
 
 def reference_entry(group: CellGroup) -> dict[str, Any]:
-    return {"reduced": group.first_cell.reduced, **group.references}
+    return dict([("reduced", group.first_cell.reduced), *group.references.items()])
 
 
 def difference_entries(groups: Sequence[GroupContext]) -> list[dict[str, Any]]:

@@ -69,8 +69,8 @@ def joint_groups(sweeps: Sequence[NamedSweep]) -> list[JointGroup]:
             for ours in _groups(alone[0])
             for theirs in _groups(other)
         )
-        cause = "; ".join(min(causes, key=len)) or "their precision differs"
-        raise _refusal(alone[0], other, cause)
+        nearest = min(causes, key=len)
+        raise _refusal(alone[0], other, "; ".join(nearest) or "their precision differs")
     return list(map(_join, by_scoring.values()))
 
 
@@ -123,7 +123,8 @@ def _scoring_inputs(cell: CellRecord) -> dict[str, object]:
 
 def _join(parts: Sequence[tuple[NamedSweep, CellGroup]]) -> JointGroup:
     source, scored = max(parts, key=lambda part: sum(map(bool, part[1].references.values())))
-    origins, warnings = {}, []
+    origins: dict[CellResult, tuple[NamedSweep, CellResult]] = {}
+    warnings = []
     for sweep, group in parts:
         varying = varying_axes(group.cells)
         origins |= {_renamed(result, sweep, varying): (sweep, result) for result in group.cells}
