@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from sweep_service.reporting.analysis.cell_sets import optimizer_sets
+from sweep_service.reporting.analysis.cell_sets import SWEEP_AXIS, optimizer_sets
 from sweep_service.reporting.analysis.results import CellGroup, CellResult
 from sweep_service.reporting.parts.charts import Chart, Line, Panel, chart_from_rows
 from sweep_service.reporting.parts.labels import means_note, metric_title, reduced_note
@@ -91,14 +91,15 @@ def _at_the_winning_rates(group: CellGroup, all_series: list[_Series]) -> Chart:
 def _series_along_one_setting(group: CellGroup) -> Iterator[_Series]:
     for cell_set in optimizer_sets(group):
         by_optimizer = defaultdict(list)
-        for member in cell_set.members:
-            if member.result.metrics:
-                by_optimizer[member.result.cell.settings.optimizer.name].append(member.result)
-        for cells in by_optimizer.values():
+        for result in (member.result for member in cell_set.members if member.result.metrics):
+            # Two sweeps may differ in anything else, so their cells lie on no one curve.
+            sweep = str(result.cell.axes.get(SWEEP_AXIS, ""))
+            by_optimizer[sweep, result.cell.settings.optimizer.name].append(result)
+        for (sweep, _), cells in by_optimizer.items():
             settings = {result: result.cell.settings.optimizer.arguments for result in cells}
             first, *others = settings.values()
             varied = [key for key in first if any(other.get(key) != first[key] for other in others)]
             types = {type(arguments.get(key)) for arguments in settings.values() for key in varied}
             if len(varied) == 1 and types <= {int, float}:
                 ordered = sorted(cells, key=lambda result: settings[result][varied[0]])
-                yield _Series(cell_set.title, varied[0], ordered)
+                yield _Series(cell_set.title_with(sweep), varied[0], ordered)

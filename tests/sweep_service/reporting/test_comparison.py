@@ -12,6 +12,7 @@ from sweep_service.api import compare_sweeps
 from sweep_service.cli import main
 from sweep_service.reporting.analysis.several_sweeps import joint_groups, open_sweeps
 from sweep_service.reporting.render import pages
+from sweep_service.reporting.sections.optimizer_setting import optimizer_setting_parts
 from tests.support.invented_results import ONE_RATE, cell, invented, marked, references
 from tests.support.sweeps import prepared, small_sweep
 
@@ -139,3 +140,16 @@ def test_only_a_new_folder_or_an_earlier_comparison_is_written_to(tmp_path):
         assert (
             "b × npo × adamw" in command("compare", first, second, "--out", tmp_path / "o").stdout
         )
+
+
+def test_no_curve_over_an_optimizers_setting_joins_two_sweeps(tmp_path):
+    def cells(*exponents):
+        spectral = ({"name": "spectral", "p": p} for p in exponents)
+        return [cell({"optimizer.p": o["p"]}, ONE_RATE | {"optimizer": o}) for o in spectral]
+
+    folders = sweep(tmp_path / "a", cells(0, 1)), sweep(tmp_path / "b", cells(0.25, 0.5))
+    *_, chart = optimizer_setting_parts(joint_groups(open_sweeps(folders))[0].group)
+    assert {panel.title: panel.lines[0].x for panel in chart.panels} == {
+        "a": [0, 1],
+        "b": [0.25, 0.5],
+    }
