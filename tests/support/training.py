@@ -61,4 +61,4 @@ def through_a_file(state):
     file = io.BytesIO()
     torch.save(vars(state), file)
     file.seek(0)
-    return State(**torch.load(file, weights_only=True))
+    return State(**torch.load(file, "cpu", weights_only=True))

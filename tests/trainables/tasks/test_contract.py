@@ -3,65 +3,20 @@
 import json
 import re
 from dataclasses import replace
-from typing import get_args
 
 import pytest
 
-from search_spaces.schema.sweep import CellSettings
-from search_spaces.schema.tasks.base import TaskSettings
-from search_spaces.schema.tasks.registry import Diagnostics, Downstream
+from tests.support.task_cases import BUILT_IN, SMALL, prepare
 from tests.support.tasks import manual_task, write_harness_tasks, write_module  # noqa: F401
 from tests.support.training import language_model
-from trainables.benchmarks.tofu.benchmark import Tofu
 from trainables.interfaces import all_finite
-from trainables.modeling.loading.sources import locate_model
 from trainables.store.records import TaskRecord
 from trainables.task import PcaPlot, TargetModel
-from trainables.tasks.factory import build_task, task_records
 from trainables.tasks.results import task_results
 
 MANUAL = "my_lab:Hints"
-SECTIONS = {MANUAL: "downstream"} | {
-    name: section.__name__.lower()
-    for section in (Downstream, Diagnostics)
-    for name, field in section.model_fields.items()
-    if issubclass(get_args(field.annotation)[0], TaskSettings)
-}
-GENERATED = {"data": "generated"}
-SMALL = {
-    "relearning": {"share": 0.5, "epochs": 1, "batch_size": 2},
-    "long_context": {
-        "benchmarks": ["mk_niah_2", "qasper"],
-        "qasper": GENERATED,
-        "lengths": [768],
-        "rows": 1,
-        "max_new_tokens": 1,
-    },
-    "lm_eval": {"tasks": "colours", "limit": 2},
-    "covariance": {"samples": 2},
-    "selectivity": {"rows": 2},
-    "trajectories": {"rows": 2},
-    "matched_time": {"stretch": 1},
-}
-BENCHMARK = Tofu(
-    **GENERATED,
-    generated_authors=10,
-    retain_rows=2,
-    utility_sets="retain",
-    utility_rows=2,
-    max_new_tokens=0,
-    fluency=None,
-)
+SECTIONS = {MANUAL: "downstream"} | BUILT_IN
 TARGET = TargetModel(language_model, language_model, lr=1e-3, seed=3)
-
-
-def prepare(section, entry):
-    """The task, and its record."""
-    train = {"engine": "torch", "epochs": 1}
-    cell = CellSettings(model={"original": "tiny-random"}, train=train, **{section: [entry]})
-    [(name, settings)] = cell.tasks.items()
-    records = task_records(cell.tasks, cell, BENCHMARK, locate_model("tiny-random"), "a", "b")
-    return build_task(settings, cell, BENCHMARK), records[name], settings
 
 
 def without_times(results):
