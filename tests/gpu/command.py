@@ -25,8 +25,8 @@ PARTS = {
     "losses": training.check_losses,
     "optimizers": training.check_optimizers,
     "resuming": training.check_resuming,
-    "deepspeed": training.check_deepspeed,
     "speed": speed.measure_speed,
+    "deepspeed": training.check_deepspeed,
 }
 
 

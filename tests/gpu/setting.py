@@ -56,7 +56,8 @@ _TEMPLATE = (
     "{% if add_generation_prompt %}<|start|>assistant<|text|>{% endif %}"
 )
 # It stands for the dates that Llama's template prints, and TOFU's system prompt.
-_SYSTEM_PROMPT = " ".join(f"w{i}" for i in range(25))
+# With it, every row begins with the same 36 tokens.
+_SYSTEM_PROMPT = " ".join(f"w{i}" for i in range(29))
 
 
 class Setting:

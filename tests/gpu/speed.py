@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import torch
 
+from search_spaces.planning.gpu_time.trial import scoring_work, step_work
 from search_spaces.planning.memory import memory_bytes
 from search_spaces.planning.parameters import block_index, shapes_of
 from tests.gpu.meter import peak_memory, peak_rate, timed
+from tests.gpu.setting import SIZES
 from tests.speed import plain
 from tests.support.training import method_on
 from trainables.data.sampling import epoch_batches, paired_rows
@@ -39,19 +41,26 @@ def measure_speed(setting):
     (step, training_peak, flops), (plain_step, plain_training_peak) = (
         side(setting) for side in (_our_training, _plain_training)
     )
-    yield Figure("GradDiff step", "s", step, plain_step)
+    yield Figure("GradDiff step", "s", step, plain_step, _planned_seconds(setting, step_work))
     rate, source = peak_rate(setting.device)
     shares = (100 * flops / seconds / rate for seconds in (step, plain_step))
     unit = f"% of {rate / 1e12:.3g} TFLOP/s ({source})"
     yield Figure("model FLOP utilisation", unit, *shares, higher_is_better=True)
 
     ours, baseline = _our_evaluation(setting), _plain_evaluation(setting)
-    yield Figure("TOFU evaluation", "s", ours.seconds, baseline.seconds)
+    planned = _planned_seconds(setting, scoring_work)
+    yield Figure("TOFU evaluation", "s", ours.seconds, baseline.seconds, planned)
     yield Figure("  scoring alone", "s", ours.scoring_seconds, baseline.scoring_seconds)
     rates = (side.tokens / side.decoding_seconds for side in (ours, baseline))
     yield Figure("  decoding alone", "tokens/s", *rates, higher_is_better=True)
     peaks = max(training_peak, ours.peak), max(plain_training_peak, baseline.peak)
     yield Figure("peak memory", "GiB", *(n / 2**30 for n in (*peaks, memory_bytes(setting.cell))))
+
+
+def _planned_seconds(setting, work):
+    """It is counted for an H100 and all of TOFU's rows, so it says nothing about a smaller size."""
+    seconds = work(setting.cell).seconds
+    return seconds if setting.size == SIZES["full"] else None
 
 
 def _our_method(setting, model):

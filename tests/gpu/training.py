@@ -15,9 +15,9 @@ from tests.support.sweeps import own_trials, run_inline
 from tests.support.training import method_on
 from trainables.interfaces import Episode
 
-# The matrices of one block, at their real shapes. All the blocks' would take some optimizers
-# minutes a step. The gradient still passes through the whole model.
-_ONE_BLOCK = r"layers\.0\."
+# A square matrix, a narrow one, a large one and a vector. All the weights would take some
+# optimizers minutes a step. The gradient still passes through the whole model.
+_SOME_WEIGHTS = r"layers\.0\..*(q_proj|k_proj|down_proj|input_layernorm)"
 _STEPS, _RATE = 3, 1e-5
 _TIMES_PLAIN_ERROR = 4
 
@@ -79,7 +79,7 @@ def check_resuming(setting):
     """
     rows = setting.write_rows("few rows", lambda _: 2 * setting.size.batch)
     words = (f"benchmark.data={rows}", "benchmark.max_new_tokens=0", "benchmark.utility_rows=2")
-    words += ("train.epochs=4", "train.checkpoint_minutes=0", f"train.weights='{_ONE_BLOCK}'")
+    words += ("train.epochs=4", "train.checkpoint_minutes=0", f"train.weights='{_SOME_WEIGHTS}'")
     for name in ("adamw", "soap"):
         # Under bf16 the stored weights are rounded, which would hide a small difference.
         sweep = setting.sweep(*words, f"cells.optimizer={name}", "train.precision=fp32")
@@ -115,10 +115,10 @@ def _resuming_error(setting, sweep):
 def _update(setting, optimizer, bf16, **train):
     """How an epoch of GradDiff changes the weights."""
     model, types = setting.load(bf16), set()
-    train |= {"weights": _ONE_BLOCK, "batch_size": setting.size.batch, "weight_decay": 0}
+    train |= {"weights": _SOME_WEIGHTS, "batch_size": setting.size.batch, "weight_decay": 0}
     train |= {"warmup_epochs": 0, "schedule": "constant"}
     named = model.module.named_parameters()
-    initial = {name: p.detach().clone() for name, p in named if re.search(_ONE_BLOCK, name)}
+    initial = {name: p.detach().clone() for name, p in named if re.search(_SOME_WEIGHTS, name)}
     with method_on(model, "grad_diff", optimizer, _RATE, **train) as method:
         method.begin(setting.episode(_STEPS))
         model.blocks[0].mlp.register_forward_hook(lambda _, __, output: types.add(output.dtype))
