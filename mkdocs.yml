@@ -38,6 +38,7 @@ nav:
       - how-to/export.md
       - how-to/evaluate.md
       - how-to/python.md
+      - how-to/gpu.md
       - how-to/cluster.md
       - how-to/deploy.md
       - how-to/open-unlearning.md

@@ -11,25 +11,35 @@ from sweep_service.cluster.connection import ray_session
 from sweep_service.cluster.machine import package_versions
 from sweep_service.cluster.resource_warnings import format_gb
 from sweep_service.run.admission.checks import check_cells, check_folder, check_machines, check_rows
+from sweep_service.run.findings import Finding, finding
 from sweep_service.run.request import SweepRequest
 from sweep_service.tracking.store import check_store, describe_error, tracking_uri
+from trainables.store.records import CellRecord
 from trainables.store.redaction.secrets import redact
 from trainables.store.redaction.urls import strip_credentials
 
 
-def run_doctor(request: SweepRequest) -> Iterator[dict[str, str]]:
-    """Each finding's `check`, its `verdict` (ok, warning or failed) and its `detail`."""
+def run_doctor(request: SweepRequest, gpu: bool = False) -> Iterator[Finding]:
+    """With `gpu`, the workers are checked too, and try the largest cell."""
     with request.activate() as request, ExitStack() as stack:
         doctor = _Doctor(request, stack)
         for name in ("versions", "storage", "tracking", "data", "resources", "models"):
             try:
                 detail, *warnings = getattr(doctor, name)()
             except Exception as error:  # A fault of any kind is this command's result.
-                cause = redact(str(error)) if isinstance(error, BadInput) else describe_error(error)
-                yield {"check": name, "verdict": "failed", "detail": cause}
+                yield _failure(name, error)
                 continue
-            yield {"check": name, "verdict": "ok", "detail": detail}
-            yield from ({"check": name, "verdict": "warning", "detail": text} for text in warnings)
+            yield finding(name, "ok", detail)
+            yield from (finding(name, "warning", text) for text in warnings)
+        try:
+            yield from doctor.gpu() if gpu else ()
+        except Exception as error:
+            yield _failure("gpu", error)
+
+
+def _failure(check: str, error: Exception) -> Finding:
+    cause = redact(str(error)) if isinstance(error, BadInput) else describe_error(error)
+    return finding(check, "failed", cause)
 
 
 class _Doctor:
@@ -37,7 +47,9 @@ class _Doctor:
 
     def __init__(self, request: SweepRequest, stack: ExitStack) -> None:
         self._sweep, self._folder, self._address = request.sweep, request.folder, request.address
-        self._stack, self._has_gpu = stack, False
+        self._request, self._stack, self._has_gpu = request, stack, False
+        self._has_workers = False
+        self._cells: list[CellRecord] = []
 
     def versions(self) -> list[str]:
         for need in map(Requirement, requires("sweep-service") or ()):
@@ -70,6 +82,7 @@ class _Doctor:
         placement = Placement(self._sweep, self._folder, not self._address)
         self._has_gpu = placement.has_gpu
         machines, warnings = check_machines(self._folder, self._sweep, survey=True)
+        self._has_workers = True
         gpus = sum(len(machine.gpu_bytes) for machine in machines)
         return [
             f"{len(machines)} nodes that can run trials, with {sum(m.cpus for m in machines)} "
@@ -79,5 +92,13 @@ class _Doctor:
 
     def models(self) -> list[str]:
         checked = check_cells(self._folder, self._sweep, self._has_gpu)
+        self._cells = checked.cells
         names = sorted({r.model.name for cell in checked.cells for r in cell.references.values()})
         return [f"{', '.join(names)} can be read, and every cell can train", *checked.warnings]
+
+    def gpu(self) -> Iterator[Finding]:
+        if not (self._has_workers and self._cells):
+            raise BadInput("not tried, since it needs the resources and the models to pass")
+        from sweep_service.run.gpu_doctor import check_gpu  # Imports Ray and torch.
+
+        return check_gpu(self._request, self._cells)

@@ -63,7 +63,7 @@ def test_csv_rows_fit_their_header(block):
 def test_shell_commands_parse_and_their_settings_load(block, monkeypatch):
     monkeypatch.chdir(ROOT)
     subprocess.run(["bash", "-n"], input=block.text, text=True, check=True)
-    for target in re.findall(r"^make (\w+)", block.text, re.MULTILINE):
+    for target in re.findall(r"^make ([\w-]+)", block.text, re.MULTILINE):
         assert f"\n{target}:" in (ROOT / "Makefile").read_text()
     commands = block.sweep_commands()
     assert len(commands) >= len(MENTIONS_A_COMMAND.findall(block.text))

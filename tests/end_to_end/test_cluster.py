@@ -6,6 +6,8 @@ The tests share one cluster, which grows: the first needs it to have one node.
 import json
 import os
 import subprocess
+import sys
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -14,9 +16,12 @@ import requests
 from tests.support.chaos.scenario import SHORT, run_scenario
 from tests.support.commands import QUICK, copy_trouble_lab, sweep, trouble_cells
 from tests.support.servers import Site, missing, wait_for
+from trainables.runtime.node_checks import driver_cuda_version
 from trainables.store.folder import RunFolder
 
 pytestmark = pytest.mark.slow
+
+LOGICAL_GPUS = Path(__file__).parents[1] / "support/logical_gpus"
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +64,57 @@ def test_a_job_asks_for_all_that_the_cluster_could_grow_to_and_stops_cleanly(sit
 def test_what_cannot_travel_is_refused(site, words, advice):
     result = site.sweep("submit", "smoke", *words)
     assert result.returncode == 2 and advice in result.stderr and "hunter2" not in result.stderr
+
+
+def test_doctor_tries_a_plug_in_on_a_worker(site, tmp_path):
+    words = (*QUICK, trouble_cells("ascent"), "train.device=cpu", "--gpu", "--json")
+    result = site.sweep("doctor", "smoke", *words, "--out", tmp_path, "--address", site.jobs)
+    checks = {each["check"]: each for each in json.loads(result.stdout)["checks"]}
+    assert result.returncode == 0, checks
+    assert (
+        checks["gpu"]["verdict"] == "warning" and "on CPU: a step took" in checks["step"]["detail"]
+    )
+    assert list(tmp_path.iterdir()) == []
+
+
+class TestWithASecondNodeThatHasTwoLogicalGpus:
+    @pytest.fixture(scope="class", autouse=True)
+    @staticmethod
+    def node(site):
+        path = os.pathsep.join(filter(None, [str(LOGICAL_GPUS), os.getenv("PYTHONPATH")]))
+        variables = f"PYTHONPATH={path}", f"GPU_LOG={site.root}/gpus", "CUDA_VISIBLE_DEVICES=0,1"
+        node = site.ray_worker("gpus", 5, "--num-gpus", 2, within=["env", *variables])
+        wait_for(lambda: site.ray_nodes() == 2, "a second node")
+        yield
+        node.process.terminate()  # So that it tells the head.
+        wait_for(lambda: site.ray_nodes() == 1, "the node to leave")
+        node.stop()
+
+    def test_ranks_get_a_gpu_each_or_share_one_by_fractions(self, site):
+        command = [sys.executable, "-P", LOGICAL_GPUS / "fill_cluster.py", site.ray_address]
+        printed = subprocess.check_output(command, env=site.environment, timeout=300)
+        # Five cores and 2 / 0.4 GPUs would hold five, but a share is of one card.
+        shared = [["0"], ["0"], ["1"], ["1"]]
+        found = json.loads(printed)
+        assert (found["0.4"], found["two workers"]) == (shared, [["0", "1"]])
+        # `sweep doctor --gpu` asks only the node that has them, and sees that they are not real.
+        [(passed, detail)] = found["drivers"]
+        assert driver_cuda_version() or (not passed and "there is no GPU" in detail)
+
+    def test_a_joined_sweep_runs_its_trials_and_downstream_tasks_there(self, site, tmp_path):
+        words = ("train.gpus_per_worker=0.5", "train.precision=fp32", "search.max_concurrent=1")
+        words += ("downstream={relearning: {share: 0.5, epochs: 1}}",)
+        place = ("--out", tmp_path, "--address", site.ray_address)
+        result = site.sweep("run", "smoke", *QUICK, *words, *place)
+        assert result.returncode == 0, result.stderr
+
+        tasks = [run for run in RunFolder(str(tmp_path)).histories().values() if run.trial.task]
+        assert {run.state for run in tasks} == {"completed"}
+        assert any(run.trial.subject for run in tasks) and all(run.metrics for run in tasks)
+        started = list(map(json.loads, (site.root / "gpus").read_text().splitlines()))
+        kinds = [kind for kind, *_ in started]
+        assert "rank" in kinds and kinds.count("task") == len(tasks)
+        assert all(given in ([True, "0", 0.5], [True, "1", 0.5]) for _, *given in started)
 
 
 @pytest.mark.skipif(missing("weed", "postgres", "initdb"), reason="needs `make servers`")

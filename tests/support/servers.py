@@ -184,8 +184,8 @@ class Site(ExitStack):
         self.environment["RAY_API_SERVER_ADDRESS"] = self.jobs
         wait_for(self.ray_nodes, "Ray's head")
 
-    def ray_worker(self, name, cpus, within=()):
-        return self._ray(name, cpus, "--address", self.ray_address, within=within)
+    def ray_worker(self, name, cpus, *options, within=()):
+        return self._ray(name, cpus, "--address", self.ray_address, *options, within=within)
 
     def ray_nodes(self):
         token = {"Authorization": f"Bearer {self.secrets['RAY_AUTH_TOKEN']}"}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
+from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from trainables.store.records import Step
@@ -39,11 +40,14 @@ class TrialResources:
 
 
 class WorkerGroup:
-    """Starts a trial's `Rank` actors in the current placement group, and calls them together."""
+    """Starts a trial's `Rank` actors in `group` or the current one, and calls them together."""
 
-    def __init__(self, resources: TrialResources) -> None:
-        placement = PlacementGroupSchedulingStrategy(ray.util.get_current_placement_group())
-        actor = ray.remote(num_cpus=resources.cpus, num_gpus=resources.gpus)(Rank)
+    rank_class: type[Rank] = Rank
+
+    def __init__(self, resources: TrialResources, group: PlacementGroup | None = None) -> None:
+        group = group or ray.util.get_current_placement_group()
+        placement = PlacementGroupSchedulingStrategy(group)
+        actor = ray.remote(num_cpus=resources.cpus, num_gpus=resources.gpus)(self.rank_class)
         self._ranks = [
             actor.options(scheduling_strategy=placement).remote(
                 rank, resources.workers, resources.cpus, resources.gpus > 0

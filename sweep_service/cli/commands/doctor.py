@@ -21,14 +21,21 @@ _FINDINGS = "Findings: "
 @overrides_argument
 @out_option
 @click.option("--address", help="A Ray cluster to join, or its Jobs API (http://…).")
+@click.option("--gpu", is_flag=True, help="Also check the workers, and try the largest cell.")
 @json_option
 def doctor(
-    spec: str, overrides: tuple[str, ...], out: str | None, address: str | None, as_json: bool
+    spec: str,
+    overrides: tuple[str, ...],
+    out: str | None,
+    address: str | None,
+    gpu: bool,
+    as_json: bool,
 ) -> None:
-    """Check that a sweep could start, without training.
+    """Check that a sweep could start.
 
     It checks package versions, storage, tracking, data, resources and models for SPEC, which is the
-    smoke preset by default.
+    smoke preset by default. Only --gpu trains: it checks each worker's driver, Hugging Face token
+    and disk, and then times a step and a scoring of the cell that needs the most memory.
     """
     from sweep_service.cluster.jobs import JobsClient
     from sweep_service.run.request import new_request
@@ -36,23 +43,23 @@ def doctor(
     out = out or default_folder(spec)
     request = new_request(spec, overrides, out, address)
     if not (address or "").startswith("http"):
-        _report_health(_findings(request), as_json)
+        _report_health(_findings(request, gpu), as_json)
     jobs, request = JobsClient(address or ""), request.packed()
-    job = jobs.submit("doctor", request.sweep, request.bundle_zip, out)
+    job = jobs.submit("doctor-gpu" if gpu else "doctor", request.sweep, request.bundle_zip, out)
     log = "".join(jobs.follow(job))
     _report_health(_findings_in(log), as_json)
 
 
-def log_findings(request: "SweepRequest") -> None:
+def log_findings(request: "SweepRequest", gpu: bool) -> None:
     """Inside a job, print the findings for `sweep doctor` to read from the job's log."""
-    click.echo(f"{_FINDINGS}{json.dumps(_findings(request))}")
+    click.echo(f"{_FINDINGS}{json.dumps(_findings(request, gpu))}")
 
 
-def _findings(request: "SweepRequest") -> list[dict[str, str]]:
+def _findings(request: "SweepRequest", gpu: bool) -> list[dict[str, str]]:
     from sweep_service.run.doctor import run_doctor
 
     with redirect_stdout(sys.stderr):
-        return list(run_doctor(request))
+        return list(run_doctor(request, gpu))
 
 
 def _findings_in(log: str) -> list[dict[str, str]]:

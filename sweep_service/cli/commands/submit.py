@@ -95,7 +95,7 @@ def stop(job: str, address: str) -> None:
 
 
 @main.command(hidden=True)
-@click.argument("task", type=click.Choice(["run", "doctor"]))
+@click.argument("task", type=click.Choice(["run", "doctor", "doctor-gpu"]))
 def job(task: str) -> None:
     """What a submitted job runs."""
     from sweep_service.run.request import job_request
@@ -103,4 +103,4 @@ def job(task: str) -> None:
     request = job_request()
     if task == "run":
         run_to_report(request, request.folder.files.url, as_json=False)
-    log_findings(request)
+    log_findings(request, gpu=task == "doctor-gpu")
