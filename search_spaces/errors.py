@@ -46,6 +46,7 @@ def missing_extra(purpose: str, extra: str) -> BadInput:
 def did_you_mean(noun: str, name: object, known: Iterable[str]) -> str:
     """A message that `name` is an unknown `noun`, which suggests the nearest of `known`."""
     names = sorted(known)
-    nearest = get_close_matches(str(name).lower(), names, n=1)
+    by_lower = {known.lower(): known for known in names}
+    nearest = [by_lower[match] for match in get_close_matches(str(name).lower(), by_lower, n=1)]
     advice = f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(names)}"
     return f"unknown {noun} '{name}'; {advice}"

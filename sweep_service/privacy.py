@@ -56,6 +56,11 @@ def redacted_cautions(cell: CellRecord, quote_rows: bool) -> list[str]:
 
 def redacted_reason(manifest: Manifest, history: History) -> str | None:
     """Why a trial ended or paused. If that may quote a private row, where to read it instead."""
+    reason, place = _safe_reason(manifest, history), history.outcome and history.outcome.place
+    return f"{reason} (at {place})" if reason and place else reason
+
+
+def _safe_reason(manifest: Manifest, history: History) -> str | None:
     outcome, trial = history.outcome, history.trial
     if not outcome:
         return history.pause

@@ -53,6 +53,9 @@ class Context:
     """Shares a tensor among the sweep's trials, such as the starting model's scores."""
     optimizer: Component = field(default_factory=AdamWSettings)
     """The settings of the optimizer that `build_engine` uses."""
+    report_step: Callable[[dict[str, float]], bool] = lambda _: True
+    """Shows one optimizer step's logged values in `sweep try`. If it returns False, `--steps` is
+    reached, and `advance` should return. A method that never calls it has each unit shown."""
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ class RetryPolicy:
     """Counts failures, and gives a trial that ran out of memory settings that need less.
 
     Its micro-batch is halved down to one row, and then its activations are checkpointed. Until
-    then, running out of memory is not counted. Bad input is never retried. The counts last for one
-    run of the driver, so resuming gives every trial new attempts.
+    then, running out of memory is not counted. Bad input and mistakes in code are never retried.
+    The counts last for one run of the driver, so resuming gives every trial new attempts.
     """
 
     def __init__(self) -> None:
@@ -26,7 +26,7 @@ class RetryPolicy:
 
     def should_retry(self, cell: CellRecord, history: History, outcome: Outcome) -> bool:
         trial = history.trial
-        if outcome.cause == "bad_input":
+        if outcome.cause in ("bad_input", "code"):
             return False
         if outcome.cause == "memory":
             tried, group = self._last_halvings[trial.id], _memory_group(trial)

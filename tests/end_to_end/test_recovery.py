@@ -41,7 +41,7 @@ def test_errors_stalls_and_lack_of_memory_or_disk_cost_only_what_they_must(tmp_p
     found = {name.partition("-")[0]: each for name, each in own_trials(folder).items()}
     assert {name: (each.state, each.attempts) for name, each in found.items()} == {
         "ascent": ("completed", 1),
-        "broken": ("failed", 2),
+        "broken": ("failed", 1),
         "greedy": ("completed", 2),
         "sleepy": ("completed", 2),
     }

@@ -10,7 +10,7 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from search_spaces.errors import BadInput
+from search_spaces.errors import BadInput, did_you_mean
 from search_spaces.loading.cells import Cell
 from search_spaces.loading.plugin_source import PATH_TYPE, path_reader
 from search_spaces.paths import Location
@@ -18,6 +18,7 @@ from search_spaces.schema.components import Component, PlugIn
 from search_spaces.schema.find_paths import find_locations
 from trainables.plugins.declarations import earlier_sources
 from trainables.plugins.source_files import source_files, visible_files
+from trainables.plugins.tracebacks import refusing_users_errors
 from trainables.store.hashing import digest, files_digest
 
 _MAX_EARLIER_VERSIONS = 10_000
@@ -26,8 +27,15 @@ _MAX_EARLIER_VERSIONS = 10_000
 def load_implementation(settings: Component) -> Any:
     """The class or function that `settings` name, whether built in or a plug-in."""
     try:
-        return pkgutil.resolve_name(settings.import_path)
-    except (ImportError, AttributeError, SyntaxError) as error:
+        with refusing_users_errors():
+            return pkgutil.resolve_name(settings.import_path)
+    except AttributeError as error:
+        known = [name for name in dir(error.obj) if not name.startswith("_")]
+        problem = did_you_mean("name", error.name, known)
+        raise BadInput(f"cannot import {settings.import_path}: {problem}") from error
+    except SyntaxError as error:
+        raise BadInput(f"cannot import {settings.import_path}: {error}") from error
+    except ImportError as error:
         raise BadInput(
             f"cannot import {settings.import_path}: {error}. "
             "Install its package, or add its folder to PYTHONPATH"
@@ -104,11 +112,22 @@ def _user_folders(folders: Iterable[str]) -> list[str]:
 
 def check_arguments(settings: Component, *positional: object, **supplied: object) -> None:
     """Refuse settings that the implementation's signature does not take."""
+    refusal = f"{settings.name} cannot be called with its settings"
     try:
         signature = inspect.signature(load_implementation(settings))
+        taken = signature.bind_partial(*positional, **supplied).arguments
+        parameters = signature.parameters.values()
+        known = [p.name for p in parameters if p.name not in taken and p.kind != p.VAR_POSITIONAL]
+        takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters)
+        # Before `bind`, which reports a misspelt argument without a default as a missing one.
+        for name in () if takes_any else settings.arguments:
+            if name not in signature.parameters:
+                none = f"unknown argument '{name}'; it takes none"
+                problem = did_you_mean("argument", name, known) if known else none
+                raise BadInput(f"{refusal}: {problem}")
         signature.bind(*positional, **supplied, **settings.arguments)
     except TypeError as error:
-        raise BadInput(f"{settings.name} cannot be called with its settings: {error}") from None
+        raise BadInput(f"{refusal}: {error}") from None
 
 
 def check_path_declarations(cell: Cell) -> None:

@@ -5,6 +5,7 @@ import traceback
 
 from search_spaces.errors import BadInput, ChangedInput
 from trainables.errors import Diverged
+from trainables.plugins.tracebacks import causes, users_place, will_repeat
 from trainables.store.records import Cause, Outcome
 from trainables.store.redaction.secrets import redact
 
@@ -37,10 +38,7 @@ def error_outcome(error: BaseException, cause: Cause = "error") -> Outcome:
         return error.outcome
     if isinstance(error, Diverged):
         return Outcome(state="diverged", reason=str(error))
-    messages, link = "", error
-    for _ in range(10):
-        messages += "".join(traceback.format_exception_only(link))
-        link = link.__cause__ or link.__context__ or link
+    messages = "".join("".join(traceback.format_exception_only(link)) for link in causes(error))
     reason = f"{type(error).__name__}: {error}".partition("\n")[0]
     if full := _NO_SPACE.search(messages):
         cause, reason = "disk", full[0]
@@ -48,5 +46,8 @@ def error_outcome(error: BaseException, cause: Cause = "error") -> Outcome:
         cause = "changed_input" if isinstance(error, ChangedInput) else "bad_input"
     elif _NO_MEMORY.search(messages):
         cause = "memory"
+    elif cause == "error" and will_repeat(error):
+        cause = "code"
     trace = "".join(traceback.format_exception(error))
-    return Outcome(state="failed", cause=cause, reason=redact(reason), traceback=redact(trace))
+    reason, trace, place = redact(reason), redact(trace), users_place(error)
+    return Outcome(state="failed", cause=cause, reason=reason, traceback=trace, place=place)

@@ -21,11 +21,13 @@ from trainables.modeling.long_documents import planned_episodes
 from trainables.modeling.trainable_weights import prepare_for_training
 from trainables.optim.routing import recipe
 from trainables.plugins.imports import (
+    check_arguments,
     check_path_declarations,
     code_hashes,
     data_file_hashes,
     load_implementation,
 )
+from trainables.plugins.tracebacks import refusing_users_errors, users_place
 from trainables.runtime.keys import data_hashes, method_hashes, resolve_references, scoring_key
 from trainables.runtime.objective import selection_fields
 from trainables.runtime.quote_detection import notes_without_quotes
@@ -59,7 +61,8 @@ class Preflight:
     def examine(self, cell: Cell, key_version: int = SCORING_VERSION) -> CellRecord:
         """Raise `BadInput`, or return the cell's record with the keys of `key_version`."""
         try:
-            return self._examine(cell, key_version)
+            with refusing_users_errors():
+                return self._examine(cell, key_version)
         except BadInput as error:
             raise BadInput(f"{error}\n(in the cell {cell.title})") from error
 
@@ -172,9 +175,12 @@ def _check_training(method: type[Method], source: ModelSource, settings: TrialSe
         try:
             plan = recipe(module, settings.optimizer, 1e-5, settings.train.weight_decay)
             weights = [torch.zeros(2, 2, requires_grad=True)]
+            if isinstance(settings.optimizer, PlugIn):
+                check_arguments(settings.optimizer, weights, lr=1e-5)
             optimizer = plan.optimizer_class(weights, **plan.defaults)
         except (TypeError, ValueError) as error:
-            raise BadInput(f"optimizer: {error}") from error
+            place = f" ({where})" if (where := users_place(error)) else ""
+            raise BadInput(f"optimizer: {error}{place}") from error
         if not method.allows_sampled_curvature and wants_curvature(optimizer):
             raise BadInput(
                 f"{settings.method.name} draws no labels for the sampled curvature that "

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -34,6 +34,7 @@ from trainables.store.folder import RunFolder
 from trainables.store.records import GENERATIONS, ModelSource, Outcome, Step
 from trainables.training.frozen import Unchanged
 from trainables.training.scored_model import scored_predictor, scored_weights
+from trainables.training.step_log import StepLog
 
 
 @dataclass
@@ -60,7 +61,16 @@ class TrialRun:
     there. All ranks iterate together. The attempt must have been started in the trial's folder.
     """
 
-    def __init__(self, folder: RunFolder, trial_id: str, attempt: int, models: ModelCache) -> None:
+    def __init__(
+        self,
+        folder: RunFolder,
+        trial_id: str,
+        attempt: int,
+        models: ModelCache,
+        step_log: StepLog | None = None,
+    ) -> None:
+        """With a `step_log`, the trial may end early, and leaves its scores but no weights."""
+        self._step_log = step_log
         self._folder, self._store, self._attempt = folder, folder.trial(trial_id), attempt
         self._trial = self._store.record()
         self._halvings = self._store.attempt(attempt).halvings
@@ -132,6 +142,8 @@ class TrialRun:
         started = time.monotonic()
         advance = method.advance()
         trained = time.monotonic()
+        if self._step_log and not self._step_log.end_unit(advance.logged):
+            advance, last_episode = replace(advance, stop_reason="step_limit"), True
         at.unit, at.done = units if advance.stop_reason else at.unit + 1, at.done + 1
         ends, scores = at.unit == units, {}
         last, fields = ends and last_episode, dict(vars(advance))
@@ -140,7 +152,8 @@ class TrialRun:
                 examples = at.examples + self._benchmark.score(predictor, at.episode)
                 scores = self._aggregate(at.done, examples)
                 model = method.context.model
-                samples = sample_generations(self._benchmark, predictor, model) if last else []
+                shows = last and not self._step_log
+                samples = sample_generations(self._benchmark, predictor, model) if shows else []
             del predictor  # It may hold a copy of the model.
             at.examples = examples if ends else at.examples
         if last and scores:
@@ -158,7 +171,7 @@ class TrialRun:
             **fields,
             **scores,
         )
-        if step.last:
+        if step.last and not self._step_log:
             self._save_weights(method, self._store.weights)
         return self._store.add_step(step) if self._world.rank == 0 else step
 
@@ -177,6 +190,8 @@ class TrialRun:
         context = Context(
             model, train, lr, trial.seed, self._world, engine, cache, settings.optimizer
         )
+        if self._step_log:
+            context = replace(context, report_step=self._step_log.add)
         with self._heartbeat.watch(model.module):
             if not trains:
                 yield Unchanged(context)

@@ -27,7 +27,8 @@ Exhibits = dict[str, Rows]
 GENERATIONS, DROPPED_CONTEXT = "generations", "dropped_context"
 # Begins the keys of `CellRecord.data` for the rows that a method reads for itself.
 METHOD_DATA_PREFIX = "method."
-Cause = Literal["error", "bad_input", "changed_input", "death", "stall", "memory", "disk"]
+# `code` is an error that the same code would raise again; `error` is any other.
+Cause = Literal["error", "code", "bad_input", "changed_input", "death", "stall", "memory", "disk"]
 Role = Literal["original", "retrain"]
 
 
@@ -290,6 +291,8 @@ class Outcome(Record):
     cause: Cause | None = None
     reason: str | None = None
     traceback: str | None = None
+    place: str | None = None
+    """The file and line of the user's own code at which it failed, if it did there."""
     done: int | None = None
     """How many steps were stored by then. Formats 1 and 2 do not say."""
     saves_checkpoint: bool = False

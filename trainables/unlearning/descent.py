@@ -116,6 +116,8 @@ class Descent(EngineMethod):
             logged.append(self._take_step(self.draw(rows)))
             self.after_step(epoch, logged[-1])
             self._step += 1
+            if not self.context.report_step(logged[-1]):
+                break
         return replace(self._epoch_result(logged), by_step=means_by_step(logged))
 
     def state(self) -> State:

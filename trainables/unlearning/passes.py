@@ -124,6 +124,15 @@ def dry_run(
     ]
     with model.autocast():
         value = loss(*batches)
+    for name, term in loss_terms(value).items():
+        if not isinstance(term, Tensor) or term.numel() != 1:
+            found = (
+                f"has the shape {list(term.shape)}" if isinstance(term, Tensor) else "is no tensor"
+            )
+            raise BadInput(
+                f"the loss's term '{name}' {found}; return tensors of one number each, "
+                "such as the results of `token_mean` and `row_mean`"
+            )
     return trace, {name: float(term) for name, term in loss_terms(value).items()}
 
 

@@ -16,6 +16,7 @@ from sweep_service.run.admission.continuation import match_stored_cells
 from sweep_service.run.admission.scoring_upgrade import scoring_changes, upgrade_notice
 from sweep_service.run.export.template import inherit_export_templates
 from trainables.benchmarks.factory import open_benchmark
+from trainables.plugins.tracebacks import refusing_users_errors
 from trainables.store.folder import RunFolder
 from trainables.store.layout import BUNDLE, LEASES, SWEEP_FILE
 from trainables.store.lease import lease_numbers
@@ -52,8 +53,9 @@ def check_new_folder(folder: RunFolder) -> None:
 def check_rows(sweep: Sweep) -> None:
     """Read each benchmark's rows. That is quick and finds the commonest mistakes."""
     settings = {c.settings.benchmark.model_dump_json(): c.settings.benchmark for c in sweep.cells}
-    for benchmark in map(open_benchmark, settings.values()):
-        benchmark.test_data(), benchmark.episodes()
+    with refusing_users_errors():
+        for benchmark in map(open_benchmark, settings.values()):
+            benchmark.test_data(), benchmark.episodes()
 
 
 def check_machines(

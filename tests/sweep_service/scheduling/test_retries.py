@@ -29,7 +29,13 @@ def fail_for_good(state, cause):
 
 @pytest.mark.parametrize(
     ("cause", "expected"),
-    [("death", [0] * 3), ("error", [0] * 3), ("bad_input", [0]), ("memory", [*range(7)])],
+    [
+        ("death", [0] * 3),
+        ("error", [0] * 3),
+        ("bad_input", [0]),
+        ("code", [0]),
+        ("memory", [*range(7)]),
+    ],
 )
 def test_attempts_are_bounded_and_needing_less_memory_is_free(state, cause, expected):
     assert fail_for_good(state, cause)[1] == expected

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,13 @@ def save_state():
         torch.save(torch.zeros(10**5), file)
 
 
+def masked_outage():
+    try:
+        raise TimeoutError
+    except TimeoutError as error:
+        raise ValueError("no answer") from error
+
+
 @pytest.mark.parametrize(
     ("work", "cause"),
     [
@@ -34,7 +42,15 @@ def save_state():
         (lambda: raising(torch.OutOfMemoryError("CUDA")), "memory"),
         pytest.param(save_state, "disk", marks=needs_a_full_device),
         (lambda: raising(BadInput("mend it")), "bad_input"),
-        (lambda: {}["key"], "error"),
+        (lambda: {}["key"], "code"),
+        (lambda: torch.zeros(2).sofmax(), "code"),
+        (lambda: torch.zeros(2) + torch.zeros(3), "code"),
+        (lambda: torch.nn.Linear(2, 2)(torch.zeros(3)), "code"),
+        (lambda: raising(ConnectionError("reset by peer")), "error"),
+        (lambda: raising(RuntimeError("CUDA error: unspecified launch failure")), "error"),
+        (lambda: json.loads("<html>Bad gateway"), "error"),
+        (lambda: torch.distributed.get_rank(torch.zeros(1)), "error"),
+        (masked_outage, "error"),
     ],
 )
 def test_causes(work, cause):
@@ -46,6 +62,13 @@ def test_divergence_and_a_carried_outcome_are_no_failures():
     assert (diverged.state, diverged.cause) == ("diverged", None)
     assert diverged.reason == "the loss is nan"
     assert outcome_of(lambda: raising(AttemptEnded(diverged))) == diverged
+
+
+def test_the_place_is_the_innermost_line_of_the_user():
+    def loss():
+        return torch.nn.Linear(2, 2)(torch.zeros(3))
+
+    assert outcome_of(loss).place == f"{__file__}, line {loss.__code__.co_firstlineno + 1}"
 
 
 def test_no_secret_is_recorded(monkeypatch, tmp_path):

@@ -42,10 +42,16 @@ def data(tmp_path):
         (["train.device=cuda"], "there is no GPU"),
         (["model.template.chat='{{ messages'"], "chat template"),
         (["cells.method=[no_such.module:loss]"], "cannot import"),
-        (["cells.method=[tests.support.plugins:ascent]", "method.wieght=1"], "wieght"),
+        (
+            ["cells.method=[tests.support.plugins:ascent]", "method.wieght=1"],
+            "did you mean 'weight'",
+        ),
+        (["cells.method=[tests.support.plugins:hidden_norms]", "method.bloks=1"], "mean 'blocks'"),
+        (["cells.method=[tests.support.plugins:entropy]", "method.beta=1"], "it takes none"),
+        (["cells.method=[tests.support.plugins:needsdepht]"], "did you mean 'NeedsDepth'"),
         (["cells.method=[tests.support.plugins:Stream]"], "must subclass Method"),
         (["cells.optimizer=[tests.support.plugins:Stream]"], "not a subclass"),
-        (["cells.optimizer=[torch.optim:SGD]", "optimizer.momentun=0.9"], "momentun"),
+        (["cells.optimizer=[torch.optim:SGD]", "optimizer.momentun=0.9"], "mean 'momentum'"),
         (["benchmark.utility_sets=[world_facts]"], "generated data has no world_facts"),
     ],
 )

@@ -100,6 +100,8 @@ class Cartridges(EngineMethod):
             loss = partial(self._cross_entropy, sum(len(answer.tokens) for answer in batch))
             logged.append(take_step(context, self._engine, batch, loss, self._rates[self._step]))
             self._step += 1
+            if not context.report_step(logged[-1]):
+                break
         return self._epoch_result(logged)
 
     def state(self) -> State:

@@ -61,7 +61,9 @@ class ReasoningMethod(EngineMethod):
             batch = [problems[i] for i in streamed_rows(len(problems), positions, seed, ())]
             random = np.random.default_rng([seed, step])
             logged.append(self.learn(batch, self._rates[step], random))
-        self._step += self._steps_per_epoch
+            if not self.context.report_step(logged[-1]):
+                break
+        self._step += len(logged)
         return self._epoch_result(logged)
 
     def state(self) -> State:

@@ -65,6 +65,8 @@ class MemoryLevels(EngineMethod):
             logged.append(nll_step(context, self._engine, encoded, self._rates[self._step]))
             self._step, self.batches = self._step + 1, self.batches + 1
             self.after_batch(rows, epoch == context.train.epochs - 1)
+            if not context.report_step(logged[-1]):
+                break
         return self._epoch_result(logged)
 
     def due_levels(self) -> list[int]:
