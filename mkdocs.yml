@@ -69,6 +69,7 @@ nav:
       - reference/diagnostics.md
       - reference/report.md
       - reference/run-folder.md
+      - reference/shared-cache.md
       - reference/privacy.md
       - reference/never-run.md
   - Studies:

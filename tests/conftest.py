@@ -7,6 +7,8 @@ import pytest
 from sweep_service.tracking.store import QUIET_MLFLOW
 
 os.environ.update(QUIET_MLFLOW, HF_HUB_DISABLE_TELEMETRY="1")
+# No test reads or fills the user's shared cache, or gets another test's results from one.
+os.environ["SWEEP_CACHE"] = "off"
 # The models here are too small to gain from threads, and lose a lot on a busy machine.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Ray lowers its workers' priority, so the tests that run beside them would starve them.

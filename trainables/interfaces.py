@@ -311,6 +311,9 @@ class Benchmark(ABC):
     unscored: frozenset[str] = frozenset()
     """The names of settings that do not change Original's scores, such as a limit on training rows.
     Cells that differ only in these share those scores."""
+    shares_scores: bool = True
+    """Whether later sweeps may reuse Original's and Retrain's scores. Switch it off if they depend
+    on something that `test_data` cannot pin down, such as a server."""
 
     @abstractmethod
     def episodes(self) -> Sequence[Episode]:

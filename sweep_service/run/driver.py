@@ -38,6 +38,7 @@ def run_sweep(request: SweepRequest, progress: Progress) -> tuple[Results, dict[
         progress.log(f"{'Joining' if address else 'Starting'} Ray and checking the models…")
         with ray_session(address):
             from sweep_service.cluster.placement import Placement  # Imports Ray and torch.
+            from sweep_service.run.cache.exchange import SharedCache
             from sweep_service.scheduling.ray_tune import run_with_tune
 
             placement = Placement(sweep, folder, embedded=not address)
@@ -48,7 +49,9 @@ def run_sweep(request: SweepRequest, progress: Progress) -> tuple[Results, dict[
             progress.log(f"{CHECKS_PASSED}; results go to {folder.files.url}")
 
             tracker = held.enter_context(Tracker(folder, sweep.settings.tracking, progress.log))
-            state = SweepState(folder, [tracker.enqueue])
+            cache = SharedCache(folder, request.project, placement.has_gpu, progress.log)
+            cache.fill()
+            state = SweepState(folder, [tracker.enqueue, held.enter_context(cache.keeping())])
             folder.files.discard(removable_files(folder, state.histories))
             held.enter_context(frozen_inputs(folder.files, sweep, modules))
             with progress.watch(state), defer_signals() as check_signals:

@@ -13,6 +13,7 @@ from search_spaces.loading.sweep_file import load_sweep
 from sweep_service.cluster import bundle
 from sweep_service.cluster.connection import configure_ray
 from sweep_service.cluster.jobs import receive_job
+from sweep_service.run.cache.places import project_folder
 from trainables.store.archives import unzip
 from trainables.store.folder import RunFolder
 
@@ -32,6 +33,8 @@ class SweepRequest:
     plugin_folders: tuple[str, ...] = ()
     bundle_zip: bytes | None = None
     """A zip of plug-ins and data, which the sweep names by relative paths."""
+    project: Path | None = None
+    """The folder for the shared cache's private entries. Without one, those are not shared."""
 
     def packed(self) -> "SweepRequest":
         """The same request, with its plug-ins and small data files in `bundle_zip`."""
@@ -63,7 +66,8 @@ class SweepRequest:
 def new_request(spec: str, overrides: Sequence[str], out: str, address: str | None) -> SweepRequest:
     sweep = load_sweep(spec, overrides)
     beside = [str(Path(spec).resolve().parent)] if Path(spec).is_file() else []
-    return SweepRequest(sweep, RunFolder(out), address, find_plugin_folders(sweep, beside))
+    folders = find_plugin_folders(sweep, beside)
+    return SweepRequest(sweep, RunFolder(out), address, folders, project=project_folder(spec))
 
 
 def job_request() -> SweepRequest:

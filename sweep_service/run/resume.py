@@ -11,6 +11,7 @@ from search_spaces.loading.plugin_source import path_reader
 from search_spaces.loading.sweep_file import apply_overrides, parse_document
 from search_spaces.schema.documents import Document
 from sweep_service.run.admission.continuation import AnotherSweep, match_stored_cells
+from sweep_service.run.cache.places import stored_project
 from sweep_service.run.export.template import inherit_export_templates
 from sweep_service.run.request import SweepRequest, find_plugin_folders
 from trainables.store.corruption import MISSING, CorruptFile, corrupt_file
@@ -25,7 +26,8 @@ def resume_request(out: str, overrides: Sequence[str], address: str | None) -> S
     sweep = expand(apply_overrides(document, overrides, declared), declared)
     bundle_zip = folder.read_bundle()
     plugin_folders = () if bundle_zip else find_plugin_folders(sweep, manifest.plugin_folders)
-    return SweepRequest(sweep, folder, address, plugin_folders, bundle_zip)
+    project = stored_project(manifest)
+    return SweepRequest(sweep, folder, address, plugin_folders, bundle_zip, project=project)
 
 
 def read_stored_sweep(folder: RunFolder) -> Document:

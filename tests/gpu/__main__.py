@@ -7,6 +7,7 @@ import warnings
 
 # These are read when the libraries are imported.
 os.environ.update(HF_HUB_OFFLINE="1", GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+os.environ["SWEEP_CACHE"] = "off"
 
 if __name__ == "__main__":
     try:

@@ -19,6 +19,7 @@ NAMES = (
 )
 
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+os.environ["SWEEP_CACHE"] = "off"
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or NAMES:

@@ -46,7 +46,10 @@ def prepared(sweep, path, has_gpu=False):
 
 def run_inline(sweep, path, dies=lambda trial, step: False, device="cpu"):
     """Run to the end, or until `dies` says that the process is gone after a step."""
-    folder = prepared(sweep, path, device == "cuda")
+    return run_trials(prepared(sweep, path, device == "cuda"), dies, device)
+
+
+def run_trials(folder, dies=lambda trial, step: False, device="cpu"):
     state, models = SweepState(folder), ModelCache(torch.device(device))
     while history := state.start_next():
         trial = history.trial

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from itertools import groupby
 from typing import Any
 
 from search_spaces.schema.components import Component
@@ -40,6 +41,18 @@ def finetune_key(
     base: ModelSource, rows: Sequence[Example], model: Model, bf16: bool, version: int
 ) -> str:
     return versioned_key(digest(base.digest, rows, model.finetune, model.template, bf16), version)
+
+
+def row_kinds(rows: Sequence[Example]) -> str:
+    """`digest` sees only a row's fields, but its class decides which tokens are labelled."""
+    runs = ((kind.__mro__, len(list(run))) for kind, run in groupby(map(type, rows)))
+    return digest([([kind.__name__ for kind in kinds], count) for kinds, count in runs])
+
+
+def reference_row_kinds(benchmark: Benchmark, references: dict[Role, Reference]) -> dict[str, str]:
+    built = (role for role, reference in references.items() if reference.model.built_by)
+    kinds: dict[str, str] = {role: row_kinds(benchmark.reference_rows(role)) for role in built}
+    return kinds | {"test": row_kinds(benchmark.test_examples())}
 
 
 def scoring_key(

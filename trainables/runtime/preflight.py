@@ -28,7 +28,13 @@ from trainables.plugins.imports import (
     load_implementation,
 )
 from trainables.plugins.tracebacks import refusing_users_errors, users_place
-from trainables.runtime.keys import data_hashes, method_hashes, resolve_references, scoring_key
+from trainables.runtime.keys import (
+    data_hashes,
+    method_hashes,
+    reference_row_kinds,
+    resolve_references,
+    scoring_key,
+)
 from trainables.runtime.objective import selection_fields
 from trainables.runtime.quote_detection import notes_without_quotes
 from trainables.store.hashing import digest
@@ -133,6 +139,8 @@ class Preflight:
             base=self._locate(settings.model.base) if built and settings.model.base else None,
             references=references,
             data=hashes | method_hashes(method_data),
+            row_kinds=reference_row_kinds(benchmark, references),
+            shares_scores=benchmark.shares_scores,
             bf16=bf16,
             code=code_hashes(*parts.values(), settings.benchmark, stored=self._stored_code),
             plugin_data={

@@ -21,11 +21,13 @@ from trainables.store.hashing import digest
 from trainables.store.layout import CACHE
 
 
-def save_tensors(files: Files, path: str, tensors: dict[str, Tensor]) -> None:
-    """Write a safetensors file, with a checksum in its header."""
+def save_tensors(
+    files: Files, path: str, tensors: dict[str, Tensor], notes: dict[str, str] | None = None
+) -> None:
+    """Write a safetensors file, with a checksum and any `notes` in its header."""
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     with files.staging(path) as draft:
-        save_file(tensors, draft, {CHECKSUM: _checksum(path, tensors)})
+        save_file(tensors, draft, (notes or {}) | {CHECKSUM: _checksum(path, tensors)})
 
 
 def read_tensors(files: Files, path: str) -> tuple[dict[str, Tensor], bool]:
@@ -33,9 +35,19 @@ def read_tensors(files: Files, path: str) -> tuple[dict[str, Tensor], bool]:
 
     Raises `CorruptFile` if the file is missing or changed.
     """
+    tensors, header = _read(files, path)
+    return tensors, bool(header.get(CHECKSUM))
+
+
+def read_notes(files: Files, path: str) -> dict[str, str]:
+    """The header of a file, once its tensors have been checked."""
+    return _read(files, path)[1]
+
+
+def _read(files: Files, path: str) -> tuple[dict[str, Tensor], dict[str, str]]:
     try:
         with files.fetch(path) as local, safe_open(local, "pt") as file:
-            stored = (file.metadata() or {}).get(CHECKSUM)
+            header = file.metadata() or {}
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (FileNotFoundError, PermissionError):
         if files.exists(path):  # Formats 1 and 2 made weights readable only by their owner.
@@ -45,9 +57,9 @@ def read_tensors(files: Files, path: str) -> tuple[dict[str, Tensor], bool]:
         raise corrupt_file(files, path, MISSING) from None
     except SafetensorError:
         raise corrupt_file(files, path, CHANGED) from None
-    if stored and stored != _checksum(path, tensors):
+    if (stored := header.get(CHECKSUM)) and stored != _checksum(path, tensors):
         raise corrupt_file(files, path, CHANGED)
-    return tensors, bool(stored)
+    return tensors, header
 
 
 def save_model(files: Files, path: str, model: LanguageModel, weights: dict[str, Tensor]) -> None:
@@ -69,7 +81,13 @@ def save_model(files: Files, path: str, model: LanguageModel, weights: dict[str,
     files.discard({staging} - {path})
 
 
-def cached_tensor(files: Files, timeout: float, key: Any, compute: Callable[[], Tensor]) -> Tensor:
+def cached_tensor(
+    files: Files,
+    timeout: float,
+    key: Any,
+    compute: Callable[[], Tensor],
+    notes: dict[str, str] | None = None,
+) -> Tensor:
     """A tensor that all trials share, mapped from its file so that ranks share its memory too.
 
     Where another trial is computing it, this one waits for up to `timeout` seconds. A file that
@@ -88,7 +106,7 @@ def cached_tensor(files: Files, timeout: float, key: Any, compute: Callable[[], 
     with files.lock(path, timeout):
         if (values := stored()) is not None:
             return values
-        save_tensors(files, path, {"values": compute()})
+        save_tensors(files, path, {"values": compute()}, notes)
     return read_tensors(files, path)[0]["values"]
 
 

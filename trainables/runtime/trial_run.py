@@ -22,7 +22,7 @@ from trainables.modeling.devices import scores_in_bf16, uses_bf16
 from trainables.modeling.long_documents import split_episode
 from trainables.modeling.model_cache import ModelCache
 from trainables.modeling.trainable_weights import prepare_for_training
-from trainables.runtime import tensor_files
+from trainables.runtime import sharing, tensor_files
 from trainables.runtime.checkpoints import Checkpointer
 from trainables.runtime.failures import AttemptEnded
 from trainables.runtime.heartbeat import Heartbeat
@@ -162,6 +162,10 @@ class TrialRun:
                 fields["resampled"] = encode_resamplings(self._benchmark, examples, self._reference)
         if fields.pop("snapshot"):
             self._save_weights(method, self._store.snapshot(at.done))
+        if self._trial.role:
+            fields["made_with"] = sharing.reference_environment(
+                self._cell, self._models.device.type
+            )
         step = Step(
             done=at.done,
             last=last,
@@ -186,7 +190,8 @@ class TrialRun:
         model = self._models.load(start, template, bf16, trains, self._fetch, bool(train.lora))
         model.halvings = self._halvings
         engine = partial(build_engine, model, settings, lr, self._world)
-        cache = partial(tensor_files.cached_tensor, self._folder.files, self._timeout / 2)
+        files, device = self._folder.files, self._models.device.type
+        cache = partial(sharing.trial_cache, files, self._timeout / 2, self._cell, device)
         context = Context(
             model, train, lr, trial.seed, self._world, engine, cache, settings.optimizer
         )

@@ -23,8 +23,10 @@ CHECKPOINT_FILE = re.compile(
     rf"checkpoints/{_SIX}-[0-9]+/(?:weights(?:[1-9][0-9]*)?\.safetensors|rank[0-9]+\.pt)"
 )
 
-# Within the cache: a value, or the lock of whoever computes it.
-CACHE_FILE = re.compile(r"[0-9a-f]{20}\.safetensors|\.[0-9a-f]{20}\.safetensors\.lock")
+# Within the cache: a value, the lock of whoever computes it, or a mark that it may be shared.
+CACHE_FILE = re.compile(
+    r"[0-9a-f]{20}\.safetensors|\.[0-9a-f]{20}\.(?:safetensors\.lock|[0-9a-f]{20})"
+)
 
 
 def record_numbers(folder: str, names: list[str]) -> list[int]:

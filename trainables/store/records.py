@@ -101,6 +101,9 @@ class CellRecord(Cell):
     """Hashes of the modules that define its plug-ins."""
     plugin_data: dict[str, str] = Field(default_factory=dict)
     """By dotted key, hashes of the files in a plug-in method's or optimizer's data paths."""
+    row_kinds: dict[str, str] = Field(default_factory=dict)
+    """Hashes of the classes of the `test` rows, and of those that each reference is built from."""
+    shares_scores: bool = False
     bf16: bool = False
     reduced: tuple[str, ...]
     """How its scores fall short of the benchmark's definition; empty if they do not."""
@@ -183,6 +186,8 @@ class Manifest(Record):
     tracking: Tracking = Tracking()
     plugin_folders: tuple[str, ...] = ()
     """Where its plug-ins were found, if they were neither installed nor carried."""
+    project: str | None = None
+    """The folder that holds the shared cache's private entries."""
     carries: bool | None = None
     """Whether the folder has a `carried.zip`. Formats 1 and 2 do not say."""
     sweep_file: str | None = None
@@ -216,6 +221,8 @@ class Trial(Record):
     """Whether it runs to the end whatever it scores."""
     repeated: bool = False
     """Whether it had completed once, and its folder was lost."""
+    source: Literal["cache"] | None = None
+    """Where its results were copied from, if it did not run in this sweep."""
     created: float = Field(default_factory=time.time)
 
     @property
@@ -261,6 +268,8 @@ class Step(Record):
     """On a plug-in benchmark's last step: a metric → its value on each resampling of the rows."""
     last: bool = False
     stop_reason: str | None = None
+    made_with: str | None = None
+    """On a reference model's steps: the hash of the rank's code, libraries and kind of device."""
     time: float = Field(default_factory=time.time)
 
     @field_validator("logged", mode="before")

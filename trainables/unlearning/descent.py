@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +28,15 @@ from trainables.unlearning.tracing import trace_loss
 
 # The rows of one step: for each of the loss's arguments, indices into that argument's rows.
 Draw = list[list[int]]
+
+
+class FrozenKey(NamedTuple):
+    """The key of a frozen value: a quantity of the starting model, which no loss has a say in."""
+
+    model: str
+    bf16: bool
+    rows: Sequence[Tokens]
+    quantity: Quantity
 
 
 class Descent(EngineMethod):
@@ -194,7 +204,9 @@ class Descent(EngineMethod):
         if name in self._uncached:
             values = self._uncached[name]
         elif model.digest:
-            values = self.context.cache((model.digest, model.bf16, rows, quantity), compute)
+            values = self.context.cache(
+                FrozenKey(model.digest, model.bf16, rows, quantity), compute
+            )
         else:
             values = self._uncached[name] = compute()
         return values.split([len(row.labels) for row in rows])

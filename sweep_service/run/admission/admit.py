@@ -79,6 +79,7 @@ def write_manifest(request: SweepRequest, cells: list[CellRecord], key_version: 
         origin = folder.manifest.model_dump(include={*origin, "created"})
     current = {"tracking": tracking, "cells": cells, "plugin_folders": request.plugin_folders}
     current |= {"key_version": key_version, "report": settings.report, "carries": bool(bundle_zip)}
+    current |= {"project": request.project and str(request.project)}
     sweep_file = to_yaml(request.sweep.document | {"tracking": tracking.model_dump()})
     had_bundle = folder.has_sweep and folder.manifest.carries is not False
     try:

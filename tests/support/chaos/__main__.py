@@ -9,6 +9,7 @@ from tests.support.servers import Site
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
+    os.environ["SWEEP_CACHE"] = "off"
     with Site() as site:
         os.environ.update(site.s3())
         site.ray_head(cpus=1)

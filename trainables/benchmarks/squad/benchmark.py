@@ -54,6 +54,7 @@ class Squad(SampledBenchmark):
 
     def __init__(self, **settings: Any) -> None:
         self.settings = SquadSettings(**settings)
+        self.shares_scores = not self.settings.judge_url  # A server may swap its model.
         self._metric = "judged_accuracy" if self.settings.judge else "substring_accuracy"
         chosen = f"validation_{self._metric}"
         self.objective = Objective(
