@@ -96,8 +96,9 @@ def _add_check(check, report):
 def _add_figure(figure, report):
     if not report["figures"]:
         print(f"\n{'':24}{'ours':>10}{'plain':>10}{'gain':>8}{'planned':>10}")
-    planned = f"{figure.planned:.4g}" if figure.planned else "-"
-    numbers = f"{figure.ours:10.4g}{figure.plain:10.4g}{figure.gain:7.2f}×{planned:>10}"
+    values = figure.ours, figure.plain, figure.planned
+    ours, plain, planned = (f"{float(f'{value:.4g}'):g}" if value else "-" for value in values)
+    numbers = f"{ours:>10}{plain:>10}{figure.gain:7.2f}×{planned:>10}"
     print(f"{figure.name:24}{numbers}  {figure.unit}", flush=True)
     fields = {key: getattr(figure, key) for key in ("unit", "ours", "plain", "gain", "planned")}
     report["figures"].append({"name": figure.name.strip(), **fields})

@@ -92,6 +92,7 @@ class Setting:
             "seeds": 0,
             "downstream": [],
             "per_cell": [],
+            "train.device": self.device.type,
             "train.batch_size": self.size.batch,
             "train.engine": "deepspeed" if HAS_DEEPSPEED else "torch",
         }
