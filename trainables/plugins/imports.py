@@ -1,12 +1,10 @@
-"""Importing the code that a sweep file names, checking its arguments, and hashing it."""
+"""Importing the code that a sweep file names, checking its arguments, and finding its files."""
 
-import hashlib
 import inspect
 import pkgutil
 import site
 import sys
-from collections.abc import Collection, Iterable, Iterator
-from itertools import islice, product
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +14,9 @@ from search_spaces.loading.plugin_source import PATH_TYPE, path_reader
 from search_spaces.paths import Location
 from search_spaces.schema.components import Component, PlugIn
 from search_spaces.schema.find_paths import find_locations
-from trainables.plugins.declarations import earlier_sources
 from trainables.plugins.source_files import source_files, visible_files
 from trainables.plugins.tracebacks import refusing_users_errors
 from trainables.store.hashing import digest, files_digest
-
-_MAX_EARLIER_VERSIONS = 10_000
 
 
 def load_implementation(settings: Component) -> Any:
@@ -40,34 +35,6 @@ def load_implementation(settings: Component) -> Any:
             f"cannot import {settings.import_path}: {error}. "
             "Install its package, or add its folder to PYTHONPATH"
         ) from error
-
-
-def code_hashes(*components: Component, stored: Collection[str] = ()) -> dict[str, str]:
-    """For each plug-in, a hash of its module and of what that imports from the user's folders.
-
-    A plug-in keeps a hash that a run folder has `stored` if its only edit since was to declare its
-    paths. That changes nothing that it computes, and its sweep must still resume.
-    """
-    hashes = {}
-    for plugin in (settings for settings in components if isinstance(settings, PlugIn)):
-        candidates = _code_hashes_now_and_before(_hashed_files(plugin))
-        hashes[plugin.name] = current = next(candidates)
-        if stored and current not in stored:
-            hashes[plugin.name] = next((h for h in candidates if h in stored), current)
-    return hashes
-
-
-def _code_hashes_now_and_before(files: dict[str, Path]) -> Iterator[str]:
-    def file_hash(file: Path, source: bytes) -> str:
-        return digest({file.name: hashlib.sha256(source).hexdigest()})
-
-    yield digest({module: file_hash(file, file.read_bytes()) for module, file in files.items()})
-    earlier = (
-        [file_hash(file, source) for source in dict.fromkeys(earlier_sources(file.read_bytes()))]
-        for file in files.values()
-    )
-    for hashes in islice(product(*earlier), _MAX_EARLIER_VERSIONS):
-        yield digest(dict(zip(files, hashes, strict=True)))
 
 
 def data_file_hashes(plugin: Component) -> dict[str, str]:
@@ -90,16 +57,23 @@ def _contents(paths: Any) -> Any:
 
 
 def plugin_files(settings: PlugIn) -> dict[str, Path]:
-    """Dotted name → file, also of what a plug-in imports from a package installed for editing."""
-    name, files = settings.name.partition(":")[0], _hashed_files(settings)
+    """Dotted name → file, of a plug-in's module and all that it may import of the user's own.
+
+    That includes a package which is installed for editing, and modules that are imported by name.
+    """
+    name, files = settings.name.partition(":")[0], imported_files(settings)
     places = getattr(sys.modules[name.partition(".")[0]], "__path__", ())
-    roots = _user_folders(str(Path(place).parent) for place in places)
-    return source_files(name, roots) | files
+    roots = _user_folders([*sys.path, *(str(Path(place).parent) for place in places)])
+    own = source_files(name, roots)
+    # An object that a library made for the user's module, such as a `partial`, is of that library.
+    is_python = {module for module in files if module.partition(".")[0] in sys.stdlib_module_names}
+    return own | {k: file for k, file in files.items() if not (own and k in is_python)}
 
 
-def _hashed_files(settings: PlugIn) -> dict[str, Path]:
-    files = source_files(settings.name.partition(":")[0], _user_folders(sys.path))
+def imported_files(settings: PlugIn) -> dict[str, Path]:
+    """Those of `plugin_files` that `import` statements find on the import path."""
     module = inspect.getmodule(load_implementation(settings))
+    files = source_files(settings.name.partition(":")[0], _user_folders(sys.path), by_name=False)
     if module and (file := getattr(module, "__file__", None)):
         files[module.__name__] = Path(file)
     return files

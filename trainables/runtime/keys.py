@@ -11,7 +11,7 @@ from search_spaces.schema.identity import Unkeyed
 from search_spaces.schema.model import Model, Template
 from search_spaces.schema.sweep import TrialSettings
 from trainables.interfaces import Benchmark, Example
-from trainables.plugins.imports import code_hashes
+from trainables.plugins.hashes import CodeHashes
 from trainables.store.hashing import digest
 from trainables.store.records import (
     METHOD_DATA_PREFIX,
@@ -64,19 +64,19 @@ def scoring_key(
     version: int = SCORING_VERSION,
     *,
     unkeyed: Collection[str] = (),
-    stored_code: Collection[str] = (),
+    code_hashes: CodeHashes | None = None,
 ) -> str:
     """A hash of all that decides a model's scores on `benchmark`, apart from the model.
 
     `data` are the benchmark's `data_hashes`, which stand in for the paths of its files. `unscored`
     are the settings that change only what is trained on, `unkeyed` a plug-in's
-    `Cell.unkeyed_arguments`, and `stored_code` is passed on to `code_hashes`.
+    `Cell.unkeyed_arguments`, and `code_hashes` those of the run folder, if there is one.
     """
     marked = (name for name, f in type(benchmark).model_fields.items() if Unkeyed in f.metadata)
     settings = portable_key_fields(benchmark, unscored.union(unkeyed, marked))
     if unscored:
         data = {name: value for name, value in data.items() if name != "episodes"}
-    code = code_hashes(benchmark, stored=stored_code)
+    code = (code_hashes or CodeHashes()).of(benchmark)
     return versioned_key(digest(settings, code, data, template, bf16), version)
 
 

@@ -20,10 +20,10 @@ from trainables.modeling.loading.sources import locate_model
 from trainables.modeling.long_documents import planned_episodes
 from trainables.modeling.trainable_weights import prepare_for_training
 from trainables.optim.routing import recipe
+from trainables.plugins.hashes import CodeHashes
 from trainables.plugins.imports import (
     check_arguments,
     check_path_declarations,
-    code_hashes,
     data_file_hashes,
     load_implementation,
 )
@@ -55,7 +55,7 @@ class Preflight:
         sources = [cell.base for cell in earlier]
         sources += [reference.model for cell in earlier for reference in cell.references.values()]
         pinned = {s.name: s for s in sources if s and s.revision and not s.built_by}
-        self._stored_code = {code for cell in earlier for code in cell.code.values()}
+        self._code = CodeHashes(earlier)
         self._has_gpu, self._earlier = has_gpu, earlier
         self._benchmarks: dict[str, Benchmark] = {}
         self._locate = cache(lambda name: pinned.get(name) or locate_model(name))
@@ -104,7 +104,7 @@ class Preflight:
             benchmark.unscored,
             version,
             unkeyed=cell.unkeyed_arguments,
-            stored_code=self._stored_code,
+            code_hashes=self._code,
         )
         references = resolve_references(
             settings, benchmark, hashes, scoring, bf16, self._locate, version
@@ -142,7 +142,7 @@ class Preflight:
             row_kinds=reference_row_kinds(benchmark, references),
             shares_scores=benchmark.shares_scores,
             bf16=bf16,
-            code=code_hashes(*parts.values(), settings.benchmark, stored=self._stored_code),
+            code=self._code.of(*parts.values(), settings.benchmark),
             plugin_data={
                 f"{section}.{argument}": contents
                 for section, part in parts.items()
@@ -160,8 +160,15 @@ class Preflight:
             harmless_cautions=notes_without_quotes(cautions, benchmark) if is_plugin else (),
             ends_in_a_model=is_model,
             tasks=task_records(
-                settings.tasks, cell.trial_settings({}), benchmark, start, scoring, digest(hashes)
+                settings.tasks,
+                cell.trial_settings({}),
+                benchmark,
+                start,
+                scoring,
+                digest(hashes),
+                self._code,
             ),
+            kept_hashes=self._code.kept(settings.plugins),
         )
 
 

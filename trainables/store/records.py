@@ -98,7 +98,10 @@ class CellRecord(Cell):
     data: dict[str, str]
     """Hashes of the rows trained and scored on."""
     code: dict[str, str] = Field(default_factory=dict)
-    """Hashes of the modules that define its plug-ins."""
+    """By import path, a hash of the code that each of its plug-ins can reach."""
+    kept_hashes: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    """For a plug-in whose keys hold a hash of its whole files, from formats 1 to 4: the hash of the
+    code that it could reach in those files, and then that older hash."""
     plugin_data: dict[str, str] = Field(default_factory=dict)
     """By dotted key, hashes of the files in a plug-in method's or optimizer's data paths."""
     row_kinds: dict[str, str] = Field(default_factory=dict)

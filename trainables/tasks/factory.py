@@ -2,6 +2,8 @@
 
 import inspect
 import pkgutil
+from functools import partial
+from typing import Any
 
 from pydantic_core import PydanticSerializationError
 
@@ -13,9 +15,9 @@ from search_spaces.schema.tasks.base import PlugInTask, TaskSettings
 from search_spaces.schema.train import Hardware
 from trainables.interfaces import Benchmark
 from trainables.modeling.checks.models import check_model
+from trainables.plugins.hashes import CodeHashes
 from trainables.plugins.imports import (
     check_arguments,
-    code_hashes,
     data_file_hashes,
     load_implementation,
 )
@@ -44,6 +46,7 @@ def task_records(
     model: ModelSource,
     scoring: str,
     benchmark_hash: str,
+    code_hashes: CodeHashes | None = None,
 ) -> dict[str, TaskRecord]:
     """Check each task, and record its key and all that a report needs to know of it.
 
@@ -57,16 +60,25 @@ def task_records(
             task = build_task(settings, trial, benchmark)
             task.check(model)
             identity = portable_key_fields(settings, frozenset(TaskSettings.model_fields))
+            data = data_hash(task, settings)
             if isinstance(settings, PlugInTask):
                 if rows := task.test_examples():
                     check_model(model, trial.model.template, benchmark, rows)
-                arguments, code = identity | data_file_hashes(settings), code_hashes(settings)
-                identity = {"arguments": arguments, "code": code, "rows": benchmark_hash}
-            data = data_hash(task, settings)
-            records[name] = _record(task, digest(name, identity, task.test_data(), scoring), data)
+                known = {"arguments": identity | data_file_hashes(settings), "rows": benchmark_hash}
+                with_code = partial(_plugin_key, name, known, task.test_data(), scoring)
+                key = (code_hashes or CodeHashes()).task_key(settings, with_code)
+            else:
+                key = digest(name, identity, task.test_data(), scoring)
+            records[name] = _record(task, key, data)
         except (BadInput, OSError) as error:
             raise BadInput(f"{name}: {error}") from error
     return records
+
+
+def _plugin_key(
+    name: str, identity: dict[str, Any], rows: Any, scoring: str, code: dict[str, str]
+) -> str:
+    return digest(name, identity | {"code": code}, rows, scoring)
 
 
 def data_hash(task: Task, settings: TaskSettings) -> str:

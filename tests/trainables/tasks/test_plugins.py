@@ -183,7 +183,7 @@ def test_a_task_that_cells_share_is_told_nothing_of_how_they_train(write_module)
 
 
 def test_the_key_holds_the_code_the_arguments_and_the_training_rows(write_module):
-    write_module("lab", "import helper\n" + scaled())
+    write_module("lab", "import helper\n" + scaled() + "\nScaled.factor = helper.A\n")
     write_module("helper", "A = 1")
     keys = [record("lab:Scaled").key, record("lab:Scaled", "other forget rows").key]
     keys.append(record({"name": "lab:Scaled", "scale": 2}).key)
