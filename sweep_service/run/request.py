@@ -35,6 +35,8 @@ class SweepRequest:
     """A zip of plug-ins and data, which the sweep names by relative paths."""
     project: Path | None = None
     """The folder for the shared cache's private entries. Without one, those are not shared."""
+    rerun_changed: bool = False
+    """Whether cells whose plug-ins were edited run again. If not, such an edit is refused."""
 
     def packed(self) -> "SweepRequest":
         """The same request, with its plug-ins and small data files in `bundle_zip`."""

@@ -51,6 +51,7 @@ def _trial(cell: CellRecord, name: str, subject: str, **fields: Any) -> Trial:
     return Trial(
         id=f"{slug}-{digest(task.key, subject)}",
         cell=cell.id,
+        version=cell.version,
         stage="downstream",
         total=task.total,
         task=name,

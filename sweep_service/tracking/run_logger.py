@@ -10,7 +10,7 @@ from time import time as now
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunData, RunTag
+from mlflow.entities import Metric, Param, Run, RunData, RunTag
 
 from search_spaces.schema.documents import dotted_items
 from search_spaces.schema.sweep import Tracking
@@ -25,6 +25,7 @@ from trainables.store.redaction.urls import find_credentials, scrub
 
 _STATUS = {"completed": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
 _SWEEP_KEY, _PROGRESS_TAG = "sweep", "sweep.shown"
+_EARLIER_TAG, _EARLIER_PREFIX = "earlier_version", "[earlier version] "
 _MAX_KEY_LENGTH, _MAX_VALUE_LENGTH = 250, 5000  # Within MLflow's limits.
 
 
@@ -156,7 +157,7 @@ class RunLogger:
         return self._ensure_run(_SWEEP_KEY, name, None, start, reduced, tags, params)
 
     def _cell_run(self, cell: CellRecord) -> str:
-        key = f"cell/{cell.id}"
+        key = _cell_key(cell)
         if key in self._run_ids and key not in self._unverified:
             return self._run_ids[key]
         # MLflow lets a tag change, but not a parameter.
@@ -213,12 +214,29 @@ class RunLogger:
             runs += (page := search(page_token=page.token))
         # A request that timed out may still have made a second run for a key. The fuller one stays.
         runs.sort(key=lambda run: (_PROGRESS_TAG not in run.data.tags, not run.data.params))
+        earlier = {
+            *self._folder.earlier_histories(),
+            *map(_cell_key, self._manifest.earlier_versions),
+        }
         for run in runs:
             if (key := run.data.tags["sweep.key"]) in self._run_ids:
                 self._client.delete_run(run.info.run_id)
                 continue
             self._run_ids[key], self._unverified[key] = run.info.run_id, run.data
             self._progress[key] = run.data.tags.get(_PROGRESS_TAG, "0")
+            self._label_version(run, key in earlier)
+
+    def _label_version(self, run: Run, is_earlier: bool) -> None:
+        """Mark a run of code that has been edited since, or unmark it if the edit was undone."""
+        if is_earlier != bool(run.data.tags.get(_EARLIER_TAG)):
+            name = _EARLIER_PREFIX * is_earlier + run.info.run_name.removeprefix(_EARLIER_PREFIX)
+            status = "KILLED" if run.info.status == "RUNNING" else run.info.status
+            self._client.update_run(run.info.run_id, status, name)
+            self._log(run.info.run_id, [], {_EARLIER_TAG: "true" * is_earlier})
+
+
+def _cell_key(cell: CellRecord) -> str:
+    return f"cell/{cell.versioned_id}"
 
 
 def _trial_name(cell: CellRecord, trial: Trial) -> str:
@@ -242,7 +260,7 @@ def _metric_keys(names: Iterable[str]) -> dict[str, str]:
 
 def _axis_tags(cell: CellRecord) -> dict[str, Any]:
     names = {"method": cell.settings.method.name, "optimizer": cell.settings.optimizer.name}
-    return {"cell": cell.title, **names, **cell.axes}
+    return {"cell": cell.title, "cell_version": cell.version, **names, **cell.axes}
 
 
 def _as_text(values: Mapping[str, Any]) -> dict[str, str]:

@@ -31,7 +31,7 @@ def chosen_on_validation(benchmark: Benchmark, stored_cells: Sequence[CellRecord
     """Whether the benchmark's objective is measured on validation rows.
 
     `stored_cells` are those of the run folder that is being continued. They answer for a plug-in
-    that declares nothing, since its code cannot be edited once its sweep has begun.
+    that declares nothing, so that its sweep goes on as it began.
     """
     metric, declared = benchmark.objective.metric, benchmark.objective.validation
     headline = benchmark.headline or (metric,)

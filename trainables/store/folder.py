@@ -73,6 +73,12 @@ class RunFolder:
     def cells(self) -> dict[str, CellRecord]:
         return {cell.id: cell for cell in self.manifest.cells}
 
+    def with_manifest(self, manifest: Manifest) -> "RunFolder":
+        """The folder as it would read if this were its manifest."""
+        other = RunFolder(self.files.url)
+        other.manifest = manifest
+        return other
+
     def write_manifest(self, manifest: Manifest, sweep_file: str) -> None:
         for cached in ("manifest", "cells"):
             vars(self).pop(cached, None)
@@ -115,6 +121,13 @@ class RunFolder:
         """As `histories`, but leaving lost trials out, for a driver that is about to `repair`."""
         return self._read_trials()[0]
 
+    def earlier_histories(self) -> dict[str, History]:
+        """The trials of `Manifest.earlier_versions`. One that is lost is given as pending."""
+        runs = self._read_all_trials(brief=False) if self.manifest.earlier_versions else []
+        histories = (History(run) if isinstance(run, Trial) else run for run in runs)
+        earlier = (history for history in histories if self._is_earlier(history.trial))
+        return {h.trial.id: h for h in sorted(earlier, key=lambda h: h.trial.created)}
+
     def repair(self) -> None:
         """Recreate lost trials, and rewrite every record that can be recovered from another."""
         histories, lost = self._read_trials()
@@ -144,7 +157,15 @@ class RunFolder:
         trial_id = cell.reference_trial
         return self.final_examples(cell, trial_id, aggregate) if trial_id else None
 
-    def _read_trials(self, brief: bool = False) -> tuple[dict[str, History], Lost]:
+    def _is_earlier(self, trial: Trial) -> bool:
+        """Whether it belongs only to a version of a cell that is not the current one."""
+        if not trial.role:
+            return trial.cell in self.cells and trial.version != self.cells[trial.cell].version
+        name, manifest = trial.subject or trial.id, self.manifest
+        was_used = any(name in cell.reference_trial_ids for cell in manifest.earlier_versions)
+        return was_used and not any(name in cell.reference_trial_ids for cell in manifest.cells)
+
+    def _read_all_trials(self, brief: bool) -> list[History | Trial]:
         entries = self.files.names(layout.TRIAL_INDEX)
         indexed = (name.removesuffix(".json") for name in entries if name.endswith(".json"))
         folders = set(self.files.names(TRIALS))
@@ -152,7 +173,14 @@ class RunFolder:
         known = folders & summarized.keys()
         with self._pool() as pool:
             results = list(pool.map(self._read_trial, sorted({*indexed, *folders} - known)))
-        results += [summarized[name] for name in sorted(known)]
+        return [*filter(None, results), *(summarized[name] for name in sorted(known))]
+
+    def _read_trials(self, brief: bool = False) -> tuple[dict[str, History], Lost]:
+        results = [
+            run
+            for run in self._read_all_trials(brief)
+            if not self._is_earlier(run if isinstance(run, Trial) else run.trial)
+        ]
         lost: Lost = {trial.id: trial for trial in results if isinstance(trial, Trial)}
         # A driver may have added a cell since the manifest was read.
         present = [h for h in results if isinstance(h, History) and h.trial.cell in self.cells]

@@ -134,6 +134,19 @@ class CellRecord(Cell):
     tasks: dict[str, TaskRecord] = Field(default_factory=dict)
     earlier_winners: tuple[str, ...] = ()
     """The trials that had won before its search was changed. They keep their weights."""
+    version: int = 1
+    """Counts the edits to its plug-ins after which it was run again."""
+
+    @property
+    def versioned_id(self) -> str:
+        """Begins the ids of this version's trials. No cell's id holds `--`."""
+        return self.id if self.version == 1 else f"{self.id}--v{self.version}"
+
+    @property
+    def reference_trial_ids(self) -> set[str]:
+        """The trials that build and score its Original and Retrain."""
+        pairs = ((ref.scored_by, ref.model.built_by) for ref in self.references.values())
+        return {name for pair in pairs for name in pair if name}
 
     @property
     def problem(self) -> str:
@@ -196,6 +209,8 @@ class Manifest(Record):
     sweep_file: str | None = None
     """The text of `sweep.yaml` as it was written, which a user may edit."""
     cells: tuple[CellRecord, ...]
+    earlier_versions: tuple[CellRecord, ...] = ()
+    """The cells as they were before their plug-ins were edited. Their trials no longer count."""
 
 
 class Trial(Record):
@@ -203,6 +218,8 @@ class Trial(Record):
 
     id: str
     cell: str
+    version: int = 1
+    """Its cell's. It means nothing for Original and Retrain, which versions may share."""
     stage: Stage
     total: int
     lr: float | None = None

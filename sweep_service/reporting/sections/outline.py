@@ -11,6 +11,7 @@ from sweep_service.reporting.parts.charts import Chart
 from sweep_service.reporting.sections.base import CodeBlock, GroupContext, Part
 from sweep_service.reporting.sections.compute import compute_parts
 from sweep_service.reporting.sections.differences import difference_parts
+from sweep_service.reporting.sections.earlier_versions import earlier_version_parts
 from sweep_service.reporting.sections.generations import generation_parts
 from sweep_service.reporting.sections.published import published_parts
 from sweep_service.reporting.sections.reproduction import reproduction_parts
@@ -35,6 +36,7 @@ SECTIONS: Outline = [
     ("Training", "group", training_parts),
     ("Tasks and diagnostics", "group", task_parts),
     ("Generations", "group", generation_parts),
+    ("Earlier versions", "sweep", earlier_version_parts),
     ("Compute", "sweep", compute_parts),
     ("Reproduction", "sweep", reproduction_parts),
 ]

@@ -13,6 +13,7 @@ from sweep_service.run.admission.backfill import backfill_resamplings
 from sweep_service.run.admission.checks import check_cells, check_folder, check_new_folder
 from sweep_service.run.admission.continuation import check_same_contents, prepare_new_search
 from sweep_service.run.admission.scoring_upgrade import archive_old_results
+from sweep_service.run.admission.versions import choose_versions, hand_over_references
 from sweep_service.run.frozen_inputs import check_unedited
 from sweep_service.run.request import SweepRequest
 from sweep_service.tracking.store import set_aside_if_damaged
@@ -53,33 +54,45 @@ class Admission:
                 check_new_folder(folder)
             if checked.starts_again:
                 archive_old_results(folder)
-            write_manifest(self._request, checked.cells, checked.key_version)
-            for cell in checked.cells:
+            notices = write_manifest(self._request, checked.cells, checked.key_version)
+            hand_over_references(folder)
+            for cell in folder.manifest.cells:
                 for name, content in checked.preflight.benchmark(cell).manifests().items():
-                    folder.files.write(f"cells/{cell.id}/{name}", json.dumps(content, indent=1))
+                    folder.files.write(
+                        f"cells/{cell.versioned_id}/{name}", json.dumps(content, indent=1)
+                    )
             backfill_resamplings(folder, checked.preflight.benchmark)
-            yield lease, checked.warnings
+            yield lease, checked.warnings + notices
 
 
-def write_manifest(request: SweepRequest, cells: list[CellRecord], key_version: int) -> None:
+def write_manifest(request: SweepRequest, cells: list[CellRecord], key_version: int) -> list[str]:
     """Write the manifest, the sweep file and the bundle, or bring them up to date.
 
     A folder whose results were archived, and so has another `key_version`, starts as a new one.
+    Return what to tell the user of edits to the plug-ins.
     """
     folder, settings, bundle_zip = request.folder, request.sweep.settings, request.bundle_zip
     uri = settings.tracking.uri
     tracking = settings.tracking.model_copy(update={"uri": uri and strip_credentials(uri)})
     origin = {"id": uuid.uuid4().hex, "name": settings.name, "versions": package_versions()}
+    notices: list[str] = []
+    earlier: tuple[CellRecord, ...] = ()
     if folder.has_sweep and folder.manifest.key_version == key_version:
-        check_same_contents(folder, cells)
+        versions = choose_versions(folder, cells, request.rerun_changed)
+        cells, continued, notices = versions.cells, versions.continued, versions.notices
+        earlier = continued.manifest.earlier_versions
+        check_same_contents(continued, cells)
         clear_summaries(folder.files)
         folder.repair()
-        cells = prepare_new_search(folder, cells)
+        if continued is not folder:
+            continued.repair()
+        cells = prepare_new_search(continued, cells)
         set_aside_if_damaged(folder)
         origin = folder.manifest.model_dump(include={*origin, "created"})
     current = {"tracking": tracking, "cells": cells, "plugin_folders": request.plugin_folders}
     current |= {"key_version": key_version, "report": settings.report, "carries": bool(bundle_zip)}
     current |= {"project": request.project and str(request.project)}
+    current |= {"earlier_versions": earlier}
     sweep_file = to_yaml(request.sweep.document | {"tracking": tracking.model_dump()})
     had_bundle = folder.has_sweep and folder.manifest.carries is not False
     try:
@@ -91,6 +104,7 @@ def write_manifest(request: SweepRequest, cells: list[CellRecord], key_version: 
             folder.files.remove(name)
     if had_bundle and not bundle_zip:
         folder.files.remove(BUNDLE)
+    return notices
 
 
 def _manifest_json(folder: RunFolder) -> str | None:

@@ -93,7 +93,7 @@ def check_cells(folder: RunFolder, sweep: Sweep, has_gpu: bool) -> CheckedCells:
     from trainables.runtime.preflight import Preflight  # Imports torch.
 
     stored = folder.manifest if folder.has_sweep else None
-    preflight = Preflight(has_gpu, stored.cells if stored else ())
+    preflight = Preflight(has_gpu, (*stored.earlier_versions, *stored.cells) if stored else ())
     key_version = stored.key_version if stored else SCORING_VERSION
     cells, warnings = [preflight.examine(cell, key_version) for cell in sweep.cells], []
     if changes := stored and scoring_changes(folder, cells, preflight):

@@ -63,10 +63,7 @@ def check_same_contents(folder: RunFolder, cells: list[CellRecord]) -> None:
     """Refuse models, rows and plug-ins that are not the ones which the sweep began with."""
     if problems := wrongly_shared_references(cells):
         raise BadInput(f"{folder.files.url}: {problems[0]}")
-    histories = folder.remaining_histories().values()
-    # A plug-in that has only ever crashed may be fixed.
-    ran = (run.trial for run in histories if run.steps or run.state == "diverged")
-    trained = {trial.cell for trial in ran if trial.runs_method}
+    trained = trained_cells(folder)
     for cell in cells:
         if stored := folder.cells.get(cell.id):
             _refuse_changes(
@@ -76,6 +73,13 @@ def check_same_contents(folder: RunFolder, cells: list[CellRecord]) -> None:
             for key in stored.plugin_data if cell.id in trained else ():
                 if stored.plugin_data[key] != cell.plugin_data.get(key):
                     raise AnotherSweep(folder, f"there the files of {key} have other contents")
+
+
+def trained_cells(folder: RunFolder) -> set[str]:
+    """The cells that have a result of their own. One that has only ever crashed has none."""
+    histories = folder.remaining_histories().values()
+    ran = (run.trial for run in histories if run.steps or run.state == "diverged")
+    return {trial.cell for trial in ran if trial.runs_method}
 
 
 def prepare_new_search(folder: RunFolder, cells: list[CellRecord]) -> list[CellRecord]:

@@ -41,7 +41,7 @@ class SelectedWeights:
     @property
     def name(self) -> str:
         suffix = "" if self.step.last else f"-step{self.step.done}"
-        return f"{self.result.cell.id}-seed{self.run.trial.seed}{suffix}"
+        return f"{self.result.cell.versioned_id}-seed{self.run.trial.seed}{suffix}"
 
 
 def select_weights(

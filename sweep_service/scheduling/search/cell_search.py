@@ -168,11 +168,12 @@ class CellSearch:
 
     def _search_trial(self, lr: float | None, sampled: Document | None = None) -> Trial:
         # Not numbered by their count, which would repeat a number if a trial's folder was lost.
-        while (name := f"{self.cell.id}-{self._number:03}") in self.ranking.runs:
+        while (name := f"{self.cell.versioned_id}-{self._number:03}") in self.ranking.runs:
             self._number += 1
         return Trial(
             id=name,
             cell=self.cell.id,
+            version=self.cell.version,
             stage="search",
             total=self.cell.total,
             lr=lr or None,

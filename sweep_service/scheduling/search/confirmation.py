@@ -40,5 +40,5 @@ def _repeat(ranking: CellRanking, finalist: Finalist, seed: int) -> Trial:
         stops_early=bool(stop_at),
         # Nothing is decided at a repeat's rungs, so it is scored only as `train.score_every` asks.
         score_at=tuple(range(every, search.total, every)) if every else (),
-        **search.model_dump(include={"cell", "lr", "sampled"}),
+        **search.model_dump(include={"cell", "version", "lr", "sampled"}),
     )

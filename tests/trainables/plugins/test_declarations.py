@@ -81,7 +81,7 @@ def test_a_released_folder_keeps_its_keys_once_its_paths_are_declared(lab, sourc
 
 
 def test_any_other_edit_beside_the_declaration_is_refused(lab):
-    with pytest.raises(BadInput, match="holds another sweep"):
+    with pytest.raises(BadInput, match="Quiz's code has changed"):
         prepared(lab(DECLARED.replace("-self.scale", "self.scale")), "old")
 
 
