@@ -14,7 +14,8 @@ import pandas as pd
 
 from search_spaces.errors import BadInput
 from search_spaces.loading.cells import Cell
-from sweep_service.reporting.analysis.results import CellGroup, MeanStd, Results
+from sweep_service.reporting.analysis.earlier_versions import earlier_results
+from sweep_service.reporting.analysis.results import CellGroup, CellResult, MeanStd, Results
 from sweep_service.reporting.analysis.warnings import merged_warnings
 from sweep_service.reporting.live.status import sweep_state
 from sweep_service.run.export.write import select_weights, trial_model
@@ -61,6 +62,14 @@ class SweepRun:
         the same `group` were scored in the same way.
         """
         return _winners_frame(Results(self._folder).groups)
+
+    def earlier_results(self) -> pd.DataFrame:
+        """As `results`, a row for each `version` that a cell had before its code was edited."""
+        rows = [
+            {"cell": result.cell.title, "version": result.cell.version} | _winner_columns(result)
+            for result in earlier_results(self._folder)
+        ]
+        return _frame(rows, ["cell", "version", "finished", "reduced", "lr", "seeds"])
 
     def steps(self) -> pd.DataFrame:
         """A row for each epoch of every trial and task, with what it logged and scored."""
@@ -117,7 +126,11 @@ def compare_sweeps(*paths: PathLike, out: PathLike) -> pd.DataFrame:
 
 
 def run_sweep(
-    spec: PathLike, *overrides: str, out: PathLike, address: str | None = None
+    spec: PathLike,
+    *overrides: str,
+    out: PathLike,
+    address: str | None = None,
+    rerun_changed: bool = False,
 ) -> SweepRun:
     """Run a preset or sweep file, as `sweep run` does, and return its results.
 
@@ -125,9 +138,11 @@ def run_sweep(
 
     It runs in a process of its own, since Ray takes over signals and the environment. `address`
     names a Ray cluster to join. Bad input raises `BadInput`, but a failed trial raises nothing: see
-    the result's `state` and `warnings`.
+    the result's `state` and `warnings`. With `rerun_changed`, cells whose plug-ins were edited run
+    again.
     """
     options = [f"--out={os.fspath(out)}", "--json", *([f"--address={address}"] if address else [])]
+    options += ["--rerun-changed"] * rerun_changed
     command = [sys.executable, "-m", "sweep_service", "run", *options, "--"]
     words = [*command, os.fspath(spec), *overrides]
     for word in words:
@@ -169,13 +184,16 @@ def _winners_frame(groups: Sequence[CellGroup]) -> pd.DataFrame:
             rows.append({"cell": role.title(), "finished": bool(metrics)} | shared | metrics)
         for result in group.cells:
             row = {"cell": result.cell.title, **_axes(result.cell), "group": number}
-            row |= {"finished": result.finished, "reduced": bool(result.cell.reduced)}
-            row |= {"lr": result.lr, "seeds": len(result.runs)}
-            row |= {"lost_seeds": len(result.lost_seeds)}
-            row |= {"no_better_than_original": result.no_better_than_original}
-            rows.append(row | _metric_columns(result.metrics))
+            rows.append(row | _winner_columns(result))
     axes = (axis for group in groups for r in group.cells for axis in _axes(r.cell))
     return _frame(rows, ["cell", *axes, "group", "finished", "reduced", "lr", "seeds"])
+
+
+def _winner_columns(result: CellResult) -> dict[str, Any]:
+    row: dict[str, Any] = {"finished": result.finished, "reduced": bool(result.cell.reduced)}
+    row |= {"lr": result.lr, "seeds": len(result.runs), "lost_seeds": len(result.lost_seeds)}
+    row |= {"no_better_than_original": result.no_better_than_original}
+    return row | _metric_columns(result.metrics)
 
 
 def _axes(cell: Cell) -> dict[str, Any]:

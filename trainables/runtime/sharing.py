@@ -58,6 +58,8 @@ def trial_cache(
 ) -> Tensor:
     """`Context.cache`. It marks the frozen values, which alone may leave the run folder."""
     if not (isinstance(key, FrozenKey) and (groups := frozen_groups(cell))):
+        # A plug-in's key does not say which version of its code computed the value.
+        key = [key, cell.code] if cell.code else key
         return tensor_files.cached_tensor(files, timeout, key, compute)
     notes = {_MADE_WITH: environment(device)}
     values = tensor_files.cached_tensor(files, timeout, key, compute, notes)

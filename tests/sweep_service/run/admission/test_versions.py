@@ -19,16 +19,19 @@ from sweep_service.scheduling.retention import removable_files
 from sweep_service.tracking.store import tracking_uri
 from sweep_service.tracking.tracker import sync
 from tests.support.sweeps import own_trials, prepared, run_inline
+from tests.support.tasks import write_module  # noqa: F401
 from trainables.plugins import hashes
 from trainables.plugins.imports import imported_files
 from trainables.store.folder import RunFolder
 from trainables.store.layout import MANIFEST
 
+# ruff: noqa: F811
+
 pytestmark = pytest.mark.slow
 
 LAB = """
 from trainables.interfaces import Benchmark, Episode, Example, Objective
-from trainables.task import Task
+from trainables.task import Task, TaskResult
 
 WEIGHT = 1.0
 
@@ -65,12 +68,12 @@ class Quiz(Benchmark):
 
 class One(Task):
     def run(self, target):
-        yield {"value": 1.0}
+        yield TaskResult({"value": 1.0})
 
 
 class Two(Task):
     def run(self, target):
-        yield {"value": 2.0}
+        yield TaskResult({"value": 2.0})
 """
 SWEEP = """
 name: edits
@@ -171,10 +174,11 @@ def test_undoing_an_edit_brings_its_results_back_also_in_mlflow(lab, out):
         return named
 
     before, histories = scores(open_sweep(out).results()), RunFolder(str(out)).histories()
+    first = {k for k, run in histories.items() if run.trial.cell == "c" and not run.trial.role}
     assert not marked()
     admit(lab(EDITED_C), out)
     second = {trial.id for trial in started(lab(EDITED_C), out)}
-    assert marked() == {"cell/c", *(k for k, run in histories.items() if run.trial.cell == "c")}
+    assert marked() == {"cell/c", *first}
 
     assert not started(lab(LAB), out)
     assert scores(open_sweep(out).results()) == before
@@ -194,7 +198,7 @@ def test_a_kill_during_the_change_loses_nothing(lab, out):
     admit(sweep, out)
     run_inline(sweep, out, dies=lambda *_: True)
     assert scores(open_sweep(out).earlier_results()) == {"a": before["a"]}
-    # The first cell's trials scored Original for all, and those still count.
+    # The tasks on Original were run for all cells in this one's name, and they still count.
     assert {(trial.cell, trial.role) for trial in started(sweep, out)} == {("a", None)}
     assert open_sweep(out).state == "completed"
 
@@ -204,6 +208,26 @@ def test_an_earlier_versions_trials_may_be_deleted(lab, out):
     shutil.rmtree(out / "trials/c-001")
     assert {trial.version for trial in started(lab(EDITED_C), out)} == {2}
     assert not open_sweep(out).earlier_results()["finished"].any()
+
+
+def test_an_edited_method_does_not_get_what_it_had_cached(lab, tmp_path):
+    def logged(value):
+        source = f"""{LAB}
+import torch
+from trainables.unlearning.batch import Logged
+from trainables.unlearning.descent import Descent
+
+class Caching(Descent):
+    def __init__(self, context):
+        value = context.cache("value", lambda: torch.tensor([{value}]))[0]
+        super().__init__(context, lambda f, r: {{"a": a(f, r), "cached": Logged(value)}})
+"""
+        sweep = lab(source, "cells.method=[lab:Caching]", "downstream=[]", "seeds=0")
+        admit(sweep, tmp_path / "out")
+        runs = own_trials(run_inline(sweep, tmp_path / "out")).values()
+        return {run.steps[-1].logged["cached"] for run in runs}
+
+    assert [logged(1.0), logged(2.0)] == [{1.0}, {2.0}]
 
 
 def test_an_edited_task_alone_runs_again(lab, out):
