@@ -30,6 +30,7 @@ nav:
   - How-to guides:
       - how-to/own-data.md
       - Write a plug-in: extending.md
+      - how-to/try.md
       - how-to/downstream.md
       - how-to/compare.md
       - how-to/published.md

@@ -19,10 +19,19 @@ from sweep_service.reporting.analysis.results import CellGroup, CellResult, Mean
 from sweep_service.reporting.analysis.warnings import merged_warnings
 from sweep_service.reporting.live.status import sweep_state
 from sweep_service.run.export.write import select_weights, trial_model
+from sweep_service.run.trying.result import TrialResult
 from trainables.store.folder import RunFolder
 from trainables.store.lease import live_lease
 
-__all__ = ["BadInput", "SweepRun", "compare_sweeps", "open_sweep", "run_sweep"]
+__all__ = [
+    "BadInput",
+    "SweepRun",
+    "TrialResult",
+    "compare_sweeps",
+    "open_sweep",
+    "run_sweep",
+    "try_trial",
+]
 
 PathLike = str | os.PathLike[str]
 
@@ -154,6 +163,26 @@ def run_sweep(
     if not reported:
         raise RuntimeError(f"the sweep stopped with exit code {code}:\n{log[-2000:]}")
     return SweepRun(out)
+
+
+def try_trial(
+    spec: PathLike,
+    *overrides: str,
+    cell: str | None = None,
+    lr: float | None = None,
+    steps: int | None = None,
+    show_tokens: bool = False,
+) -> TrialResult:
+    """Run one trial in this process, as `sweep try` does, and print its steps and scores.
+
+        result = try_trial("mine.yaml", cell="unlikelihood", lr=1e-4, steps=5)
+        print(result.logged[-1]["loss"], result.metrics)
+
+    Each call reads the plug-ins from their files again. An error in the trial is not caught.
+    """
+    from sweep_service.run.trying import trial  # Imports torch.
+
+    return trial.try_trial(os.fspath(spec), overrides, cell, lr, steps, show_tokens)
 
 
 def _run_streaming(command: Sequence[str]) -> tuple[int, bool, str]:

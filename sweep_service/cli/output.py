@@ -2,9 +2,11 @@
 
 import io
 import json
+import os
 import sys
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import Any, TextIO
 
 import click
 
@@ -24,6 +26,21 @@ def drop_unread_output() -> None:
             output = io.BufferedWriter(_LossyFile(stream.fileno(), "w", closefd=False))
             lossy = io.TextIOWrapper(output, stream.encoding, stream.errors, line_buffering=True)
             setattr(sys, name, lossy)
+
+
+@contextmanager
+def reserved_stdout() -> Iterator[TextIO]:
+    """Yield stdout, and send to stderr whatever else is written there.
+
+    That holds for compiled code and child processes too, and until this process ends.
+    """
+    stdout = sys.stdout
+    if stdout is sys.__stdout__:
+        stdout.flush()
+        stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
+        os.dup2(2, 1)
+    with redirect_stdout(sys.stderr):
+        yield stdout
 
 
 def print_json(document: Any) -> None:

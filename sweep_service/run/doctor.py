@@ -11,6 +11,7 @@ from sweep_service.cluster.connection import ray_session
 from sweep_service.cluster.machine import package_versions
 from sweep_service.cluster.resource_warnings import format_gb
 from sweep_service.run.admission.checks import check_cells, check_folder, check_machines, check_rows
+from sweep_service.run.admission.plugins import check_plugins
 from sweep_service.run.findings import Finding, finding
 from sweep_service.run.request import SweepRequest
 from sweep_service.tracking.store import check_store, describe_error, tracking_uri
@@ -93,6 +94,9 @@ class _Doctor:
     def models(self) -> list[str]:
         checked = check_cells(self._folder, self._sweep, self._has_gpu)
         self._cells = checked.cells
+        embedded = not self._address
+        doubts = check_plugins(self._folder, self._sweep, checked, self._has_gpu, embedded)
+        checked.warnings.extend(doubts)
         names = sorted({r.model.name for cell in checked.cells for r in cell.references.values()})
         return [f"{', '.join(names)} can be read, and every cell can train", *checked.warnings]
 

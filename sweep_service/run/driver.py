@@ -43,7 +43,8 @@ def run_sweep(request: SweepRequest, progress: Progress) -> tuple[Results, dict[
 
             placement = Placement(sweep, folder, embedded=not address)
             _, warnings = check_machines(folder, sweep, survey=bool(address))
-            lease, notes = held.enter_context(admission.take_folder(placement.has_gpu, modules))
+            taking = admission.take_folder(placement.has_gpu, modules, dry_run=True)
+            lease, notes = held.enter_context(taking)
             for warning in warnings + notes:
                 progress.log(f"Warning: {warning}.")
             progress.log(f"{CHECKS_PASSED}; results go to {folder.files.url}")

@@ -7,6 +7,7 @@ import sys
 
 NAMES = (
     "commands",
+    "try_trial",
     "optimizer_step",
     "training_step",
     "step_overhead",

@@ -7,12 +7,16 @@ from pathlib import Path
 import torch
 
 
+def _is_a_trial():
+    return "SWEEP_DRY_RUN" not in os.environ
+
+
 def ascent(forget, retain):
     return -forget.nll()
 
 
 def broken(forget, retain):
-    if not Path("mended").exists():
+    if _is_a_trial() and not Path("mended").exists():
         raise KeyError(f"oops {os.environ['LAB_TOKEN']}")
     return ascent(forget, retain)
 
@@ -24,13 +28,13 @@ def greedy(forget, retain):
 
 
 def sleepy(forget, retain):
-    if not Path("slept").exists():
+    if _is_a_trial() and not Path("slept").exists():
         Path("slept").touch()
         time.sleep(10**5)
     return ascent(forget, retain)
 
 
 def wasteful(forget, retain):
-    if not Path("freed").exists():
+    if _is_a_trial() and not Path("freed").exists():
         Path("/dev/full").write_text("more")
     return ascent(forget, retain)

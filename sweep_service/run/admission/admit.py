@@ -12,6 +12,7 @@ from sweep_service.cluster.machine import package_versions
 from sweep_service.run.admission.backfill import backfill_resamplings
 from sweep_service.run.admission.checks import check_cells, check_folder, check_new_folder
 from sweep_service.run.admission.continuation import check_same_contents, prepare_new_search
+from sweep_service.run.admission.plugins import check_plugins
 from sweep_service.run.admission.scoring_upgrade import archive_old_results
 from sweep_service.run.admission.versions import choose_versions, hand_over_references
 from sweep_service.run.frozen_inputs import check_unedited
@@ -40,11 +41,14 @@ class Admission:
 
     @contextmanager
     def take_folder(
-        self, has_gpu: bool, plugin_modules: dict[str, ModuleCopy]
+        self, has_gpu: bool, plugin_modules: dict[str, ModuleCopy], dry_run: bool = False
     ) -> Iterator[tuple[HeldLease, list[str]]]:
         """Hold the folder's lease, with the folder ready for trials. Yields it and the warnings."""
         folder = self._request.folder
         checked = check_cells(folder, self.sweep, has_gpu)
+        if dry_run:
+            embedded = not self._request.address
+            checked.warnings.extend(check_plugins(folder, self.sweep, checked, has_gpu, embedded))
         check_unedited(plugin_modules)
         with hold_lease(folder.files) as lease:
             # The checks ran without the lease, on the manifest as `folder` first read it.
