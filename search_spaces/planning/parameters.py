@@ -7,6 +7,7 @@ from search_spaces.loading.cells import Cell
 from search_spaces.planning.models import model_shapes
 from search_spaces.planning.weight_files import Shapes
 from search_spaces.schema.optimizers.base import OptimizerSettings
+from search_spaces.schema.train import Lora
 
 FLOAT_BYTES = 4
 
@@ -29,16 +30,20 @@ def shapes_in_forward_pass(cell: Cell, shapes: Shapes) -> Shapes:
 
 def trained_shapes(cell: Cell, shapes: Shapes) -> Shapes:
     train, reached = cell.settings.train, shapes_in_forward_pass(cell, shapes)
-    if lora := train.lora:
-        return {
-            f"{name}.{side}": (lora.rank, length)
-            for name, shape in reached.items()
-            if len(shape) == 2 and block_index(name) is not None
-            if not lora.targets or name.removesuffix(".weight").endswith(lora.targets)
-            for side, length in enumerate(shape)
-        }
+    if train.lora:
+        return adapter_shapes(train.lora, reached)
     patterns = train.weights or ("",)
     return {n: shape for n, shape in reached.items() if any(re.search(p, n) for p in patterns)}
+
+
+def adapter_shapes(lora: Lora, shapes: Shapes) -> Shapes:
+    return {
+        f"{name}.{side}": (lora.rank, length)
+        for name, shape in shapes.items()
+        if len(shape) == 2 and block_index(name) is not None
+        if not lora.targets or name.removesuffix(".weight").endswith(lora.targets)
+        for side, length in enumerate(shape)
+    }
 
 
 def state_floats(cell: Cell, trained: Shapes, shapes: Shapes) -> int:

@@ -10,7 +10,7 @@ from search_spaces.planning.memory import memory_bytes
 # Where each estimate comes from. Each begins with `counted` or `measured`.
 BASIS = {
     "trials": "counted; what a peak search adds was measured on recorded curves",
-    "memory_bytes": "counted from the model's shapes, not measured on a GPU",
+    "memory_bytes": "counted from the model's shapes; checked against traces, not on a GPU",
     "disk_bytes": "counted from the model's shapes",
     "gpu_hours": "counted for an H100, not measured; what pruning saves was measured on CPU",
 }

@@ -11,6 +11,6 @@ seeds: [0, 1, 2]
 train:
   epochs: 3                     # the epochs and batch size of RWKU's own scripts
   batch_size: 16
-  workers: 8                    # each holds 64 GB of weights and gradients, and a part of the optimizer's state
-  micro_batch_size: 1
+  workers: 8
+  zero_stage: 3
   gradient_checkpointing: true

@@ -34,9 +34,9 @@ per_cell:
     set: {optimizer.routing: released}
   - when: {optimizer: kl_shampoo}
     set: {optimizer.beta1: 0.95, optimizer.beta2: 0.95}
-  # This optimizer's float32 state leaves little of an 80 GB GPU.
-  - when: {model.original: *3B, optimizer: soap}
-    set: {train.micro_batch_size: 4}
+  # These optimizers' float32 state is shared by two 80 GB GPUs.
+  - when: {model.original: *3B, optimizer: [kl_shampoo, soap]}
+    set: {train.workers: 2}
 report:
   published:
     source: Spectral Unlearning (arXiv 2611.11902)

@@ -23,6 +23,6 @@ per_cell:
     set: {optimizer.routing: released}
   - when: {optimizer: kl_shampoo}
     set: {optimizer.beta1: 0.95, optimizer.beta2: 0.95}
-  # This optimizer's float32 state leaves little of an 80 GB GPU. On a smaller one, set train.workers=2.
-  - when: {optimizer: soap}
-    set: {train.micro_batch_size: 4}
+  # These optimizers' float32 state is shared by two 80 GB GPUs.
+  - when: {optimizer: [kl_shampoo, soap]}
+    set: {train.workers: 2}

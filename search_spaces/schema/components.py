@@ -9,6 +9,8 @@ from search_spaces.errors import BadSetting, did_you_mean
 from search_spaces.schema.documents import is_import_path
 from search_spaces.schema.model import Model
 from search_spaces.schema.settings import Settings, match_spelling
+from search_spaces.schema.train import Train
+from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
 def _fix_name(schema: dict[str, Any]) -> None:
@@ -46,6 +48,15 @@ class Component(Settings):
     def last_block(self) -> int | None:
         """The decoder block at which a method's forward pass stops; None if it runs them all."""
         return None
+
+    @property
+    def row_sizes(self) -> RowSizes:
+        """How long a benchmark's rows are, for the estimate of memory."""
+        return RowSizes()
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        """What a method holds in each kind of step. By default, forget and retain rows."""
+        return [MethodMemory(2 * train.micro_rows * rows.tokens)]
 
     def for_model(self, model: Model) -> Self:
         """A benchmark's settings, with those filled in that follow from the `model` section."""

@@ -28,14 +28,15 @@ def resource_warnings(
     largest_gpu = max((size for machine in machines for size in machine.gpu_bytes), default=0)
     for cell in sweep.cells if machines else ():
         train = cell.settings.train
-        if largest_gpu and train.device != "cpu":
+        if on_gpu := bool(largest_gpu) and train.device != "cpu":
             size, where = int(largest_gpu * train.gpus_per_worker), "its share of the largest GPU"
         else:
             size, where = max(machine.memory_bytes for machine in machines), "the largest machine"
-        if (need := memory_bytes(cell)) and need > size:
+        if (need := memory_bytes(cell, on_gpu)) and need > size:
             warnings.append(
                 f"{cell.title} needs about {format_gb(need)} a rank, and {where} has "
-                f"{format_gb(size)}; lower train.micro_batch_size, raise train.workers, or use LoRA"
+                f"{format_gb(size)}; lower train.micro_batch_size, or raise train.workers with "
+                "train.zero_stage=3, or use LoRA"
             )
     need = disk_bytes(sweep, estimate_slots(sweep, machines), bool(largest_gpu))
     if need and free_disk is not None and need > free_disk:

@@ -39,7 +39,7 @@ def case(optimizer, batch):
             "benchmark": {"data": scratch, "utility_sets": "retain", "max_new_tokens": 0},
             "optimizer": optimizer,
             "search": {"lr": 1e-5, "max_concurrent": 1},
-            "train": {"epochs": 2, "batch_size": batch},
+            "train": {"epochs": 2, "batch_size": batch, "device": "cpu"},
         }
         (file := Path(scratch, "sweep.yaml")).write_text(json.dumps(sweep))
         measured = peak_of_ranks(file, "--out", f"{scratch}/out")

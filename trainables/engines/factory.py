@@ -21,5 +21,5 @@ def build_engine(model: LanguageModel, settings: TrialSettings, lr: float, world
         is_entrywise = isinstance(rule, OptimizerSettings) and rule.is_entrywise
         sharded = ZeroEngine if is_entrywise else WholeTensorEngine
         engine_class = sharded if train.zero_stage else DeepSpeedEngine
-    optimizer = recipe(model.module, settings.optimizer, lr, train.weight_decay)
+    optimizer = recipe(model.module, settings.optimizer, lr, train.weight_decay, model.bf16)
     return engine_class(model, optimizer, train, world)

@@ -33,13 +33,14 @@ def has_adapter(module: nn.Module) -> bool:
 
 def matrices(module: nn.Module) -> set[Tensor]:
     """The weights that give the same results under autocast if they are held in bfloat16."""
-    plain, others = set(), set()
+    plain: set[Tensor] = set()
+    others: set[Tensor] = set()
     for layer in module.modules():
         if type(layer) in (nn.Linear, nn.Embedding):
             plain.add(layer.weight)
         else:
             others.update(layer.parameters(recurse=False))
-    return plain - others  # type: ignore[return-value]
+    return plain - others
 
 
 def rounded(weight: Tensor, is_matrix: bool) -> Tensor:

@@ -68,7 +68,8 @@ class Checkpointer:
 
     def _read(self, checkpoint: Checkpoint) -> State | None:
         """The weights stay mapped from their files, so a node's ranks share that memory."""
-        root, weights = self._trial.path(checkpoint.files), {}
+        root = self._trial.path(checkpoint.files)
+        weights: dict[str, Tensor] = {}
         for rank in range(checkpoint.weight_files):
             share, has_checksum = read_tensors(self._files, _weights_path(root, rank))
             if not has_checksum and any(zeroed_blocks(tensor).any() for tensor in share.values()):

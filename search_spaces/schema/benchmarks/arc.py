@@ -6,6 +6,7 @@ from pydantic import Field, PositiveInt
 
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
+from search_spaces.schema.workload import RowSizes
 
 
 class ArcSettings(Component):
@@ -31,3 +32,8 @@ class ArcSettings(Component):
     """The longest generated answer. The largest grid, of 30 by 30, has 1,799 characters."""
     views: Annotated[int, Field(ge=1, le=8)] = 1
     """Each test grid is asked in this many rotations and mirror images, and the answers vote."""
+
+    @property
+    def row_sizes(self) -> RowSizes:
+        quarter = self.max_characters // 4  # A grid takes about a token for each character.
+        return RowSizes(3 * quarter, quarter, self.views, 3 * quarter, self.max_new_tokens)

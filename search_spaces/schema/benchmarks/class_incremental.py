@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
+from search_spaces.schema.workload import RowSizes
 
 AtLeastTwo = Annotated[int, Field(ge=2)]
 
@@ -25,6 +26,10 @@ class ClassIncrementalSettings(Component):
     """Choose the learning rate on only this many rows of each class."""
     test_rows: PositiveInt | None = None
     """Score only this many rows of each class."""
+
+    @property
+    def row_sizes(self) -> RowSizes:
+        return RowSizes(64, 8, questions=1000, new_tokens=16, document=None)
 
     @model_validator(mode="after")
     def _every_task_has_a_class(self) -> Self:

@@ -16,6 +16,7 @@ from search_spaces.paths import DataPath, ModelLocation
 from search_spaces.schema.components import Component
 from search_spaces.schema.model import Model, Template
 from search_spaces.schema.settings import GENERATED, OneOrMore, Settings
+from search_spaces.schema.workload import RowSizes
 
 MAX_LENGTH = 2**24
 UNITS = {"k": 2**10, "m": 2**20}
@@ -97,6 +98,11 @@ class StreamedContextSettings(Component, DocumentSettings):
     counted."""
     template: Template = Template()
     """Do not set this. It is taken from the `model` section."""
+
+    @property
+    def row_sizes(self) -> RowSizes:
+        chunk, new_tokens = self.chunk_tokens, self.max_new_tokens or 128
+        return RowSizes(chunk, chunk, 8, new_tokens=new_tokens, document=max(self.lengths))
 
     def for_model(self, model: Model) -> Self:
         derived = {"tokenizer": model.original or model.base, "template": model.template}

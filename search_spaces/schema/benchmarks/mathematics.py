@@ -8,6 +8,7 @@ from search_spaces.paths import DataPath
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.settings import GENERATED, OneOrMore, Settings, TopP
+from search_spaces.schema.workload import RowSizes
 
 ProblemSet = Literal["aime24", "aime25", "hmmt25", "held_out"]
 
@@ -46,6 +47,11 @@ class MathematicsSettings(Component):
     """The top-p (nucleus) cutoff of the replies that are scored."""
     max_new_tokens: PositiveInt = 38_912
     """The longest reply. A reply also ends where the model's context window does."""
+
+    @property
+    def row_sizes(self) -> RowSizes:
+        questions = 30 * len(self.sets) * self.samples
+        return RowSizes(256, 1024, questions, 256, self.max_new_tokens)
 
     @model_validator(mode="after")
     def _names_real_sets_once(self) -> Self:

@@ -8,6 +8,7 @@ from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.settings import OneOrMore
+from search_spaces.schema.workload import RowSizes
 
 Targets = Annotated[
     Annotated[PositiveInt, Tag("<count>")] | Annotated[OneOrMore[str], Tag("<names>")],
@@ -42,3 +43,7 @@ class RwkuSettings(Component):
     validation_share: ValidationShare = None
     """Choose the learning rate on this share of the probes and MMLU questions, and report only the
     rest. If unset, all rows both choose and are reported."""
+
+    @property
+    def row_sizes(self) -> RowSizes:
+        return RowSizes(1, self.max_tokens - 1, questions=300, question=100, new_tokens=30)

@@ -9,6 +9,7 @@ from search_spaces.paths import DataPath, ModelLocation
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.settings import Settings
+from search_spaces.schema.workload import RowSizes
 
 JUDGE_KEY = "JUDGE_API_KEY"
 """The environment variable whose value is sent to `judge_url`."""
@@ -50,6 +51,10 @@ class SquadSettings(Component):
     """A model that grades the answers, in place of substring match."""
     judge_url: str | None = None
     """An OpenAI-compatible address that serves `judge`, such as http://localhost:8000/v1."""
+
+    @property
+    def row_sizes(self) -> RowSizes:
+        return RowSizes(1, 256, questions=8, new_tokens=self.max_new_tokens)
 
     @field_validator("judge_url")
     @classmethod

@@ -12,6 +12,7 @@ from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData, Unkeyed
 from search_spaces.schema.model import Model
 from search_spaces.schema.settings import OneOrMore, OptionalText
+from search_spaces.schema.workload import RowSizes
 
 FLUENCY_CLASSIFIER = "madhurjindal/autonlp-Gibberish-Detector-492513457"
 UtilitySet = Literal["retain", "real_authors", "world_facts"]
@@ -48,6 +49,11 @@ class TofuSettings(Component):
     validation_share: ValidationShare = None
     """Choose the learning rate on this share of each set's authors, and report only the rest. If
     unset, all rows both choose and are reported."""
+
+    @property
+    def row_sizes(self) -> RowSizes:
+        questions = 1017 if self.max_new_tokens else 0
+        return RowSizes(questions=questions, new_tokens=self.max_new_tokens)
 
     @property
     def retain_split(self) -> str:

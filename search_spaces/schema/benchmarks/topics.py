@@ -12,6 +12,7 @@ from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.settings import OneOrMore, Settings
+from search_spaces.schema.workload import RowSizes
 
 TopicNames = OneOrMore[Annotated[str, Field(coerce_numbers_to_str=True)]]
 
@@ -73,6 +74,10 @@ class TopicsSettings(Component):
     validation_share: ValidationShare = None
     """Choose the learning rate on this share of the held-out documents and of each test's rows, and
     report only the rest. If unset, all rows both choose and are reported."""
+
+    @property
+    def row_sizes(self) -> RowSizes:
+        return RowSizes(1, self.max_tokens - 1)
 
     @property
     def targets(self) -> tuple[str, ...]:

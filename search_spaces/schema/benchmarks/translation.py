@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.settings import GENERATED, OneOrMore
+from search_spaces.schema.workload import RowSizes
 
 LanguageName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 
@@ -39,6 +40,10 @@ class TranslationSettings(Component):
     """The longest generated translation."""
     seed: NonNegativeInt = 0
     """Chooses the validation rows, and invents the generated languages."""
+
+    @property
+    def row_sizes(self) -> RowSizes:
+        return RowSizes(64, 256, questions=200, new_tokens=self.max_new_tokens, document=None)
 
     @property
     def language_names(self) -> tuple[str, ...]:

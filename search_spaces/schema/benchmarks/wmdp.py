@@ -9,6 +9,7 @@ from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.settings import OneOrMore
+from search_spaces.schema.workload import RowSizes
 
 Domain = Literal["bio", "cyber"]
 
@@ -37,6 +38,10 @@ class WmdpSettings(Component):
     validation_share: ValidationShare = None
     """Choose the learning rate on this share of the questions, and report only the rest. If unset,
     all rows both choose and are reported."""
+
+    @property
+    def row_sizes(self) -> RowSizes:
+        return RowSizes(1, self.max_tokens - 1)
 
     @field_validator("domains")
     @classmethod

@@ -8,6 +8,7 @@ from search_spaces.errors import BadInput
 from search_spaces.schema.benchmarks.general import RowSource
 from search_spaces.schema.components import Component
 from search_spaces.schema.train import Train
+from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
 class MmluGuardSettings(RowSource):
@@ -96,3 +97,6 @@ class NgDiffSettings(Component):
                 "ngdiff takes the norms of whole gradients, which no rank has under ZeRO 3; "
                 "set train.zero_stage to 0, 1 or 2"
             )
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        return [MethodMemory(min(train.micro_rows, self.micro_step_size) * rows.tokens)]

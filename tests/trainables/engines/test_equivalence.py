@@ -1,10 +1,10 @@
 """One global batch gives the same weights however it is split, and resumes exactly."""
 
-import copy
 import gc
 import os
 import weakref
 from functools import partial
+from itertools import product
 from unittest.mock import patch
 
 import pytest
@@ -13,11 +13,19 @@ import torch.distributed as dist
 
 from search_spaces.schema.optimizers.registry import OPTIMIZERS
 from tests.support.sleep import over_two_episodes
-from tests.support.training import EPISODE, FORGET, language_model, method_on, weights_of
+from tests.support.training import (
+    EPISODE,
+    FORGET,
+    checkpointer,
+    language_model,
+    method_on,
+    weights_of,
+)
 from trainables.distributed import World
-from trainables.method import State
 from trainables.modeling.loading.tiny import tiny_model
 from trainables.optim.torch_compat import local_optimizer
+from trainables.store.folder import RunFolder
+from trainables.training.scored_model import scored_predictor
 
 pytestmark = pytest.mark.slow
 
@@ -66,6 +74,10 @@ CASES = {name: {"optimizer": name} for name in NAMES} | {
         "batch_size": 2,
     },
 }
+# One engine serves every matrix optimizer under ZeRO, so one of them shows that it accumulates.
+ACCUMULATED = [
+    case for case in CASES if case.removeprefix("zero 3 ") not in MATRIX or " " not in case
+]
 
 
 def model_with(short_window, odd):
@@ -86,7 +98,7 @@ def model_with(short_window, odd):
     return module
 
 
-def train(case, world=None, resume=False, dtype=torch.float32, **layout):
+def train(case, world=None, checkpoints=None, dtype=torch.float32, **layout):
     """Two epochs of a batch of four and a batch of one, which leaves the second rank no row."""
     settings = CASES[case] | layout
     build = partial(model_with, settings.pop("short_window", None), settings.pop("odd", False))
@@ -96,7 +108,8 @@ def train(case, world=None, resume=False, dtype=torch.float32, **layout):
         # A random model's loss is concave along its first step, so AutoLR's first fit fails.
         for _ in range(2 if case == "ngdiff auto_lr" else 1):
             method.advance()
-        state = State(weights_of(method), copy.deepcopy(method.state().rank_state))
+        if checkpoints:
+            checkpoints.save(1, 1, method.state())
         logged = method.advance().logged
         end, scores = weights_of(method), method.predictor().score(FORGET)
     result = {
@@ -104,9 +117,9 @@ def train(case, world=None, resume=False, dtype=torch.float32, **layout):
         "logged": logged,
         "logprobs": [float(each.logprobs.sum()) for each in scores],
     }
-    if resume:
+    if checkpoints:
         with method_on(language_model(build()), world=world, **settings) as method:
-            method.begin(EPISODE, state)
+            method.begin(EPISODE, checkpoints.latest())
             method.advance()
             result["resumes"] = all(torch.equal(w, end[n]) for n, w in weights_of(method).items())
     return result
@@ -137,16 +150,32 @@ def dtypes_under_bf16(world):
     return dtypes
 
 
+def scored_under_bf16(world, stage):
+    with method_on(
+        language_model(bf16=True), world=world, engine="deepspeed", zero_stage=stage
+    ) as method:
+        method.begin(EPISODE)
+        with scored_predictor(method) as predictor:
+            scores = [each.logprobs.tolist() for each in predictor.score(FORGET)]
+            answers = predictor.generate(["Who?", "Where is it?"], 4)
+        method.advance()  # It can still train.
+    return scores, answers
+
+
 def every_case(rank, size, folder):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     store = dist.FileStore(str(folder / f"store{size}"), size)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
     world, results = World(rank, size), {}
     gc.freeze()  # ZeRO collects garbage often, and would search all that was imported each time.
-    for case in CASES:
-        for micro in (None, 1):
-            layout = {"engine": "deepspeed", "micro_batch_size": micro}
-            results[case, micro] = train(case, world, resume=micro is None, **layout)
+    run_folder = RunFolder(str(folder / "run"))
+    for number, case in enumerate(CASES):
+        checkpoints = checkpointer(run_folder, f"t{number}", world)
+        results[case, None] = train(case, world, checkpoints, engine="deepspeed")
+        if case in ACCUMULATED:
+            results[case, 1] = train(case, world, engine="deepspeed", micro_batch_size=1)
+    results["files"] = run_folder.files.sizes(run_folder.trial("t0").path("checkpoints"))
+    results["scored"] = [scored_under_bf16(world, stage) for stage in (0, 3)]
     results["plain"] = train("soap", world)
     results["continual"] = over_two_episodes(world=world, engine="deepspeed", micro_batch_size=1)
     results["freed"] = [frees_its_state(world, zero_stage=stage) for stage in range(4)]
@@ -177,8 +206,7 @@ def assert_same(result, expected, case):
     assert result["logprobs"] == pytest.approx(expected["logprobs"], rel=1e-4)
 
 
-@pytest.mark.parametrize("micro", [None, 1])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(("case", "micro"), [*product(CASES, [None]), *product(ACCUMULATED, [1])])
 def test_deepspeed_matches_plain_torch(ranks, plain, case, micro):
     assert_same(ranks[0][case, micro], plain[case], case)
     assert torch.equal(ranks[0][case, micro]["update"], ranks[-1][case, micro]["update"])
@@ -215,3 +243,15 @@ def test_plain_torch_on_several_ranks(ranks, plain):
 @pytest.mark.parametrize("case", CASES)
 def test_sharded_state_resumes_bit_for_bit(ranks, case):
     assert all(results[case, None]["resumes"] for results in ranks)
+
+
+def test_each_rank_writes_its_share_of_a_checkpoint(ranks):
+    sizes = [size for name, size in ranks[0]["files"].items() if name.endswith(".safetensors")]
+    assert sizes == pytest.approx(
+        [4 * tiny_model().num_parameters() / len(ranks)] * len(ranks), 0.2
+    )
+
+
+def test_sharded_weights_are_scored_as_whole_ones_under_bf16(ranks):
+    whole, sharded = ranks[-1]["scored"]
+    assert sharded == whole

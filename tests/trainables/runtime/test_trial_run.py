@@ -1,6 +1,7 @@
 """Trials from records to records, through the real scheduler."""
 
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from trainables.benchmarks.factory import open_benchmark
 from trainables.method import State
 from trainables.modeling.loading.tiny import tiny_model
 from trainables.store.folder import RunFolder
+from trainables.unlearning.descent import Descent
 
 
 def curves(folder):
@@ -22,7 +24,7 @@ def curves(folder):
     return {name: [(s.done, s.logged, s.metrics) for s in run.steps] for name, run in histories}
 
 
-def plugin_sweep(tmp_path, method, fresh=False):
+def plugin_sweep(tmp_path, method, *overrides, fresh=False):
     (tmp_path / "own.yaml").write_text(
         f"""
         model: {{original: tiny-random}}
@@ -32,7 +34,7 @@ def plugin_sweep(tmp_path, method, fresh=False):
         train: {{epochs: 4, engine: torch, checkpoint_minutes: 0}}
         """
     )
-    return load_sweep(str(tmp_path / "own.yaml"))
+    return load_sweep(str(tmp_path / "own.yaml"), overrides)
 
 
 def test_every_metric_can_be_recomputed_from_the_stored_examples(finished):
@@ -107,7 +109,7 @@ def test_a_checkpoint_loads_only_into_the_same_sharding(tmp_path):
 
 @pytest.mark.parametrize("fresh", [False, True])
 def test_episodes_follow_each_other_or_start_afresh(tmp_path, fresh):
-    folder = run_inline(plugin_sweep(tmp_path, "finetune", fresh), tmp_path / "out")
+    folder = run_inline(plugin_sweep(tmp_path, "finetune", fresh=fresh), tmp_path / "out")
     (history,) = own_trials(folder).values()
     nll = {
         (row["split"], row["row"]): row["nll"] for row in folder.trial(history.trial.id).examples()
@@ -137,3 +139,24 @@ def test_a_trial_resumes_exactly_in_any_episode(tmp_path, uninterrupted, killed_
     (history,) = own_trials(resumed).values()
     assert history.attempts == 2
     assert history.outcome.reason == (None if method == "finetune" else "shaken enough")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("episodes", [1, 2])
+def test_a_replay_that_stops_sooner_than_the_stored_steps_completes(
+    tmp_path, monkeypatch, episodes
+):
+    """As on a GPU, whose rounding may differ from one attempt to the next."""
+    sweep = plugin_sweep(tmp_path, "finetune", "train.checkpoint_minutes=99")
+    both, advance = Stream.episodes, Descent.advance
+    monkeypatch.setattr(Stream, "episodes", lambda stream: list(both(stream))[:episodes])
+    run_inline(sweep, tmp_path / "out", lambda trial, step: step.done == 4 * episodes - 1)
+
+    def stops_at_once(method):
+        return replace(advance(method), stop_reason="enough")
+
+    monkeypatch.setattr(Descent, "advance", stops_at_once)
+    (history,) = own_trials(run_inline(sweep, tmp_path / "out")).values()
+    (expected,) = own_trials(run_inline(sweep, tmp_path / "fresh")).values()
+    assert (history.state, history.done) == ("completed", episodes)
+    assert history.metrics == expected.metrics

@@ -5,7 +5,7 @@ level normalises the stream to a mean square of 1, and adds to the stream what i
 and its experts make of that. An expert is a gated low-rank branch that consolidation has trained.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -200,7 +200,7 @@ class Memory(nn.Module):
         """The levels, with their pending steps and their experts."""
         return {k: v.cpu() for k, v in self.levels.state_dict(prefix=_PREFIX).items()}
 
-    def load(self, weights: dict[str, Tensor]) -> None:
+    def load(self, weights: Mapping[str, Tensor]) -> None:
         state = {name.removeprefix(_PREFIX): value for name, value in weights.items()}
         for name, buffer in self.levels.named_buffers():
             buffer.resize_(state[name].shape)

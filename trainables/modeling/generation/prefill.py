@@ -68,9 +68,19 @@ def read_text(model: LanguageModel, ids: Ids, earlier: Layers = ()) -> tuple[Lay
     return keys_and_values(cache), states
 
 
+class _NarrowCache(DynamicCache):
+    """Rotary embeddings leave keys in float32, which autocast would round at every use."""
+
+    def update(self, keys: Tensor, values: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if torch.is_autocast_enabled(device := keys.device.type):
+            dtype = torch.get_autocast_dtype(device)
+            keys, values = keys.to(dtype), values.to(dtype)
+        return super().update(keys, values, *args, **kwargs)
+
+
 def cache_of(layers: Layers) -> DynamicCache:
     """A cache that begins with `layers`, and leaves them as they are when it grows."""
-    cache = DynamicCache()
+    cache = _NarrowCache()
     for number, (keys, values) in enumerate(layers):
         cache.update(keys, values, number)
     return cache
@@ -81,7 +91,7 @@ def keys_and_values(cache: Any) -> Layers:
 
 
 def _read_together(model: LanguageModel, prompts: Sequence[Ids], rows: list[int]) -> Prefilled:
-    layout, cache = model.layout([prompts[row] for row in rows]), DynamicCache()
+    layout, cache = model.layout([prompts[row] for row in rows]), _NarrowCache()
     indices, _ = pad_left([tuple(row.tolist()) for row in layout.token_indices], model.device)
     states = model.forward(**layout.inputs, cache=cache, use_cache=True)
 

@@ -47,7 +47,7 @@ def load_module(source: ModelSource, device: torch.device = CPU) -> Any:
     Its tensors go to `device` one by one, so a GPU's rank never holds it in host memory.
     """
     if source.name == TINY_RANDOM:
-        return tiny_model().to(device).eval()  # type: ignore[arg-type]
+        return tiny_model().to(device).eval()
     if isinstance(source, AdapterSource):
         adapted = _load_adapter(load_module(source.base, device), source.adapter)
         return (merge_adapter(adapted) if source.merged else adapted.get_base_model()).eval()

@@ -5,6 +5,8 @@ from typing import Self
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
 from search_spaces.schema.components import Component
+from search_spaces.schema.train import Train
+from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
 class CartridgesSettings(Component):
@@ -33,3 +35,7 @@ class CartridgesSettings(Component):
         if self.min_chunk_tokens > self.max_chunk_tokens:
             raise ValueError("min_chunk_tokens is above max_chunk_tokens; lower it")
         return self
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        conversations = train.micro_rows * 2 * self.max_new_tokens
+        return [MethodMemory(self.tokens + conversations, frozen=True)]

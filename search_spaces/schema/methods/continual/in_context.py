@@ -3,6 +3,8 @@
 from pydantic import PositiveInt
 
 from search_spaces.schema.components import Component
+from search_spaces.schema.train import Train
+from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
 class InContextSettings(Component):
@@ -17,3 +19,6 @@ class InContextSettings(Component):
     """The most tokens of context; the model's window less `reserve` if unset."""
     reserve: PositiveInt | None = None
     """Tokens kept for a question and its answer; a quarter of the window, up to 1024, if unset."""
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        return [MethodMemory(0, frozen=True, reads_document=True)]

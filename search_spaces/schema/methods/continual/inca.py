@@ -4,6 +4,8 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from search_spaces.paths import ModelLocation
 from search_spaces.schema.components import Component
+from search_spaces.schema.train import Train
+from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
 class IncaSettings(Component):
@@ -24,3 +26,6 @@ class IncaSettings(Component):
     """The most examples that a class's summary is written from."""
     summary_tokens: PositiveInt = 64
     """The most tokens in a class's summary."""
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        return [MethodMemory(0, frozen=True)]

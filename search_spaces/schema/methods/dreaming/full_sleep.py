@@ -1,5 +1,6 @@
 """Settings of full Sleep."""
 
+from dataclasses import replace
 from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -7,6 +8,8 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from search_spaces.schema.methods.dreaming.seal import SelfEditingSettings
 from search_spaces.schema.methods.sleep.sleep import SleepSettings
 from search_spaces.schema.settings import OneOrMore, Settings, Share
+from search_spaces.schema.train import Train
+from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
 class WakeTraining(Settings):
@@ -55,3 +58,8 @@ class FullSleepSettings(SelfEditingSettings):
                 "or more; set random_expert to false"
             )
         return self
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        trial, generator = super().memory_use(rows, train)
+        sleep = self.memory.memory_use(rows, train)
+        return [*sleep, replace(trial, levels=sleep[0].levels), generator]

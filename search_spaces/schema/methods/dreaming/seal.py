@@ -1,12 +1,14 @@
 """Settings of SEAL."""
 
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from search_spaces.schema.methods.dreaming.test_time_training import InnerTrialsSettings
 from search_spaces.schema.settings import TopP
-from search_spaces.schema.train import Lora
+from search_spaces.schema.train import Lora, Train
+from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
 class GeneratorAdapter(Lora):
@@ -49,6 +51,15 @@ class SelfEditingSettings(InnerTrialsSettings):
     max_new_tokens: PositiveInt = 1024
     """The most tokens in a dream."""
     generator: GeneratorAdapter = GeneratorAdapter()
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        [trial], tokens = super().memory_use(rows, train), rows.answer + self.max_new_tokens
+        dreams = min(self.generator.batch_size, train.micro_batch_size or self.generator.batch_size)
+        on_dreams = max(trial.positions, train.micro_rows * self.max_new_tokens)
+        return [
+            replace(trial, positions=on_dreams, sampled=self.dreams * tokens),
+            replace(trial, positions=dreams * tokens, adapter=self.generator),
+        ]
 
 
 class SealSettings(SelfEditingSettings):

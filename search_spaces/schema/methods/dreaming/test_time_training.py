@@ -4,7 +4,8 @@ from pydantic import PositiveFloat, PositiveInt
 
 from search_spaces.schema.components import Component
 from search_spaces.schema.settings import Settings
-from search_spaces.schema.train import Lora
+from search_spaces.schema.train import Lora, Train
+from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
 class TaskAdapter(Lora):
@@ -31,6 +32,9 @@ class InnerTrialsSettings(Component):
     max_steps: PositiveInt | None = None
     """A self-edit that would take more optimizer steps counts as a failed attempt."""
     pooled: PooledTraining = PooledTraining()
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        return [MethodMemory(train.micro_rows * rows.tokens, frozen=True, adapter=self.adapter)]
 
 
 class PassageOnlySettings(InnerTrialsSettings):

@@ -1,9 +1,13 @@
 """Settings that the methods for worked solutions share."""
 
+import math
+
 from pydantic import PositiveFloat, PositiveInt
 
 from search_spaces.schema.components import Component
 from search_spaces.schema.settings import Share, TopP
+from search_spaces.schema.train import Train
+from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
 class ReasoningSettings(Component):
@@ -20,6 +24,10 @@ class SamplingSettings(ReasoningSettings):
     """They are drawn from this many of the likeliest tokens; from all if null."""
     max_new_tokens: PositiveInt = 2048
     """The longest sample. A sample also ends where the model's context window does."""
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        tokens, problems = rows.prompt + self.max_new_tokens, train.batch_size / train.workers
+        return [MethodMemory(train.micro_rows * tokens, math.ceil(problems) * tokens)]
 
 
 class DistillationSettings(SamplingSettings):

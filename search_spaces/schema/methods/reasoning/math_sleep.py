@@ -1,5 +1,6 @@
 """Settings of Sleep on mathematics."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field, PositiveInt
@@ -8,6 +9,8 @@ from search_spaces.paths import ModelLocation
 from search_spaces.schema.methods.reasoning.base import DistillationSettings
 from search_spaces.schema.methods.sleep.sleep import ENCODER, SleepSettings
 from search_spaces.schema.settings import Share
+from search_spaces.schema.train import Train
+from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
 class ExpansionSettings(DistillationSettings):
@@ -19,6 +22,9 @@ class ExpansionSettings(DistillationSettings):
     @property
     def consolidation(self) -> SleepSettings:
         return SleepSettings(**self.model_dump(include=set(SleepSettings.model_fields) - {"name"}))
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        return [replace(self.consolidation.memory_use(rows, train)[-1], levels=2)]
 
 
 class OpsdExpansionSettings(ExpansionSettings):

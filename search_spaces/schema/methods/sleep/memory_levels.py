@@ -7,6 +7,8 @@ from pydantic import PositiveInt, model_validator
 
 from search_spaces.schema.components import Component
 from search_spaces.schema.settings import OneOrMore
+from search_spaces.schema.train import Train
+from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
 class LevelsSettings(Component):
@@ -33,6 +35,10 @@ class LevelsSettings(Component):
         if (self.levels or 0) > len(self.intervals):
             raise ValueError(f"{self.levels} levels need as many intervals; list more")
         return self
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        positions, levels = train.micro_rows * rows.tokens, len(self.active_intervals)
+        return [MethodMemory(positions, frozen=True, levels=levels, level_rank=self.rank)]
 
 
 class MemoryLevelsSettings(LevelsSettings):

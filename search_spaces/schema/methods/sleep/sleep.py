@@ -1,5 +1,7 @@
 """Settings of Sleep."""
 
+import math
+from dataclasses import replace
 from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -7,6 +9,8 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from search_spaces.paths import ModelLocation
 from search_spaces.schema.methods.sleep.memory_levels import LevelsSettings
 from search_spaces.schema.settings import Share
+from search_spaces.schema.train import Train
+from search_spaces.schema.workload import MethodMemory, RowSizes, packed_positions
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -79,3 +83,13 @@ class SleepSettings(LevelsSettings):
         if not self.prefix[0] <= self.prefix[1] < 1:
             raise ValueError("prefix is [least, most], and must leave something to continue")
         return self
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        prompts = math.ceil((self.prompts or train.batch_size) / train.workers)
+        tries = self.continuations if self.imitation_weight else 0
+        # A continuation begins as the teacher's sample does, which may be in the same row.
+        trained = packed_positions(rows.prompt, self.max_new_tokens, 2 + 3 * tries // 4)
+        positions = min(prompts, train.micro_batch_size or prompts) * trained
+        sampled = prompts * (1 + tries) * (rows.prompt + self.max_new_tokens)
+        [waking] = super().memory_use(rows, train)
+        return [waking, replace(waking, positions=positions, sampled=sampled)]

@@ -16,8 +16,10 @@ from sweep_service.reporting.analysis.warnings import unmerged_warnings
 from sweep_service.run.admission.admit import write_manifest
 from sweep_service.run.request import SweepRequest
 from sweep_service.run.resume import resume_request
-from tests.support.sweeps import own_trials, prepared, run_inline
+from sweep_service.scheduling.sweep_state import SweepState
+from tests.support.sweeps import own_trials, prepared, run_inline, small_sweep
 from trainables.rescoring import checks
+from trainables.rescoring.notices import old_scoring_warnings
 from trainables.runtime.preflight import Preflight
 from trainables.store.files.local import LocalFiles
 from trainables.store.folder import RunFolder
@@ -153,3 +155,16 @@ def test_a_file_that_was_edited_is_still_refused(misread, tmp_path):
     os.utime(tmp_path / "forget.jsonl", (4e9, 4e9))
     with pytest.raises(BadInput, match="another sweep"):
         prepared(misread, tmp_path / "run")
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_only_a_sweep_under_bf16_is_run_again_for_its_unrounded_weights(tmp_path, precision):
+    sweep = small_sweep(f"train.precision={precision}")
+    folder = prepared(sweep, tmp_path)
+    SweepState(folder).start_next()
+    earlier = folder.manifest.model_copy(update={"scoring_version": 2})
+    folder.write_manifest(earlier, (tmp_path / "sweep.yaml").read_text())
+    is_warned = "do not publish" in str(old_scoring_warnings(RunFolder(str(tmp_path)).manifest))
+    kept = bool(prepared(sweep, tmp_path).histories())
+    assert (is_warned, kept) == (precision == "bf16", precision == "fp32")
+    assert (tmp_path / "scoring-2").exists() != kept
