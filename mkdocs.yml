@@ -35,6 +35,7 @@ nav:
       - how-to/compare.md
       - how-to/published.md
       - how-to/mlflow.md
+      - how-to/many-sweeps.md
       - how-to/recovery.md
       - how-to/export.md
       - how-to/evaluate.md

@@ -16,6 +16,7 @@ from pydantic import (
 from search_spaces.schema.benchmarks.registry import BENCHMARKS
 from search_spaces.schema.benchmarks.tofu import TofuSettings
 from search_spaces.schema.components import Component, PlugIn, component_union
+from search_spaces.schema.limits import Budget, Sharing
 from search_spaces.schema.methods.losses.npo import NpoSettings
 from search_spaces.schema.methods.registry import METHODS
 from search_spaces.schema.model import Model
@@ -143,6 +144,8 @@ class SweepSettings(Settings):
     """Rules that give some cells other settings, applied in order."""
     tracking: Tracking = Tracking()
     report: Report = Report()
+    budget: Budget | None = None
+    sharing: Sharing = Sharing()
     autoscaling: Autoscaling | None = None
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from search_spaces.errors import BadInput
+from sweep_service.cli.advice import without_out_option
 from sweep_service.stopping import Stopped, stop_on_os_error
 from trainables.store.redaction.secrets import redact
 
@@ -28,14 +29,22 @@ class _SweepGroup(click.Group):
             with stop_on_os_error():
                 return super().invoke(ctx)
         except Stopped as stop:
-            click.echo(f"Stopped: {stop}.", err=True)
+            click.echo(f"Stopped: {self._worded(ctx, stop)}.", err=True)
             for note in getattr(stop, "__notes__", ()):
                 click.echo(note, err=True)
             ctx.exit(stop.exit_code)
         except BadInput as error:
-            raise _BadInputError(redact(str(error))) from error
+            raise _BadInputError(redact(self._worded(ctx, error))) from error
         except click.UsageError as error:  # It echoes an argument that it did not expect.
             raise click.UsageError(redact(error.format_message()), error.ctx) from None
+
+    def _worded(self, ctx: click.Context, error: BaseException) -> str:
+        """The error's message, with no advice on an `--out` that this command does not take."""
+        command = self.commands.get(ctx.invoked_subcommand or "")
+        # A job's messages are read by the user of `sweep submit`.
+        if not command or command.hidden or any("--out" in each.opts for each in command.params):
+            return str(error)
+        return without_out_option(str(error))
 
 
 @click.group(cls=_SweepGroup, context_settings={"help_option_names": ["-h", "--help"]})

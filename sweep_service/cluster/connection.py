@@ -29,7 +29,7 @@ def configure_ray(address: str | None) -> None:
 
 
 @contextmanager
-def ray_session(address: str | None) -> Iterator[None]:
+def ray_session(address: str | None, metadata: dict[str, str] | None = None) -> Iterator[None]:
     """Join the cluster at `address`, or start an embedded Ray. `configure_ray` must come first."""
     if address and ("://" in address or strip_credentials(address) != address):
         raise BadInput(
@@ -42,7 +42,7 @@ def ray_session(address: str | None) -> Iterator[None]:
         if address is None:
             _start()
         else:
-            _join(address)
+            _join(address, metadata)
         stop_on_signals()
         yield
     finally:
@@ -63,11 +63,11 @@ def _start() -> None:
         raise Stopped("Ray did not start in time, as happens on a very busy machine") from None
 
 
-def _join(address: str) -> None:
+def _join(address: str, metadata: dict[str, str] | None) -> None:
     import ray
 
     try:
-        ray.init(address, **_QUIET)
+        ray.init(address, job_config=ray.job_config.JobConfig(metadata=metadata), **_QUIET)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         cause = redact(str(error))
         raise BadInput(f"--address {address}: cannot join that Ray cluster: {cause}") from None

@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,21 @@ _JOB_FILE = ".sweep-job.json"
 _POLL_SECONDS = 2
 # Ray would kill the driver 3 seconds after `sweep stop`, before it has tidied up.
 _JOB_SETTINGS = {"RAY_JOB_STOP_WAIT_TIME_S": "40"}
+_NAME, _OUT = "sweep_name", "sweep_out"
+
+
+@dataclass(frozen=True)
+class SweepJob:
+    id: str | None
+    """None for a driver that joined the cluster with `--address`."""
+    name: str
+    out: str
+    has_ended: bool
+
+
+def job_metadata(name: str, out: str) -> dict[str, str]:
+    """What marks a Ray job as a sweep, for `JobsClient.sweeps`."""
+    return {_NAME: name, _OUT: out.rstrip("/")}
 
 
 def receive_job() -> tuple[Sweep, bytes | None, str]:
@@ -58,15 +74,28 @@ class JobsClient:
         os.environ.setdefault("RAY_AUTH_MODE", "token")
         try:
             import aiohttp_cors  # noqa: F401
+            from ray.exceptions import AuthenticationError
             from ray.job_submission import JobSubmissionClient
         except ImportError as error:
             raise missing_extra("the Ray Jobs API", "cluster") from error
         logging.getLogger("ray").setLevel(logging.WARNING)
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
         with self._api_errors():
-            self._client = JobSubmissionClient(address)
+            try:
+                self._client = JobSubmissionClient(address)
+            except AuthenticationError:
+                # Without a token, Ray raises this before it has asked anyone. Only the cluster can
+                # say whether it is there, and wants one. A header that is None is not sent.
+                self._client = JobSubmissionClient(address, headers={"Authorization": None})
 
-    def submit(self, command: str, sweep: Sweep, bundle_zip: bytes | None, out: str) -> str:
+    def submit(
+        self,
+        command: str,
+        sweep: Sweep,
+        bundle_zip: bytes | None,
+        out: str,
+        options: Sequence[str] = (),
+    ) -> str:
         """Start `sweep job COMMAND` on a sweep and its bundle, and return the job's id."""
         _check_submittable(out, sweep.document)
         with tempfile.TemporaryDirectory() as scratch:
@@ -75,15 +104,32 @@ class JobsClient:
             )
             if bundle_zip:
                 unzip(bundle_zip, Path(scratch))
-            return self._start(sweep.settings.name, ["job", command], working_dir=scratch)
+            return self._start(
+                sweep.settings.name, out, ["job", command, *options], working_dir=scratch
+            )
 
-    def resume(self, out: str, overrides: Sequence[str]) -> str:
+    def resume(self, out: str, overrides: Sequence[str], options: Sequence[str] = ()) -> str:
         _check_submittable(out, [word.partition("=")[2] for word in overrides])
         name = out.rstrip("/").rpartition("/")[2]
-        return self._start(name, ["resume", "--address", "auto", "--", out, *overrides])
+        return self._start(
+            name, out, ["resume", "--address", "auto", *options, "--", out, *overrides]
+        )
+
+    def sweeps(self) -> list[SweepJob]:
+        """The latest job of each run folder, oldest first. A driver that joined counts as one."""
+        with self._api_errors():
+            jobs = sorted(self._client.list_jobs(), key=lambda job: job.start_time or 0)
+        latest: dict[str, SweepJob] = {}
+        for job in jobs:
+            labels = job.metadata or {}
+            out, has_ended = labels.get(_OUT), job.status.is_terminal()
+            # A second driver is refused, and the first goes on.
+            if out and not (has_ended and out in latest and not latest[out].has_ended):
+                latest[out] = SweepJob(job.submission_id, labels.get(_NAME, ""), out, has_ended)
+        return list(latest.values())
 
     def log(self, job: str) -> str:
-        with self._api_errors():
+        with self._api_errors(job):
             return self._client.get_job_logs(job)
 
     def follow(self, job: str) -> Iterator[str]:
@@ -99,7 +145,7 @@ class JobsClient:
 
     def exit_code(self, job: str) -> int | None:
         """The exit code of a job that has ended (0, 1, or 2 for bad input); None while it runs."""
-        with self._api_errors():
+        with self._api_errors(job):
             info = self._client.get_job_info(job)
         if not info.status.is_terminal():
             return None
@@ -107,23 +153,25 @@ class JobsClient:
 
     def stop(self, job: str) -> bool:
         """Stop a job, wait until it has ended, and say whether it was running."""
-        with self._api_errors():
+        with self._api_errors(job):
             was_running = self._client.stop_job(job)
         while self.exit_code(job) is None:
             time.sleep(1)
         return was_running
 
-    def _start(self, name: str, words: Sequence[str], **environment: Any) -> str:
+    def _start(self, name: str, out: str, words: Sequence[str], **environment: Any) -> str:
         with self._api_errors():
             return self._client.submit_job(
                 entrypoint=shlex.join(["python", "-m", "sweep_service", *words]),
                 submission_id=f"{re.sub(r'[^A-Za-z0-9]+', '-', name)[:40].strip('-') or 'sweep'}"
                 f"-{secrets.token_hex(3)}",
                 runtime_env={"env_vars": _JOB_SETTINGS, **environment},
+                # `sweep doctor` runs no sweep.
+                metadata=job_metadata(name, out) if {"run", "resume"} & {*words[:2]} else {},
             )
 
     @contextmanager
-    def _api_errors(self) -> Iterator[None]:
+    def _api_errors(self, job: str | None = None) -> Iterator[None]:
         from ray.exceptions import AuthenticationError
 
         try:
@@ -134,8 +182,15 @@ class JobsClient:
                 "RAY_AUTH_TOKEN or ~/.ray/auth_token"
             ) from None
         except (OSError, RuntimeError, ValueError) as error:
+            if job is not None and "status code 404" in str(error):
+                raise BadInput(
+                    f"the cluster at {self._address} knows no job {job!r}; "
+                    f"`sweep list --address {self._address}` shows its sweeps"
+                ) from None
             cause = describe_connection_error(error, self._has_credentials)
-            raise BadInput(f"the Jobs API at {self._address}: {cause}") from None
+            is_absent = isinstance(error, ConnectionError)
+            advice = " Start the cluster, forward its port, or give its --address" * is_absent
+            raise BadInput(f"the Jobs API at {self._address}: {cause}{advice}") from None
 
 
 def _check_submittable(out: str, settings: Any) -> None:

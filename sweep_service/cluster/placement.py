@@ -8,6 +8,7 @@ from dataclasses import replace
 import ray
 
 from search_spaces.loading.cells import Sweep
+from sweep_service.cluster.allocation import Allocation
 from sweep_service.cluster.capacity import Capacity
 from sweep_service.cluster.ray_compat import remove_placement_groups
 from trainables.store.folder import RunFolder
@@ -40,6 +41,7 @@ class Placement:
         self._memory_tags: dict[str, int] = {}
         self._issued_tags: set[int] = set()
         self._freed_at = 0.0
+        self.allocation = Allocation(None if embedded else sweep.settings.sharing)
         self._slots, self._counted_at = 1, -float("inf")
 
     def trial_resources(self, trial: Trial) -> TrialResources:
@@ -68,6 +70,25 @@ class Placement:
             return
         self._freed_at = time.monotonic()
         remove_placement_groups(ended)
+
+    def has_free_slot(self, running: Collection[str]) -> bool:
+        """Whether to ask the cluster for another trial now."""
+        allocation = self.allocation
+        allocation.update(running)
+        # A task that waits for resources goes first, or it would lose each freed core to a trial.
+        if allocation.must_give_way or any(each.task for each in allocation.waiting.values()):
+            return False
+        # Among other sweeps, trials that queue would be chosen on stale results.
+        may_queue = self._sweep.max_concurrent or self._sweep.settings.autoscaling
+        if allocation.is_shared and allocation.waiting and not may_queue:
+            return False
+        return len(running) < self.slots()
+
+    def trials_at_once(self) -> int:
+        """How many trials can be expected to run side by side."""
+        if self.allocation.is_short_of_room or self.allocation.must_give_way:
+            return max(1, len(self.allocation.holding))
+        return self.slots()
 
     def slots(self) -> int:
         """How many trials to ask the cluster for now.

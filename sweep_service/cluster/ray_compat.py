@@ -5,9 +5,12 @@ Ray is imported inside the functions, since `LOOPBACK_ONLY` must be set before t
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
+
+Bundles = list[dict[str, float]]
 
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Despite its name, this environment variable binds every port to 127.0.0.1, on any system."""
@@ -50,6 +53,44 @@ def kill_trial_actor(trial: Any) -> None:
     import ray
 
     ray.kill(trial.temporary_state.ray_actor)
+
+
+def free_idle_actors(tune_controller: Any) -> None:
+    """Stop the actors that Tune keeps for reuse, which frees their placement groups."""
+    tune_controller._tune_controller._cleanup_cached_actors(force_all=True)
+
+
+def placement_group_bundles() -> tuple[list[Bundles], list[Bundles]]:
+    """The bundles of the cluster's groups that are placed, and of those that wait for room."""
+    import ray
+
+    by_state = defaultdict(list)
+    for group in ray.util.placement_group_table().values():
+        by_state[group["state"]].append(list(filter(None, group["bundles"].values())))
+    return by_state["CREATED"], by_state["PENDING"]
+
+
+class KeyValueBoard:
+    """A `sharing.Board` in the cluster's key-value store, which needs no process of its own."""
+
+    _PLACE: ClassVar = {"namespace": b"sweep-service-claims"}
+
+    def read(self) -> dict[str, str]:
+        from ray.experimental.internal_kv import _internal_kv_get, _internal_kv_list
+
+        keys = _internal_kv_list(b"", **self._PLACE)
+        texts = {key: _internal_kv_get(key, **self._PLACE) for key in keys}
+        return {key.decode(): text.decode() for key, text in texts.items() if text}
+
+    def write(self, name: str, text: str) -> None:
+        from ray.experimental.internal_kv import _internal_kv_put
+
+        _internal_kv_put(name, text, overwrite=True, **self._PLACE)
+
+    def remove(self, name: str) -> None:
+        from ray.experimental.internal_kv import _internal_kv_del
+
+        _internal_kv_del(name, **self._PLACE)
 
 
 def remove_placement_groups(memory_tags: set[int]) -> None:

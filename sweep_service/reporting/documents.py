@@ -10,7 +10,8 @@ from sweep_service.reporting.sections.base import GroupContext
 
 def cell_entry(result: CellResult, group: int) -> dict[str, Any]:
     """`group` is the place of its group's entry among the references."""
-    occasional = {"lost_seeds": result.lost_seeds, "epoch": result.chosen_epoch}
+    occasional: dict[str, Any] = {"lost_seeds": result.lost_seeds, "epoch": result.chosen_epoch}
+    occasional["cancelled"] = result.cancelled
     return {
         "cell": result.cell.axes,
         "lr": result.lr,

@@ -38,6 +38,7 @@ def _json_document(results: Results, groups: Sequence[GroupContext]) -> dict[str
     return {
         "name": results.manifest.name,
         "state": results.outcome or "unfinished",
+        **({"spent_budget": results.spent_budget} if results.spent_budget else {}),
         "cells": [cell_entry(result, numbers[result]) for result in results.cells],
         "references": list(map(reference_entry, results.groups)),
         "warnings": unmerged_warnings(results),

@@ -1,15 +1,19 @@
 """The driver of `sweep run`: check everything, then run whatever the folder does not hold yet."""
 
+import time
 from contextlib import ExitStack
 from typing import Any
 
 from sweep_service.cluster.connection import ray_session
+from sweep_service.cluster.jobs import job_metadata
 from sweep_service.reporting.analysis.results import Results
+from sweep_service.reporting.live.estimate import LiveEstimate
 from sweep_service.reporting.live.progress import Progress
 from sweep_service.run.admission.admit import Admission
 from sweep_service.run.admission.checks import check_machines, check_rows
 from sweep_service.run.frozen_inputs import frozen_inputs, read_plugins
 from sweep_service.run.request import SweepRequest
+from sweep_service.scheduling.controls import Controls
 from sweep_service.scheduling.retention import removable_files
 from sweep_service.scheduling.sweep_state import SweepState
 from sweep_service.stopping import defer_signals, stop_on_signals
@@ -25,6 +29,7 @@ def run_sweep(request: SweepRequest, progress: Progress) -> tuple[Results, dict[
 
     The quick checks come before Ray starts, and nothing is written until all have passed.
     """
+    started = time.monotonic()
     stop_on_signals()
     # `held` outlasts Ray, so that no rank still writes when the folder is given up.
     with request.activate() as request, ExitStack() as held:
@@ -36,7 +41,7 @@ def run_sweep(request: SweepRequest, progress: Progress) -> tuple[Results, dict[
         modules = read_plugins(sweep)
 
         progress.log(f"{'Joining' if address else 'Starting'} Ray and checking the models…")
-        with ray_session(address):
+        with ray_session(address, job_metadata(sweep.settings.name, folder.files.url)):
             from sweep_service.cluster.placement import Placement  # Imports Ray and torch.
             from sweep_service.run.cache.exchange import SharedCache
             from sweep_service.scheduling.ray_tune import run_with_tune
@@ -55,8 +60,13 @@ def run_sweep(request: SweepRequest, progress: Progress) -> tuple[Results, dict[
             state = SweepState(folder, [tracker.enqueue, held.enter_context(cache.keeping())])
             folder.files.discard(removable_files(folder, state.histories))
             held.enter_context(frozen_inputs(folder.files, sweep, modules))
-            with progress.watch(state), defer_signals() as check_signals:
-                run_with_tune(state, placement, [check_signals, lease.check], progress.log)
+            controls = Controls(state, sweep.settings.budget, progress.log, started)
+            estimate = LiveEstimate(state, placement.trials_at_once)
+            with progress.watch(state, estimate), defer_signals() as check_signals:
+                checks = [check_signals, lease.check, estimate.refresh_if_due]
+                checks.append(lambda: controls.poll(placement.allocation.gpus))
+                run_with_tune(state, placement, checks, progress.log)
+            estimate.refresh()
 
         from sweep_service.reporting.report import write_report  # Imports matplotlib.
 

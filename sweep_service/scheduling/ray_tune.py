@@ -9,6 +9,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from sweep_service.cluster.placement import Placement
-from sweep_service.cluster.ray_compat import kill_trial_actor, live_trials
+from sweep_service.cluster.ray_compat import free_idle_actors, kill_trial_actor, live_trials
 from sweep_service.scheduling.stalls import StallDetector
 from sweep_service.scheduling.sweep_state import SweepState
 from sweep_service.stopping import Stopped, out_of_space, stop_on_os_error
@@ -38,10 +39,15 @@ _TUNE_SETTINGS = {
     "TUNE_MAX_PENDING_TRIALS_PG": "10000",
 }
 _WAITING_NOTICE_SECONDS = 120
+_IDLE_POLL_SECONDS = 0.5
 
 # Called several times a second. One raises if the driver must stop.
 StopChecks = Sequence[Callable[[], None]]
 Log = Callable[[str], None]
+
+
+class _Withdrawn(Exception):
+    """Ends a Tuner whose only trials wait for resources, and are not wanted any more."""
 
 
 class _TuneHook:
@@ -64,25 +70,23 @@ class _TuneHook:
 class SweepSearcher(_TuneHook, Searcher):
     """Issues a trial only when it can start, so that it is chosen on the latest results."""
 
-    def __init__(self, state: SweepState, placement: Placement, placed: set[str]) -> None:
-        super().__init__(state, placement)
-        self._placed = placed
+    gave_way = False
+    """Whether it ended its Tuner only to leave the cluster to another sweep."""
 
     @stop_on_os_error()
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
         state = self._state
-        if len(state.running) >= self._placement.slots():
-            return None
-        # A task that waits for resources goes first, or it would lose each freed core to a trial.
-        if any(state.histories[name].trial.task for name in state.running - self._placed):
-            return None
-        if history := state.start_next():
-            self._placed.discard(history.trial.id)
+        if not self._placement.has_free_slot(state.running):
+            # With no trial at all, Tune would wait in a loop that keeps its idle actors.
+            self.gave_way = not state.running and state.can_start_next()
+        elif history := state.start_next():
+            resources = self._placement.trial_resources(history.trial)
+            self._placement.allocation.ask(history.trial.id, resources)
             return {
                 "folder": state.folder.files.url,
                 "trial": history.trial.id,
                 "attempt": history.attempts,
-                "resources": self._placement.trial_resources(history.trial),
+                "resources": resources,
             }
         return None if state.running else Searcher.FINISHED
 
@@ -92,6 +96,13 @@ class SweepSearcher(_TuneHook, Searcher):
 
 class SweepScheduler(_TuneHook, FIFOScheduler):
     """Passes each result to the state, and stops the trial if the state says so."""
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """Tune calls this after asking for new trials, and before it gives them idle actors."""
+        allocation = self._placement.allocation
+        if allocation.must_give_way or (allocation.others_wait and not allocation.waiting):
+            free_idle_actors(tune_controller)
+        return super().choose_trial_to_run(tune_controller)
 
     @stop_on_os_error()
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
@@ -124,7 +135,7 @@ class SweepScheduler(_TuneHook, FIFOScheduler):
 class StallCallback(_TuneHook, tune.Callback):
     """Kills stalled attempts, and tells the user when none can be placed.
 
-    At each turn of Tune's loop it also runs the stop checks, and frees abandoned resources.
+    At each turn of Tune's loop it also calls `_look_around`.
     """
 
     def __init__(
@@ -134,14 +145,12 @@ class StallCallback(_TuneHook, tune.Callback):
         self._stop_checks, self._log = checks, log
         self._detectors: dict[Any, StallDetector] = {}
         self._last_busy: float | None = time.monotonic()
-        self.placed: set[str] = set()
-        """The trials whose latest attempt has got its resources."""
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         name, folder = trial.config["trial"], self._state.folder
         cell = folder.cells[self._state.histories[name].trial.cell]
         limit = 60 * cell.settings.train.stall_minutes
-        self.placed.add(name)
+        self._placement.allocation.note_start(name)
         self._detectors[trial] = StallDetector(folder.trial(name), limit, time.monotonic())
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
@@ -150,9 +159,10 @@ class StallCallback(_TuneHook, tune.Callback):
 
     @stop_on_os_error()
     def on_step_begin(self, **_: Any) -> None:
-        for check in self._stop_checks:
-            check()
-        self._placement.free_abandoned(self._state.running)
+        state, waiting = self._state, self._placement.allocation.waiting.keys()
+        if state.running and state.running <= state.pausing.keys() & waiting:
+            raise _Withdrawn
+        _look_around(state, self._placement, self._stop_checks)
         now = time.monotonic()
         self._detectors = {t: d for t, d in self._detectors.items() if self._is_current(t)}
         for trial, detector in self._detectors.items():
@@ -172,25 +182,59 @@ def run_with_tune(state: SweepState, placement: Placement, checks: StopChecks, l
     """Run trials until the sweep has none left."""
     os.environ.update(_TUNE_SETTINGS)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    while True:
-        try:
-            return _fit(state, placement, StallCallback(state, placement, checks, log))
-        # Tune gives up on faults that it does not know, such as Ray's memory monitor killing a
-        # trainable. That counts against every running attempt, which bounds this loop.
-        except RuntimeError as error:
-            if not (isinstance(error.__cause__, RayError) and state.running):
-                raise
-            for name in sorted(state.running):
-                state.report(name, error_outcome(error).model_copy(update={"cause": "death"}))
+    try:
+        while True:
+            _wait_for_turn(state, placement, checks, log)
+            if _run_tuner(state, placement, StallCallback(state, placement, checks, log)):
+                return
+    finally:
+        with suppress(Exception):  # The cluster may be gone, and a claim that stays behind lapses.
+            placement.allocation.leave()
 
 
-def _fit(state: SweepState, placement: Placement, stalls: StallCallback) -> None:
+def _look_around(state: SweepState, placement: Placement, checks: StopChecks) -> None:
+    """Renew the sweep's claim on the cluster, run the checks, and free abandoned resources."""
+    placement.allocation.update(state.running)
+    for check in checks:
+        check()
+    placement.free_abandoned(state.running)
+
+
+def _wait_for_turn(state: SweepState, placement: Placement, checks: StopChecks, log: Log) -> None:
+    _look_around(state, placement, checks)
+    if placement.allocation.must_give_way and state.can_start_next():
+        log("Another sweep has waited for the cluster, and has its turn.")
+    while placement.allocation.must_give_way and state.can_start_next():
+        time.sleep(_IDLE_POLL_SECONDS)
+        _look_around(state, placement, checks)
+
+
+def _run_tuner(state: SweepState, placement: Placement, stalls: StallCallback) -> bool:
+    """Return whether the sweep has nothing more to run."""
+    searcher = SweepSearcher(state, placement)
+    try:
+        _fit(searcher, SweepScheduler(state, placement), stalls)
+        return not searcher.gave_way
+    except _Withdrawn:
+        for name, reason in list(state.pausing.items()):
+            state.report(name, Outcome(state="paused", reason=reason))
+    # Tune gives up on faults that it does not know, such as Ray's memory monitor killing a
+    # trainable. That counts against every running attempt, which bounds this loop.
+    except RuntimeError as error:
+        if not (isinstance(error.__cause__, RayError) and state.running):
+            raise
+        for name in sorted(state.running):
+            state.report(name, error_outcome(error).model_copy(update={"cause": "death"}))
+    return False
+
+
+def _fit(searcher: SweepSearcher, scheduler: SweepScheduler, stalls: StallCallback) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         tune.Tuner(
             SweepTrainable,
             tune_config=tune.TuneConfig(
-                search_alg=SweepSearcher(state, placement, stalls.placed),
-                scheduler=SweepScheduler(state, placement),
+                search_alg=searcher,
+                scheduler=scheduler,
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,

@@ -1,15 +1,17 @@
 """A sweep's state, rebuilt from its records, and every change to it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
+from sweep_service.scheduling.cancellation import WantedTrials
 from sweep_service.scheduling.cell_storage import CellStorage
 from sweep_service.scheduling.downstream import task_trials
 from sweep_service.scheduling.references import prerequisites, reference_trials
 from sweep_service.scheduling.retries import RetryPolicy
 from sweep_service.scheduling.search.cell_search import CellSearch
 from sweep_service.scheduling.selection import check_metric_names
+from trainables.store.controls import cancelled_cells
 from trainables.store.folder import RunFolder
 from trainables.store.records import History, Outcome, Step, Trial
 from trainables.store.summaries import SummaryWriter
@@ -45,6 +47,13 @@ class SweepState:
         self.running: set[str] = set()
         self.retry_queue: list[str] = []
         """Trials that wait for another attempt."""
+        self.wanted = WantedTrials(
+            folder.manifest.cells, cancelled_cells(folder.files, folder.cells)
+        )
+        self.spent_budget: str | None = None
+        """The budget that has run out, after which no attempt starts."""
+        self.pausing: dict[str, str] = {}
+        """The running trials that have been asked to pause, each with the reason."""
         self._retries = RetryPolicy()
         self._attempted: set[str] = set()
         self._idle: set[str] = set()
@@ -56,7 +65,8 @@ class SweepState:
                 self._update(history)  # `_next_task` restarts it if a cell still has that task.
             elif history.state in ("pending", "running", "paused", "failed"):
                 self.retry_queue.append(history.trial.id)
-                self._update(replace(history, outcome=None, pause=None))
+                goes_on = history.trial in self.wanted
+                self._update(replace(history, outcome=None, pause=None) if goes_on else history)
             else:
                 self._update(history)
         for cell, storage in self._storage.items():
@@ -68,7 +78,7 @@ class SweepState:
 
         On the way, a rate that cannot win is recorded as pruned, without an attempt.
         """
-        while history := self._next():
+        while not self.spent_budget and (history := self._next()):
             is_new = not (history.attempts or history.outcome)
             if not (reason := is_new and self._stop_reason(history)):
                 return self._start(history)
@@ -103,16 +113,48 @@ class SweepState:
             self._update(history)
         return trial_id in self.running
 
+    def can_start_next(self) -> bool:
+        """Whether `start_next` has anything to start, or to record as pruned."""
+        upcoming = (
+            self._next_retry,
+            self._next_reference_trial,
+            self._next_task,
+            self._next_cell_trial,
+        )
+        return not self.spent_budget and any(find() for find in upcoming)
+
+    def end_on_budget(self, budget: str) -> None:
+        """Start nothing more, and ask the running trials to pause."""
+        self.spent_budget = budget
+        self._ask_to_pause(self.running, "budget")
+
+    def set_cancelled(self, cells: Collection[str]) -> None:
+        """Start nothing for these cells, and ask their running trials to pause. Others go on."""
+        self.wanted = WantedTrials(self.folder.manifest.cells, cells)
+        unwanted = {name for name in self.running if self.histories[name].trial not in self.wanted}
+        self._ask_to_pause(unwanted, "cancelled")
+
+    def _ask_to_pause(self, names: set[str], reason: str) -> None:
+        for name in sorted(names - self.pausing.keys()):
+            self.folder.trial(name).ask_to_pause(self.histories[name].attempts, reason)
+            self.pausing[name] = reason
+
     def _stop_reason(self, history: History) -> str | None:
         search = self._searches[history.trial.cell]
         search.update(history)
         return search.stop_reason(history)
 
-    def _next(self) -> History | None:
+    def _next_retry(self) -> str | None:
         for name in self.retry_queue:
-            if self._all_completed(self._dependencies(self.histories[name].trial)):
-                self.retry_queue.remove(name)
-                return self.histories[name]
+            waiting = self.histories[name].trial
+            if waiting in self.wanted and self._all_completed(self._dependencies(waiting)):
+                return name
+        return None
+
+    def _next(self) -> History | None:
+        if name := self._next_retry():
+            self.retry_queue.remove(name)
+            return self.histories[name]
         if trial := self._next_reference_trial() or self._next_task() or self._next_cell_trial():
             if (known := self.histories.get(trial.id)) and known.state == "pruned":
                 return known
@@ -137,7 +179,7 @@ class SweepState:
             history = replace(history, pruned_at=history.done, repeated_units=repeated)
         else:
             trial_folder.start(attempt, halvings)
-        history = replace(history, attempts=attempt, outcome=None)
+        history = replace(history, attempts=attempt, outcome=None, pause=None)
         self.running.add(history.trial.id)
         self._attempted.add(history.trial.id)
         self._update(history)
@@ -145,10 +187,13 @@ class SweepState:
 
     def _next_reference_trial(self) -> Trial | None:
         ready = (ref for ref in self._reference_trials.values() if self._all_completed(ref.after))
-        return next((ref.trial for ref in ready if ref.trial.id not in self.histories), None)
+        new = (ref.trial for ref in ready if ref.trial.id not in self.histories)
+        return next((trial for trial in new if trial in self.wanted), None)
 
     def _next_task(self) -> Trial | None:
         for cell in self.folder.cells.values():
+            if cell.id in self.wanted.cancelled:
+                continue
             if cell.tasks and cell.id not in self._task_trials:
                 search = self._searches[cell.id]
                 winner = search.ranking.winner if search.is_finished else None
@@ -167,7 +212,7 @@ class SweepState:
         for cell in sorted(
             (c for c in self._searches if c not in self._idle), key=busy.__getitem__
         ):
-            if self._all_completed(self._prerequisites[cell]):
+            if cell not in self.wanted.cancelled and self._all_completed(self._prerequisites[cell]):
                 trial = self._searches[cell].propose()
                 # A pruned trial cannot go on while it is still saving its checkpoint.
                 if trial and trial.id not in self.running:
@@ -199,6 +244,10 @@ class SweepState:
         outcome = trial_folder.end(history.attempts, outcome)
         if not outcome.saves_checkpoint:
             self.running.discard(history.trial.id)
+        if self.pausing.pop(history.trial.id, None):
+            trial_folder.drop_pause_request()
+            if outcome.state == "paused":  # It goes on if its cell is taken up again.
+                self.retry_queue.append(history.trial.id)
         if outcome.state == "paused":
             self._update(replace(history, pause=outcome.reason))
             return

@@ -13,6 +13,7 @@ from unittest.mock import patch
 import pytest
 import requests
 
+from tests.support import scripted_sweeps
 from tests.support.chaos.scenario import SHORT, run_scenario
 from tests.support.commands import QUICK, copy_trouble_lab, sweep, trouble_cells
 from tests.support.servers import Site, missing, wait_for
@@ -43,13 +44,17 @@ def placement_groups(site):
 
 def test_a_job_asks_for_all_that_the_cluster_could_grow_to_and_stops_cleanly(site, tmp_path):
     words = (*QUICK, trouble_cells("sleepy"), "search.trials=5", "autoscaling={nodes: 3, cpus: 1}")
+    words += ("--notify-command", 'echo "told: $SWEEP_NAME ${SWEEP_STATE}"')
     submitted = site.sweep("submit", "smoke", *words, "--out", tmp_path, "--json")
     assert submitted.returncode == 0, submitted.stderr
     job = json.loads(submitted.stdout)["job"]
     wait_for(lambda: placement_groups(site) == ["CREATED", "PENDING", "PENDING"], "the demand")
+    [listed] = json.loads(site.sweep("list", "--address", site.jobs, "--json").stdout)["sweeps"]
+    assert (listed["job"], listed["out"], listed["state"]) == (job, str(tmp_path), "running")
 
     assert "has stopped" in site.sweep("stop", job).stdout
-    assert "Stopped: received SIGTERM" in site.sweep("logs", job).stdout
+    log = site.sweep("logs", job).stdout
+    assert "Stopped: received SIGTERM" in log and "told: smoke stopped" in log
     assert RunFolder(str(tmp_path)).files.names("leases") == []
     wait_for(lambda: placement_groups(site) == [], "the resources to be given back")
 
@@ -100,6 +105,31 @@ class TestWithASecondNodeThatHasTwoLogicalGpus:
         # `sweep doctor --gpu` asks only the node that has them, and sees that they are not real.
         [(passed, detail)] = found["drivers"]
         assert driver_cuda_version() or (not passed and "there is no GPU" in detail)
+
+    def test_a_sweep_that_holds_both_lets_a_small_one_and_a_wide_one_through(self, site, tmp_path):
+        def command(*sweeps):
+            return [sys.executable, scripted_sweeps.__file__, site.ray_address, tmp_path, *sweeps]
+
+        def trials(name):
+            return RunFolder(str(tmp_path / name)).histories().values()
+
+        def finished_trials():
+            return len(list(tmp_path.glob("endless/trials/cell*/outcomes/*")))
+
+        first = site.serve("endless", *command("endless"))
+        try:
+            wait_for(lambda: placement_groups(site) == ["CREATED"] * 2, "it to hold both GPUs")
+            subprocess.run(command("small", "wide"), env=site.environment, timeout=300, check=True)
+            before = finished_trials()
+            wait_for(lambda: finished_trials() > before, "the first sweep to go on")
+        finally:
+            first.stop()
+        assert [run.state for run in trials("small")] == ["completed"] * 3
+        assert [run.state for run in trials("wide")] == ["completed"] * 5
+        assert sum(bool(run.trial.task) for run in trials("wide")) == 2
+        # Giving way costs no attempt.
+        assert {run.attempts for run in trials("endless")} <= {0, 1}
+        wait_for(lambda: placement_groups(site) == [], "the resources to be given back")
 
     def test_a_joined_sweep_runs_its_trials_and_downstream_tasks_there(self, site, tmp_path):
         words = ("train.gpus_per_worker=0.5", "train.precision=fp32", "search.max_concurrent=1")

@@ -50,6 +50,10 @@ def test_errors_stalls_and_lack_of_memory_or_disk_cost_only_what_they_must(tmp_p
     assert "trouble_lab.py" in found["broken"].outcome.traceback
     assert "KeyError: 'oops [secret]'" in result.stdout and "stall_minutes" in result.stderr
     assert not any(b"hunter2" in folder.files.read(name) for name in folder.files.sizes())
+    logs = {n: invoke("logs", lab / "out", "--trial", found[n].trial.id).stdout for n in found}
+    assert logs["broken"].count("about to fail with [secret]") == found["broken"].attempts
+    assert "trouble_lab.py" in logs["broken"] and "about to fail" not in logs["ascent"]
+    assert "falling asleep" in logs["sleepy"]  # Though it was killed.
 
     # Resuming retries the failed trial alone, and then meets a new cell that fills the disk.
     (lab / "mended").touch()

@@ -17,6 +17,7 @@ NAMES = (
     "memory",
     "sampling",
     "streaming",
+    "time_left",
 )
 
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"

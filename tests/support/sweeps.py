@@ -49,8 +49,10 @@ def run_inline(sweep, path, dies=lambda trial, step: False, device="cpu"):
     return run_trials(prepared(sweep, path, device == "cuda"), dies, device)
 
 
-def run_trials(folder, dies=lambda trial, step: False, device="cpu"):
+def run_trials(folder, dies=lambda trial, step: False, device="cpu", watch=lambda state: None):
+    """`watch` is given the sweep's state before its first trial."""
     state, models = SweepState(folder), ModelCache(torch.device(device))
+    watch(state)
     while history := state.start_next():
         trial = history.trial
         kind, place = (TaskRun, models.device) if trial.task else (TrialRun, models)

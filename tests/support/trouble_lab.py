@@ -17,6 +17,7 @@ def ascent(forget, retain):
 
 def broken(forget, retain):
     if _is_a_trial() and not Path("mended").exists():
+        print("about to fail with", os.environ["LAB_TOKEN"])
         raise KeyError(f"oops {os.environ['LAB_TOKEN']}")
     return ascent(forget, retain)
 
@@ -30,6 +31,7 @@ def greedy(forget, retain):
 def sleepy(forget, retain):
     if _is_a_trial() and not Path("slept").exists():
         Path("slept").touch()
+        print("falling asleep")
         time.sleep(10**5)
     return ascent(forget, retain)
 

@@ -13,6 +13,7 @@ from trainables.modeling.devices import scores_in_bf16
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.loading.pretrained import load_tokenizer
 from trainables.modeling.precision import round_model
+from trainables.runtime.failures import AttemptEnded
 from trainables.runtime.heartbeat import Heartbeat
 from trainables.runtime.inputs.loading import attempt_config, load_inputs
 from trainables.runtime.stored_models import StoredWeights, fetch_model, load_merged_module
@@ -75,6 +76,8 @@ class TaskRun:
                 last=done == trial.total,
             )
             yield self._trial_folder.add_step(step)
+            if not step.last and (pause := self._trial_folder.requested_pause(self._attempt)):
+                raise AttemptEnded(pause)
             started = time.monotonic()
         if not step.last:  # It had fewer results than its `units`.
             yield self._trial_folder.add_step(step.model_copy(update={"last": True}))

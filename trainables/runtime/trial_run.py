@@ -136,7 +136,7 @@ class TrialRun:
             return Outcome(state="pruned")
         if seconds >= 60 * (self._config.settings.train.max_minutes or math.inf):
             return Outcome(state="paused", reason="walltime_checkpoint")
-        return None
+        return self._store.requested_pause(self._attempt)
 
     def _advance(self, method: Method, at: _Position, units: int, last_episode: bool) -> Step:
         started = time.monotonic()

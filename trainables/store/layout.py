@@ -4,6 +4,7 @@ import re
 
 MANIFEST, SWEEP_FILE, BUNDLE = "manifest.json", "sweep.yaml", "carried.zip"
 TRIALS, TRIAL_INDEX, CACHE, LEASES = "trials", "trial-index", "cache", "leases"
+PROGRESS, CANCELLED = "progress.json", "cancelled"
 INPUTS = ".running-inputs"
 SUMMARIES = f"{TRIAL_INDEX}/summaries"
 

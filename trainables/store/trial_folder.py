@@ -31,6 +31,7 @@ from trainables.store.records import (
 _READS = 3
 _RESUMED = ("failed", "paused")
 _WEIGHTS_DROPPED = "weights-dropped"
+_PAUSE_REQUEST = "pause-request"
 
 
 class TrialFolder:
@@ -132,8 +133,27 @@ class TrialFolder:
         name = _outcome_name(attempt)
         return self._files.exists(self.path(name)) and self._read(name, Outcome).saves_checkpoint
 
+    def ask_to_pause(self, attempt: int, reason: str) -> None:
+        """Have the attempt end after the unit that it is in, so that a later one can go on."""
+        self._files.write(self.path(_PAUSE_REQUEST), f"{attempt} {reason}")
+
+    def requested_pause(self, attempt: int) -> Outcome | None:
+        """The outcome with which the driver has asked this attempt to end, if it has."""
+        with suppress(FileNotFoundError):
+            number, _, reason = self._files.read(self.path(_PAUSE_REQUEST)).partition(b" ")
+            if number == b"%d" % attempt:
+                return Outcome(state="paused", reason=reason.decode(errors="replace"))
+        return None
+
+    def drop_pause_request(self) -> None:
+        self._files.remove(self.path(_PAUSE_REQUEST))
+
     def attempt(self, attempt: int) -> Attempt:
         return self._read(f"attempts/{attempt:04}.json", Attempt)
+
+    def outcomes(self) -> dict[int, Outcome]:
+        """How each attempt ended. A trial that was pruned before its first has the number 0."""
+        return {n: self._read(_outcome_name(n), Outcome) for n in self._numbers("outcomes")}
 
     def write_heartbeat(self) -> None:
         """Show that an attempt is making progress."""

@@ -23,6 +23,8 @@ from trainables.store.files.local import LocalFiles
 from trainables.store.folder import RunFolder
 from trainables.store.layout import INPUTS
 from trainables.store.records import Step
+from trainables.store.trial_log import TrialLog
+from trainables.tune.output import copying_output
 
 if TYPE_CHECKING:
     import torch
@@ -91,6 +93,7 @@ class Rank:
         self._listener: int | None = None
         self._steps: Generator[Step, None, None] | None = None
         self._models: ModelCache
+        self._log: TrialLog
 
     def rendezvous(self, file: str) -> Rendezvous | str | None:
         """Where the others are to find this rank."""
@@ -139,9 +142,13 @@ class Rank:
 
         if self._steps:
             self._steps.close()
-        self._steps = TrialRun(open_run_folder(url), trial_id, attempt, self._models).steps()
+        folder = open_run_folder(url)
+        self._log = TrialLog(folder.files, trial_id, attempt, self._rank)
+        with copying_output(self._log):
+            self._steps = TrialRun(folder, trial_id, attempt, self._models).steps()
 
     @reporting_failure()
     def step(self) -> Step:
         assert self._steps
-        return next(self._steps)
+        with copying_output(self._log):
+            return next(self._steps)

@@ -6,6 +6,8 @@ import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from trainables.store.records import Step
+from trainables.store.trial_log import TrialLog
+from trainables.tune.output import copying_output
 from trainables.tune.rank import open_run_folder, prepare_process, reporting_failure
 from trainables.tune.worker_group import TrialResources
 
@@ -36,4 +38,6 @@ def _steps(resources: TrialResources, url: str, trial_id: str, attempt: int) -> 
         from trainables.runtime.task_run import TaskRun
 
         device = prepare_process(resources.cpus, resources.gpus > 0)
-        yield from TaskRun(open_run_folder(url), trial_id, attempt, device).steps()
+        folder = open_run_folder(url)
+        with copying_output(TrialLog(folder.files, trial_id, attempt, 0)):
+            yield from TaskRun(folder, trial_id, attempt, device).steps()

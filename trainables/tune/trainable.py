@@ -1,11 +1,13 @@
 """The Tune trainable: one attempt at a trial, on a group of ranks that it keeps for the next."""
 
+from functools import cache
 from typing import Any
 
 from ray import tune
 from ray.exceptions import RayError, RayTaskError
 
 from trainables.runtime.failures import error_outcome
+from trainables.store.folder import RunFolder
 from trainables.store.records import Outcome, Step
 from trainables.tune.task_group import TaskGroup
 from trainables.tune.worker_group import TrialResources, WorkerGroup
@@ -50,6 +52,9 @@ class SweepTrainable(tune.Trainable):
 
     def _step(self, resources: TrialResources) -> Step | Outcome:
         attempt = [self.config[key] for key in ("folder", "trial", "attempt")]
+        # It may have been cancelled, or the budget spent, while it waited for resources.
+        if self.iteration == 0 and (pause := _requested_pause(*attempt)):
+            return pause
         if not resources.task:
             self._group = self._group or _start_group(resources)
             if self.iteration == 0:
@@ -61,6 +66,13 @@ class SweepTrainable(tune.Trainable):
             self._task = TaskGroup(resources, *attempt)
         assert self._task
         return self._task.step()
+
+
+_open_folder = cache(RunFolder)
+
+
+def _requested_pause(url: str, trial_id: str, attempt: int) -> Outcome | None:
+    return _open_folder(url).trial(trial_id).requested_pause(attempt)
 
 
 def _start_group(resources: TrialResources) -> Any:

@@ -3,12 +3,14 @@
 import os
 import shlex
 import shutil
+import signal
 import sys
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from search_spaces.errors import BadInput
 from sweep_service.cli.base import (
     default_folder,
     folder_argument,
@@ -19,12 +21,20 @@ from sweep_service.cli.base import (
 )
 from sweep_service.cli.commands.report import print_winners
 from sweep_service.cli.output import drop_unread_output, print_json
+from sweep_service.run.notification import COMMAND_VARIABLE, Ending, Notifier
 from sweep_service.stopping import Stopped, stop_on_os_error
 
 if TYPE_CHECKING:
     from sweep_service.run.request import SweepRequest
 
 address_option = click.option("--address", help="Join the Ray cluster at HOST:6379, or `auto`.")
+notify_option = click.option(
+    "--notify-command",
+    metavar="COMMAND",
+    envvar=COMMAND_VARIABLE,
+    show_envvar=True,
+    help="A shell command to run when the sweep ends or fails.",
+)
 
 
 @main.command()
@@ -32,9 +42,15 @@ address_option = click.option("--address", help="Join the Ray cluster at HOST:63
 @overrides_argument
 @out_option
 @address_option
+@notify_option
 @json_option
 def run(
-    spec: str, overrides: tuple[str, ...], out: str | None, address: str | None, as_json: bool
+    spec: str,
+    overrides: tuple[str, ...],
+    out: str | None,
+    address: str | None,
+    notify_command: str | None,
+    as_json: bool,
 ) -> None:
     """Run the sweep SPEC, and write its report.
 
@@ -43,15 +59,22 @@ def run(
     from sweep_service.run.request import new_request
 
     out = out or default_folder(spec)
-    run_to_report(new_request(spec, overrides, out, address), out, as_json)
+    run_to_report(new_request(spec, overrides, out, address), out, as_json, notify_command)
 
 
 @main.command()
 @folder_argument
 @overrides_argument
 @address_option
+@notify_option
 @json_option
-def resume(path: str, overrides: tuple[str, ...], address: str | None, as_json: bool) -> None:
+def resume(
+    path: str,
+    overrides: tuple[str, ...],
+    address: str | None,
+    notify_command: str | None,
+    as_json: bool,
+) -> None:
     """Continue the sweep in DIR, and retry its failed trials.
 
     Overrides may add cells, seeds or downstream tasks, or change the hardware settings.
@@ -65,11 +88,33 @@ def resume(path: str, overrides: tuple[str, ...], address: str | None, as_json: 
             "To change those, run or submit the sweep file again.",
             err=True,
         )
-    run_to_report(request, path, as_json)
+    run_to_report(request, path, as_json, notify_command)
 
 
-def run_to_report(request: "SweepRequest", out: str, as_json: bool) -> NoReturn:
-    """Run the sweep, print its winners, and exit with 1 unless it completed."""
+def run_to_report(
+    request: "SweepRequest", out: str, as_json: bool, notify_command: str | None = None
+) -> NoReturn:
+    """Run the sweep, print its winners, notify the user, and exit with 1 unless it completed."""
+    notifier = Notifier.from_environment(notify_command)
+    state: str | None = "failed"
+    try:
+        state = _run_and_print(request, out, as_json)
+    except Stopped as stop:
+        # Whoever pressed Ctrl-C knows.
+        state = None if stop.exit_code == 128 + signal.SIGINT else "stopped"
+        raise
+    except BadInput:
+        state = "refused"
+        raise
+    finally:
+        if state:
+            ending = Ending(request.sweep.settings.name, request.folder.files.url, state)
+            notifier.send(ending, lambda warning: click.echo(warning, err=True))
+    sys.exit(state != "completed")
+
+
+def _run_and_print(request: "SweepRequest", out: str, as_json: bool) -> str:
+    """Return the sweep's state, as its report gives it."""
     from sweep_service.reporting.live.progress import Progress
     from sweep_service.run.driver import run_sweep
 
@@ -85,7 +130,7 @@ def run_to_report(request: "SweepRequest", out: str, as_json: bool) -> NoReturn:
     )
     if as_json:
         print_json(document)
-    sys.exit(results.outcome != "completed")
+    return document["state"]
 
 
 def _command() -> str:

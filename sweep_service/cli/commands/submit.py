@@ -1,5 +1,6 @@
-"""`sweep submit`, `sweep logs` and `sweep stop`, which talk to a cluster's Jobs API."""
+"""`sweep submit` and `sweep stop`, which talk to a cluster's Jobs API."""
 
+import os
 import shlex
 import sys
 
@@ -8,7 +9,7 @@ import click
 from search_spaces.errors import BadInput
 from sweep_service.cli.base import json_option, main
 from sweep_service.cli.commands.doctor import log_findings
-from sweep_service.cli.commands.run import run_to_report
+from sweep_service.cli.commands.run import notify_option, run_to_report
 from sweep_service.cli.output import print_json
 
 jobs_option = click.option(
@@ -28,11 +29,18 @@ follow_option = click.option(
 @click.argument("words", nargs=-1, metavar="SPEC [KEY=VALUE]...")
 @click.option("--out", metavar="DIR", required=True, help="A shared path or an s3:// folder.")
 @click.option("--resume", is_flag=True, help="Continue the sweep in --out; give no SPEC.")
+@click.option("--notify-command", metavar="COMMAND", help="Run this on the head when it ends.")
 @jobs_option
 @follow_option
 @json_option
 def submit(
-    words: tuple[str, ...], out: str, resume: bool, address: str, follow: bool, as_json: bool
+    words: tuple[str, ...],
+    out: str,
+    resume: bool,
+    notify_command: str | None,
+    address: str,
+    follow: bool,
+    as_json: bool,
 ) -> None:
     """Run a sweep as a job on a Ray cluster.
 
@@ -40,16 +48,25 @@ def submit(
     """
     from sweep_service.cluster.jobs import JobsClient
     from sweep_service.run.driver import CHECKS_PASSED
+    from sweep_service.run.notification import COMMAND_VARIABLE, WEBHOOK_VARIABLE
     from sweep_service.run.request import new_request
     from trainables.store.redaction.urls import strip_credentials
 
+    if notify_command and "://" in notify_command:
+        raise BadInput(
+            "--notify-command holds an address, which Ray would keep with the job and show to "
+            "others; have the command read it from a file on the head node"
+        )
+    options = [f"--notify-command={notify_command}"] if notify_command else []
+    for name in filter(os.environ.get, (COMMAND_VARIABLE, WEBHOOK_VARIABLE)):
+        click.echo(f"Warning: {name} is not sent with a job; the head node's is used.", err=True)
     if resume:
         jobs = JobsClient(address)
-        job = jobs.resume(out, words)
+        job = jobs.resume(out, words, options)
     elif words:
         request = new_request(words[0], words[1:], out, address).packed()
         jobs = JobsClient(address)
-        job = jobs.submit("run", request.sweep, request.bundle_zip, out)
+        job = jobs.submit("run", request.sweep, request.bundle_zip, out, options)
     else:
         raise BadInput("name a preset or a sweep file, or give --resume")
     click.echo(f"Submitted {job}. Ctrl-C leaves it running.", err=True)
@@ -72,35 +89,27 @@ def submit(
 @main.command()
 @click.argument("job")
 @jobs_option
-@follow_option
-def logs(job: str, address: str, follow: bool) -> None:
-    """Show the log of a job that `sweep submit` started."""
-    from sweep_service.cluster.jobs import JobsClient
-
-    jobs = JobsClient(address)
-    for text in jobs.follow(job) if follow else [jobs.log(job)]:
-        click.echo(text, nl=False)
-    sys.exit(jobs.exit_code(job) if follow else 0)
-
-
-@main.command()
-@click.argument("job")
-@jobs_option
 def stop(job: str, address: str) -> None:
     """Stop a job that `sweep submit` started. `sweep submit --resume` continues it."""
     from sweep_service.cluster.jobs import JobsClient
 
+    if "/" in job:
+        raise BadInput(
+            "stop takes a job's id, which `sweep list --address` shows. Stop a `sweep run` with "
+            "Ctrl-C or SIGTERM, and one cell with `sweep cancel`"
+        )
     was_running = JobsClient(address).stop(job)
     click.echo(f"{job} has stopped." if was_running else f"{job} was not running.")
 
 
 @main.command(hidden=True)
 @click.argument("task", type=click.Choice(["run", "doctor", "doctor-gpu"]))
-def job(task: str) -> None:
+@notify_option
+def job(task: str, notify_command: str | None) -> None:
     """What a submitted job runs."""
     from sweep_service.run.request import job_request
 
     request = job_request()
     if task == "run":
-        run_to_report(request, request.folder.files.url, as_json=False)
+        run_to_report(request, request.folder.files.url, False, notify_command)
     log_findings(request, gpu=task == "doctor-gpu")

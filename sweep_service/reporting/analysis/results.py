@@ -11,11 +11,13 @@ from typing import Literal, Self
 from search_spaces.schema.sweep import Report
 from sweep_service.privacy import has_private_rows, redacted_reason
 from sweep_service.reporting.analysis.peaks import Peak, find_peak
+from sweep_service.scheduling.cancellation import WantedTrials
 from sweep_service.scheduling.downstream import task_trials
 from sweep_service.scheduling.race import COLLAPSE, LEAST_TIE, Finalist
 from sweep_service.scheduling.ranking import hyperparameter_key
 from sweep_service.scheduling.search.cell_search import CellSearch
 from sweep_service.scheduling.selection import apply_sign
+from trainables.store.controls import ProgressRecord, cancelled_cells, read_progress
 from trainables.store.folder import RunFolder
 from trainables.store.records import DROPPED_CONTEXT, CellRecord, History, Role, Trial
 from trainables.store.redaction.urls import scrub
@@ -55,7 +57,10 @@ class CellResult:
     `lost` are its trials that diverged or failed. `states` counts all the cell's trials by state.
     """
 
-    def __init__(self, cell: CellRecord, histories: Sequence[History]) -> None:
+    def __init__(
+        self, cell: CellRecord, histories: Sequence[History], cancelled: bool = False
+    ) -> None:
+        self.cancelled = cancelled
         self._search = CellSearch(cell, histories)
         self.cell, self.ranking = cell, self._search.ranking
         self.winner: Finalist | None = self.ranking.winner
@@ -123,7 +128,7 @@ class CellResult:
     def doubt(self) -> str:
         """Why its mean does not show what the cell can do, in a few words; empty if it does."""
         if not self.finished:
-            return "unfinished"
+            return "cancelled" if self.cancelled else "unfinished"
         if not self.winner:
             return "no winner"
         if fault := describe_lost_seeds(self.lost) or self.winner.fault:
@@ -138,6 +143,8 @@ class CellResult:
         notes = [f"{self.states['failed']} of its trials failed"] if self.states["failed"] else []
         if lost := describe_lost_seeds(self.lost):
             notes.append(f"{lost} at the winning rate, so the cell has no mean")
+        if self.cancelled:
+            notes.append("cancelled; `sweep cancel --undo` takes it up again")
         if not self.finished:
             return [*notes, "not finished, so its winner may change"]
         completed = [run for run in self.ranking.searches if run.state == "completed"]
@@ -214,8 +221,10 @@ class Results:
         self.manifest = stored.model_copy(
             update={"cells": cells, "report": report or stored.report}
         )
-        self._stored = folder.histories() if histories is None else histories
-        self.histories = {name: run for name, run in self._stored.items() if not run.trial.task}
+        self.all_histories = folder.histories() if histories is None else histories
+        self.histories = {
+            name: run for name, run in self.all_histories.items() if not run.trial.task
+        }
         by_cell = defaultdict(list)
         for history in self.histories.values():
             if history.trial.runs_method:
@@ -223,7 +232,18 @@ class Results:
         for cell in cells:
             if original := self.histories.get(cell.references["original"].scored_by):
                 by_cell[cell.id].append(original)
-        self.cells = [CellResult(cell, by_cell[cell.id]) for cell in cells]
+        cancelled = cancelled_cells(folder.files, folder.cells)
+        self.wanted = WantedTrials(cells, cancelled)
+        self.cells = [CellResult(cell, by_cell[cell.id], cell.id in cancelled) for cell in cells]
+
+    @cached_property
+    def progress(self) -> ProgressRecord:
+        return read_progress(self.folder.files)
+
+    @property
+    def spent_budget(self) -> str | None:
+        """The budget that ended the latest run, if that left anything undone."""
+        return None if self.outcome else self.progress.spent_budget
 
     def tasks_of(self, result: CellResult) -> list[History]:
         """A finished cell's downstream tasks and diagnostics, with those of its references.
@@ -232,7 +252,7 @@ class Results:
         """
         is_due = result.cell.tasks and result.finished
         trials = task_trials(result.cell, result.winner) if is_due else []
-        return [self._stored.get(trial.id) or History(trial) for trial in trials]
+        return [self.all_histories.get(trial.id) or History(trial) for trial in trials]
 
     @cached_property
     def tasks(self) -> dict[str, History]:
@@ -260,23 +280,32 @@ class Results:
         return [
             run
             for run in (self.histories | self.tasks).values()
+            if run.trial in self.wanted
             if run.state == "failed"
             or (run.state == "diverged" and run.trial.stage in ("finetune", "reference"))
         ]
 
     @property
     def outcome(self) -> Literal["completed", "failed"] | None:
-        """How the sweep ended, or None if it has more to run. A cell without a winner fails it."""
-        if any(run.outcome is None for run in self.histories.values()):
+        """How the sweep ended, or None if it has more to run. A cell without a winner fails it.
+
+        What only cancelled cells need does not count.
+        """
+        cells = [result for result in self.cells if not result.cancelled]
+        if not cells or any(map(self.is_due, self.histories.values())):
             return None
         if self.failures:
             return "failed"
-        if any(task.outcome is None for task in self.tasks.values()):
+        if any(map(self.is_due, self.tasks.values())):
             return None
-        references_scored = all(all(group.references.values()) for group in self.groups)
-        if not (references_scored and all(result.finished for result in self.cells)):
+        references_scored = all(all(self._references(result.cell).values()) for result in cells)
+        if not (references_scored and all(result.finished for result in cells)):
             return None
-        return "completed" if all(result.winner for result in self.cells) else "failed"
+        return "completed" if all(result.winner for result in cells) else "failed"
+
+    def is_due(self, history: History) -> bool:
+        """Whether a trial has yet to end, and a cell that is not cancelled needs it."""
+        return history.outcome is None and history.trial in self.wanted
 
     def trial_name(self, trial: Trial) -> str:
         if not trial.task:

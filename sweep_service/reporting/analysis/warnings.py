@@ -1,11 +1,16 @@
 """What a reader must know before trusting a sweep's numbers."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from search_spaces.schema.components import PlugIn
 from sweep_service.privacy import redacted_cautions
 from sweep_service.reporting.analysis.results import CellResult, Results
+from sweep_service.reporting.analysis.time_left import (
+    format_duration,
+    other_work_left,
+    unstarted_trials,
+)
 from sweep_service.scheduling.downstream import declared_warnings
 from trainables.rescoring.notices import old_scoring_warnings
 from trainables.rescoring.own_balance import earlier_balance_warnings
@@ -27,6 +32,7 @@ def unmerged_warnings(results: Results) -> list[str]:
 
 
 def _sweep_warnings(results: Results) -> Iterator[str]:
+    yield from _budget_warnings(results)
     yield from earlier_balance_warnings(results.manifest)
     yield from wrongly_shared_references(results.manifest.cells)
     yield from _trial_warnings(results)
@@ -36,18 +42,39 @@ def _sweep_warnings(results: Results) -> Iterator[str]:
     yield from _shared_retrain_warnings(results)
 
 
+def _budget_warnings(results: Results) -> Iterator[str]:
+    if not results.spent_budget:
+        return
+    left = []
+    for result in (result for result in results.cells if not result.cancelled):
+        if trials := len(result.ranking.unfinished) + unstarted_trials(result).total:
+            left.append(
+                f"about {trials} {'trials' if trials > 1 else 'trial'} of {result.cell.title}"
+            )
+    others = Counter(run.trial.task or "Original and Retrain" for run in other_work_left(results))
+    left += [
+        f"{count} {'runs' if count > 1 else 'run'} of {name}" for name, count in others.items()
+    ]
+    seconds = results.progress.seconds_left
+    duration = f", or about {format_duration(seconds)}" if seconds else ""
+    yield (
+        f"{results.spent_budget} ended the sweep early, so its winners are the best so far. "
+        f"Left: {'; '.join(left)}{duration}. `sweep resume` goes on, with as much again."
+    )
+
+
 def _trial_warnings(results: Results) -> Iterator[str]:
     for run in results.failures[:_MAX_LISTED_FAILURES]:
         yield f"{results.trial_name(run.trial)} {run.state}: {results.reason(run)}"
     if (unlisted := len(results.failures) - _MAX_LISTED_FAILURES) > 0:
         yield f"{unlisted} more failed; the report's table of trials says why."
     for run in results.histories.values():
-        if run.pause:
+        if run.pause and results.is_due(run):
             yield f"{run.trial.id} is paused ({run.pause}); `sweep resume` continues it."
 
 
 def _task_warnings(results: Results) -> Iterator[str]:
-    if waiting := sum(task.outcome is None for task in results.tasks.values()):
+    if waiting := sum(map(results.is_due, results.tasks.values())):
         yield f"{waiting} downstream tasks have yet to finish."
     # Cells share a task on a reference model, and the one that began it may have dropped it since.
     cells = {task.trial.id: r.cell for r in results.cells for task in results.tasks_of(r)}

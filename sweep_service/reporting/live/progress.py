@@ -1,5 +1,6 @@
 """What a running sweep shows on stderr."""
 
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,13 @@ from rich.text import Text
 
 from sweep_service.privacy import redacted_reason
 from sweep_service.reporting.analysis.results import Results
-from sweep_service.reporting.live.status import cell_tables, describe_reference_trial, summary_line
+from sweep_service.reporting.live.estimate import LiveEstimate
+from sweep_service.reporting.live.status import (
+    cell_tables,
+    describe_reference_trial,
+    summary_line,
+    time_left_phrase,
+)
 from sweep_service.reporting.parts.tables import format_lr
 from sweep_service.reporting.render.terminal import as_rich
 from sweep_service.scheduling.sweep_state import SweepState
@@ -37,24 +44,27 @@ class Progress:
         self._console.print(self._timestamped(message), soft_wrap=True)
 
     @contextmanager
-    def watch(self, state: SweepState) -> Iterator[None]:
+    def watch(self, state: SweepState, estimate: LiveEstimate | None = None) -> Iterator[None]:
         """Show a sweep's progress for as long as the context lasts."""
 
         shown, due = Group(), 0.0
+
+        def time_left() -> str:
+            return time_left_phrase(estimate.seconds_left if estimate else None)
 
         def render() -> Group:
             nonlocal shown, due
             if (start := time.monotonic()) >= due:
                 results = Results(state.folder, dict(state.histories))
                 tables = (Group(as_rich(t), Text(t.note)) for t in cell_tables(results))
-                shown = Group(*tables, self._timestamped(summary_line(results)))
+                shown = Group(*tables, self._timestamped(summary_line(results) + time_left()))
                 due = start + (time.monotonic() - start) / _TIME_SHARE_FOR_TABLES
             return shown
 
         def on_update(history: History) -> None:
             is_starting = not history.steps and history.trial.id in state.running
             if history.outcome or history.pause or (is_starting and not history.trial.runs_method):
-                self.log(_describe_update(state, history))
+                self.log(_describe_update(state, history) + time_left())
             if not self._console.is_terminal and time.monotonic() > self._next_table_time:
                 self._next_table_time = time.monotonic() + _SECONDS_BETWEEN_LOGGED_TABLES
                 self._console.print(render())
@@ -88,5 +98,7 @@ def _describe_update(state: SweepState, history: History) -> str:
         details.append(f"{cell.metric} {scores[cell.metric]:.3f}")
     if trial.id in state.retry_queue and history.outcome:
         details.append("trying again")
+    elif history.state == "failed":
+        details.append(f"see `sweep logs {shlex.quote(state.folder.files.url)} --trial {trial.id}`")
     label = " (reduced scores)" if cell.reduced and scores else ""
     return f"{name}: {', '.join(details)}{label}"

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from sweep_service.reporting.analysis.results import CellGroup, CellResult, Results
+from sweep_service.reporting.analysis.time_left import format_duration, trial_counts
 from sweep_service.reporting.parts.labels import lost_seed_states, means_note, metric_title
 from sweep_service.reporting.parts.tables import ABSENT, Table, format_lr, format_number
 from trainables.store.records import CellRecord, History
@@ -12,6 +13,24 @@ from trainables.store.records import CellRecord, History
 def sweep_state(results: Results, live: bool) -> str:
     """`live` says whether a driver holds the folder."""
     return "running" if live else results.outcome or "interrupted"
+
+
+def overview(results: Results, live: bool) -> dict[str, Any]:
+    """The keys that `sweep status` and `sweep list` share. Unknown `seconds_left` are None."""
+    done, total = trial_counts(results)
+    state = sweep_state(results, live)
+    return {
+        "name": results.manifest.name,
+        "state": state,
+        "progress": {"done": done, "total": total, "unit": "trial"},
+        "seconds_left": 0.0 if results.outcome and not live else results.progress.seconds_left,
+        "spent_budget": results.spent_budget,
+    }
+
+
+def time_left_phrase(seconds: float | None) -> str:
+    """Return text such as `; about 12 min left`, or nothing if there is no estimate."""
+    return f"; about {format_duration(seconds)} left" if seconds else ""
 
 
 def status_document(results: Results, live: bool) -> dict[str, Any]:
@@ -38,9 +57,8 @@ def status_document(results: Results, live: bool) -> dict[str, Any]:
     trials = [entry(run, cells[run.trial.cell]) for run in results.histories.values()]
     # Cells share a task on a reference model, and the one that began it may have dropped it since.
     tasks = {t.trial.id: entry(t, r.cell) for r in results.cells for t in results.tasks_of(r)}
-    return {
-        "name": results.manifest.name,
-        "state": sweep_state(results, live),
+    return overview(results, live) | {
+        "cancelled": [result.cell.axes for result in results.cells if result.cancelled],
         "trials": [trial for trial in trials if "role" not in trial],
         "references": [trial for trial in trials if "role" in trial],
         "downstream": list(tasks.values()),
@@ -62,7 +80,7 @@ def _group_table(group: CellGroup) -> Table:
         begun = " ".join(f"{run.done}/{run.trial.total}" for run in runs if run.state == "running")
         means = (result.metrics[key].mean if key in result.metrics else None for key in keys)
         scores = (lost_seed_states(result.lost) or format_number(mean) for mean in means)
-        progress = f"{ended}/{planned}", begun or ABSENT
+        progress = f"{ended}/{planned}", begun or ("cancelled" if result.cancelled else ABSENT)
         return [result.cell.title, *progress, format_lr(result.lr), *scores]
 
     header = ["Cell", "Trials", "Begun", "Best rate", *(metric_title(group, key) for key in keys)]

@@ -57,11 +57,17 @@ def winners_table(group: CellGroup, metrics: Sequence[str] = (), spec: str = ".3
         means = (lost or tables.format_mean_std(result.metrics.get(key), spec) for key in keys)
         rows.append([title, rate, seeds if result.winner else ABSENT, *means])
     header = [*_LEADING_COLUMNS, *(metric_title(group, key) for key in keys)]
-    failed = [result.no_better_than_original for result in group.cells]
-    if any(failed):
-        verdicts = [ABSENT] * len(group.references) + [NO_BETTER if f else ABSENT for f in failed]
+    notes = list(map(_row_note, group.cells))
+    if any(notes):
+        verdicts = [ABSENT] * len(group.references) + [note or ABSENT for note in notes]
         header, rows = [*header, "Note"], [[*r, v] for r, v in zip(rows, verdicts, strict=True)]
     return Table(header, rows, means_note(group))
+
+
+def _row_note(result: CellResult) -> str:
+    """A row of a cell that is cancelled or unfinished is only its best so far."""
+    notes = ["" if result.finished else result.doubt, NO_BETTER * result.no_better_than_original]
+    return ", ".join(filter(None, notes))
 
 
 def _main_table(group: CellGroup, comparisons: Sequence[Comparison]) -> Table:

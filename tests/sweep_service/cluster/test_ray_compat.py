@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import ray
@@ -83,6 +84,36 @@ def test_the_actor_of_a_tune_trial_is_killed(monkeypatch):
     trial.set_ray_actor(actor)
     ray_compat.kill_trial_actor(trial)
     assert killed == [actor]
+
+
+def test_a_scheduler_can_free_the_actors_that_wait_for_reuse():
+    from ray.tune.execution.tune_controller import TrialRunnerWrapper
+    from ray.tune.utils.object_cache import _ObjectCache
+
+    controller, removed = TuneController.__new__(TuneController), []
+    controller._search_alg = SimpleNamespace(is_finished=lambda: False)
+    controller._actor_cache = _ObjectCache(may_keep_one=True)
+    controller._remove_actor = lambda tracked_actor: removed.append(tracked_actor)
+    controller._actor_cache.cache_object("resources", actor := Mock())
+    controller._cleanup_cached_actors()
+    assert removed == []  # Left alone, Tune keeps it for ever.
+    ray_compat.free_idle_actors(TrialRunnerWrapper(controller, None))
+    assert removed == [actor]
+    source = inspect.getsource(TuneController._maybe_add_actors)
+    assert source.index("choose_trial_to_run(") < source.index("_schedule_trial_actor(")
+
+
+def test_placement_groups_are_told_apart_by_state(monkeypatch):
+    from ray._private.state import GlobalState
+    from ray.core.generated.gcs_pb2 import PlacementGroupTableData as Group
+
+    table = {}
+    for cpus, state in enumerate((Group.CREATED, Group.PENDING, Group.REMOVED), 1):
+        group = Group(state=state)
+        group.bundles.add().unit_resources["CPU"] = cpus
+        table[cpus] = GlobalState()._gen_placement_group_info(group)
+    monkeypatch.setattr(ray.util, "placement_group_table", lambda: table)
+    assert ray_compat.placement_group_bundles() == ([[{"CPU": 1}]], [[{"CPU": 2}]])
 
 
 def test_only_live_placement_groups_with_a_tag_are_removed(monkeypatch):

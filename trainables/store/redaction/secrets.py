@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trainables.store.redaction.urls import REDACTED, scrub_text
 
-_SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY|_KEY_ID)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY|_KEY_ID|WEBHOOK_URL)$", re.IGNORECASE)
 # Shorter values, such as `1` or `true`, are switches.
 _SHORTEST = 6
 
