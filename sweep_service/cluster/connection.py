@@ -23,7 +23,7 @@ def configure_ray(address: str | None) -> None:
     """
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address is None:
-        os.environ.update(ray_compat.LOOPBACK_ONLY)
+        os.environ.update(ray_compat.LOOPBACK_ONLY | ray_compat.NO_SPARE_WORKERS)
         # A token for this run only, so that Ray writes none to the home folder.
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
 
@@ -54,7 +54,7 @@ def _start() -> None:
 
     options = _QUIET | ray_compat.KEEP_IDLE_WORKERS
     try:
-        with ray_compat.without_api_server(), block_sighup():
+        with ray_compat.without_api_server(), ray_compat.without_monitors(), block_sighup():
             # With no count of TPUs given, Ray may ask cloud metadata for it.
             ray.init("local", include_dashboard=False, resources={"TPU": 0}, **options)
     except Exception as error:

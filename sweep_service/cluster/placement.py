@@ -13,6 +13,7 @@ from sweep_service.cluster.capacity import Capacity
 from sweep_service.cluster.ray_compat import remove_placement_groups
 from trainables.store.folder import RunFolder
 from trainables.store.records import Trial
+from trainables.tune.spare_rank import start_spare_rank
 from trainables.tune.worker_group import TrialResources
 
 # Ray Train takes about a minute longer to start, which a shorter fine-tune would notice.
@@ -42,9 +43,25 @@ class Placement:
         self._issued_tags: set[int] = set()
         self._freed_at = 0.0
         self.allocation = Allocation(None if embedded else sweep.settings.sharing)
+        self._spare: tuple[TrialResources, str] | None = None
         self._slots, self._counted_at = 1, -float("inf")
 
+    def start_first_rank(self) -> None:
+        """Let the first trial's rank start now, where it can do without its placement group."""
+        first = self._resources[(cell := self._sweep.cells[0]).id]
+        if self._embedded and first.workers == 1 and not self.has_gpu:
+            name, self._spare_rank = start_spare_rank(first.cpus, cell.settings.train.engine)
+            self._spare = first, name
+
     def trial_resources(self, trial: Trial) -> TrialResources:
+        resources, spare, self._spare = self._trial_resources(trial), self._spare, None
+        if spare and resources == spare[0]:
+            return replace(resources, spare_rank=spare[1])
+        if spare:
+            ray.kill(self._spare_rank)
+        return resources
+
+    def _trial_resources(self, trial: Trial) -> TrialResources:
         if trial.task:
             return self._task_resources[trial.cell, trial.task]
         resources, cell = self._resources[trial.cell], self._folder.cells[trial.cell]

@@ -16,6 +16,8 @@ LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Despite its name, this environment variable binds every port to 127.0.0.1, on any system."""
 KEEP_IDLE_WORKERS = {"_system_config": {"num_workers_soft_limit": os.cpu_count()}}
 """Options of `ray.init` that keep a task's idle process, so the next need not import torch."""
+NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+"""Ray would start a process for each core, which no actor of Tune's could use."""
 JOB_CONFIG_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 STARTUP_TIMEOUT_TEXT = "timed out during startup"
 """Ray raises a bare `Exception` when it starts too slowly, which only this text tells apart."""
@@ -36,6 +38,20 @@ def without_api_server() -> Iterator[None]:
         yield
     finally:
         Node.start_api_server = start
+
+
+@contextmanager
+def without_monitors() -> Iterator[None]:
+    """Keep `ray.init` from starting the autoscaler, and the process that forwards workers' logs.
+
+    One machine needs neither, and each takes about a second to import Ray.
+    """
+    from unittest.mock import patch
+
+    from ray._private.node import Node
+
+    with patch.object(Node, "start_monitor"), patch.object(Node, "start_log_monitor"):
+        yield
 
 
 def drop_job_runtime_env() -> None:

@@ -42,11 +42,14 @@ def run_sweep(request: SweepRequest, progress: Progress) -> tuple[Results, dict[
 
         progress.log(f"{'Joining' if address else 'Starting'} Ray and checking the models…")
         with ray_session(address, job_metadata(sweep.settings.name, folder.files.url)):
-            from sweep_service.cluster.placement import Placement  # Imports Ray and torch.
-            from sweep_service.run.cache.exchange import SharedCache
-            from sweep_service.scheduling.ray_tune import run_with_tune
+            from sweep_service.cluster.placement import Placement  # Imports Ray.
 
             placement = Placement(sweep, folder, embedded=not address)
+            if not folder.has_sweep:  # One that has begun may have nothing left to run.
+                placement.start_first_rank()
+            from sweep_service.run.cache.exchange import SharedCache  # Imports torch.
+            from sweep_service.scheduling.ray_tune import run_with_tune
+
             _, warnings = check_machines(folder, sweep, survey=bool(address))
             taking = admission.take_folder(placement.has_gpu, modules, dry_run=True)
             lease, notes = held.enter_context(taking)

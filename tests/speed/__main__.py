@@ -8,6 +8,7 @@ import sys
 NAMES = (
     "commands",
     "try_trial",
+    "fixed_cost",
     "optimizer_step",
     "training_step",
     "step_overhead",

@@ -1,5 +1,6 @@
 """One rank: a Ray actor that outlives its trials, with its imports, peers and model."""
 
+import gc
 import os
 import socket
 import sys
@@ -51,6 +52,17 @@ def reporting_failure() -> Iterator[None]:
         yield
     except Exception as error:
         raise AttemptEnded(error_outcome(error)) from None
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Keep the garbage collector off what is imported here. It takes a fifth of torch's import."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @cache
@@ -109,9 +121,10 @@ class Rank:
 
     def join(self, address: Rendezvous | str | None) -> None:
         """Meet the other ranks at an address or in a file, if there are any."""
-        import torch.distributed as dist
+        with lasting_imports():
+            import torch.distributed as dist
 
-        from trainables.modeling.model_cache import ModelCache
+            from trainables.modeling.model_cache import ModelCache
 
         self._models = ModelCache(prepare_process(self._threads, self._gpu))
         os.environ["DS_ACCELERATOR"] = "cuda" if self._gpu else "cpu"

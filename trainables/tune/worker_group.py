@@ -10,6 +10,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from trainables.store.records import Step
 from trainables.tune.rank import Rank
+from trainables.tune.spare_rank import adopt_spare_rank
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class TrialResources:
     """Bytes of memory that each such rank also asks for, which identifies its placement group."""
     task: bool = False
     """Whether its one worker is a Ray task, and not a rank."""
+    spare_rank: str | None = None
+    """The name of a rank that has been started for it already."""
 
     @property
     def bundles(self) -> list[dict[str, float]]:
@@ -48,12 +51,17 @@ class WorkerGroup:
         group = group or ray.util.get_current_placement_group()
         placement = PlacementGroupSchedulingStrategy(group)
         actor = ray.remote(num_cpus=resources.cpus, num_gpus=resources.gpus)(self.rank_class)
-        self._ranks = [
-            actor.options(scheduling_strategy=placement).remote(
-                rank, resources.workers, resources.cpus, resources.gpus > 0
-            )
-            for rank in range(resources.workers)
-        ]
+        spare = resources.spare_rank and adopt_spare_rank(resources.spare_rank)
+        self._ranks = (
+            [spare]
+            if spare
+            else [
+                actor.options(scheduling_strategy=placement).remote(
+                    rank, resources.workers, resources.cpus, resources.gpus > 0
+                )
+                for rank in range(resources.workers)
+            ]
+        )
         self._scratch = tempfile.TemporaryDirectory()
         address = self._ranks[0].rendezvous.remote(f"{self._scratch.name}/store")
         self._call("join", ray.get(address))

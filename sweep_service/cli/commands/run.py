@@ -1,5 +1,6 @@
 """`sweep run` and `sweep resume`."""
 
+import gc
 import os
 import shlex
 import shutil
@@ -115,6 +116,8 @@ def run_to_report(
 
 def _run_and_print(request: "SweepRequest", out: str, as_json: bool) -> str:
     """Return the sweep's state, as its report gives it."""
+    # Most of the driver's objects are modules', which the default would search again and again.
+    gc.set_threshold(100_000)
     from sweep_service.reporting.live.progress import Progress
     from sweep_service.run.driver import run_sweep
 

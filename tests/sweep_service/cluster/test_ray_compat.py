@@ -130,3 +130,18 @@ def test_only_live_placement_groups_with_a_tag_are_removed(monkeypatch):
     monkeypatch.setattr(ray.util, "remove_placement_group", removed.append)
     ray_compat.remove_placement_groups({7})
     assert [group.id.hex() for group in removed] == list(table)[:1]
+
+
+@pytest.mark.parametrize("name", ["start_monitor", "start_log_monitor"])
+def test_a_monitor_is_started_in_one_place_which_is_switched_off_and_restored(name):
+    start = getattr(node.Node, name)
+    assert inspect.getsource(node).count(f"services.{name}(") == 1
+    assert f"services.{name}(" in inspect.getsource(start)
+    with ray_compat.without_monitors():
+        assert getattr(node.Node, name) is not start
+    assert getattr(node.Node, name) is start
+
+
+def test_ray_knows_the_variables_that_start_no_spare_workers():
+    compiled = Path(ray._raylet.__file__).read_bytes()
+    assert all(name.encode() in compiled for name in ray_compat.NO_SPARE_WORKERS)
