@@ -37,6 +37,7 @@ nav:
       - how-to/mlflow.md
       - how-to/many-sweeps.md
       - how-to/recovery.md
+      - how-to/edit-plug-ins.md
       - how-to/export.md
       - how-to/evaluate.md
       - how-to/python.md
