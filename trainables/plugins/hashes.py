@@ -7,7 +7,7 @@ from pathlib import Path
 
 from search_spaces.schema.components import Component, PlugIn
 from trainables.plugins.declarations import earlier_sources
-from trainables.plugins.imports import imported_files, plugin_files
+from trainables.plugins.imports import imported_files, load_implementation, plugin_files
 from trainables.plugins.reach import reach_hash
 from trainables.store.hashing import digest
 from trainables.store.records import CellRecord
@@ -43,7 +43,8 @@ class CodeHashes:
 
     def _hash(self, plugin: PlugIn, is_stored: Callable[[tuple[str, str]], bool]) -> str:
         name = plugin.name
-        reached = reach_hash(name, plugin_files(plugin))
+        defined_in = getattr(load_implementation(plugin), "__module__", "")
+        reached = reach_hash(name, plugin_files(plugin), defined_in)
         may_be_older = (self._stored or self._task_keys) and not is_stored((name, reached))
         if may_be_older and name not in self._kept:
             candidates = _whole_file_hashes(imported_files(plugin))

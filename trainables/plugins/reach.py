@@ -26,16 +26,19 @@ _CLASS_HOOKS = re.compile(rb"__init_subclass__|__set_name__|__class_getitem__|me
 Sources = tuple[tuple[str, Path, bytes], ...]
 
 
-def reach_hash(import_path: str, files: Mapping[str, Path]) -> str:
-    """For a plug-in such as `my_lab:loss`, given its modules' files by their dotted names."""
+def reach_hash(import_path: str, files: Mapping[str, Path], defined_in: str) -> str:
+    """For a plug-in such as `my_lab:loss`, given its modules' files by their dotted names.
+
+    `defined_in` is the module that the imported object says that it comes from.
+    """
     sources = tuple((name, file, file.read_bytes()) for name, file in sorted(files.items()))
-    return _reach_hash(import_path, sources)
+    return _reach_hash(import_path, sources, defined_in)
 
 
 @lru_cache(maxsize=64)  # A sweep's cells ask for the same few.
-def _reach_hash(import_path: str, sources: Sources) -> str:
+def _reach_hash(import_path: str, sources: Sources, defined_in: str) -> str:
     modules = dict(_read_modules(sources))
-    reached = _Reach(modules, import_path).statements
+    reached = _Reach(modules, import_path, defined_in).statements
     code = {name: _code([s for s in module if s in reached]) for name, module in modules.items()}
     compiled = {k: hashlib.sha256(v).hexdigest() for k, _, v in sources if k not in modules}
     return digest(import_path, {name: part for name, part in code.items() if any(part)}, compiled)
@@ -75,7 +78,9 @@ def _code(statements: list[Statement]) -> tuple[list[Any], list[Any]]:
 class _Reach:
     """Follows names from a plug-in, and collects the `statements` that they lead to."""
 
-    def __init__(self, modules: Mapping[str, list[Statement]], import_path: str) -> None:
+    def __init__(
+        self, modules: Mapping[str, list[Statement]], import_path: str, defined_in: str
+    ) -> None:
         self._modules, self.statements = modules, set[Statement]()
         self._packages = {name.partition(".")[0] for name in modules}
         module, _, attribute = import_path.partition(":")
@@ -83,6 +88,8 @@ class _Reach:
         self._follow_names()
         if all(each.imports for each in self.statements):  # It is a library's, or made at run time.
             self._add_everything()
+        if defined_in in modules and self.statements.isdisjoint(modules[defined_in]):
+            self._names.append(Name(defined_in))
         for statement in _with_side_effects(modules):
             self._add(statement)
         self._follow_names()

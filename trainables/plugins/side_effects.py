@@ -50,10 +50,12 @@ class SideEffects:
                 return self._in_decorators(node.decorator_list) or self._in(node.args, node.returns)
             case ast.ClassDef():
                 has_hooks = node.keywords or not all(map(self._is_plain_base, node.bases))
-                has_hooks = has_hooks or self._in_decorators(node.decorator_list)
+                has_hooks = (
+                    has_hooks or self._has_class_hooks or self._in_decorators(node.decorator_list)
+                )
                 return bool(has_hooks) or any(map(self.in_statement, node.body))
             case ast.Assign() | ast.AnnAssign():
-                return self._in(node)
+                return isinstance(node.value, ast.GeneratorExp) or self._in(node)
         is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
         return not (is_text or isinstance(node, ast.Pass))
 
@@ -84,4 +86,4 @@ class SideEffects:
     def _is_plain_base(self, base: ast.expr) -> bool:
         origin = self._origin(base.value if isinstance(base, ast.Subscript) else base) or ""
         is_known = origin.partition(".")[0] in self._plain_packages
-        return is_known and not (self._has_class_hooks or self._in(base))
+        return is_known and not self._in(base)

@@ -112,8 +112,8 @@ def _method_rows(cell: CellRecord) -> dict[str, str]:
 
 
 def _given_models(cell: CellRecord) -> dict[str, str]:
-    models = {"base": cell.base, **{role: ref.model for role, ref in cell.references.items()}}
-    return {key: model.digest for key, model in models.items() if model and not model.built_by}
+    models = [("base", cell.base), *((role, ref.model) for role, ref in cell.references.items())]
+    return {key: model.digest for key, model in models if model and not model.built_by}
 
 
 def _benchmark_was_edited(stored: CellRecord, cell: CellRecord) -> bool:

@@ -36,6 +36,9 @@ REACHED = {
     "a seed": f"import random\nr = random.Random()\nr.seed(@@)\n{USE}r.random()",
     "a class hook": "T = []\nclass A:\n  def __init_subclass__(c): T.append(c.x)\n"
     f"class B(A):\n  x = @@\n{USE}T",
+    "a descriptor's hook": "T = []\nclass D:\n  def __set_name__(d, c, name): T.append(c.x)\n"
+    f"d = D()\nclass B:\n  x, y = @@, d\n{USE}T",
+    "a generator": f"g = (x for x in [1, 2, 3])\nunused = @@ in g\n{USE}list(g)",
     "subclasses": f"class A: pass\nclass B(A):\n  x = @@\n{USE}A.__subclasses__()[0].x",
     "globals": f"{USE}globals()['oth' + 'er'](){OTHER}",
     "eval": f"{USE}eval('other()'){OTHER}",
@@ -194,6 +197,15 @@ def test_what_only_looks_like_formatting_is_an_edit(measure, before, after):
 
 def test_a_new_library_may_patch_anything(measure):
     assert measure(f"{USE}0")[0] != measure(f"import yaml\n{USE}0")[0]
+
+
+def test_the_installed_module_that_defines_it_is_read(measure, tmp_path, monkeypatch):
+    monkeypatch.setattr("site.getusersitepackages", lambda: str(tmp_path / "site"))
+    (tmp_path / "site").mkdir()
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    files = {"lab": "import aid\nloss = aid.loss", "site/aid/__init__": "from .x import loss"}
+    files["site/aid/x"] = f"{USE}@@"
+    assert measure(files, "1")[0] != measure(files, "2")[0]
 
 
 def test_modules_that_import_each_other(measure):
