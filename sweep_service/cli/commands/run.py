@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
 import click
@@ -29,6 +30,11 @@ if TYPE_CHECKING:
     from sweep_service.run.request import SweepRequest
 
 address_option = click.option("--address", help="Join the Ray cluster at HOST:6379, or `auto`.")
+rerun_option = click.option(
+    "--rerun-changed",
+    is_flag=True,
+    help="Run the cells whose plug-ins were edited again, and keep their earlier results.",
+)
 notify_option = click.option(
     "--notify-command",
     metavar="COMMAND",
@@ -43,6 +49,7 @@ notify_option = click.option(
 @overrides_argument
 @out_option
 @address_option
+@rerun_option
 @notify_option
 @json_option
 def run(
@@ -50,6 +57,7 @@ def run(
     overrides: tuple[str, ...],
     out: str | None,
     address: str | None,
+    rerun_changed: bool,
     notify_command: str | None,
     as_json: bool,
 ) -> None:
@@ -60,19 +68,22 @@ def run(
     from sweep_service.run.request import new_request
 
     out = out or default_folder(spec)
-    run_to_report(new_request(spec, overrides, out, address), out, as_json, notify_command)
+    request = replace(new_request(spec, overrides, out, address), rerun_changed=rerun_changed)
+    run_to_report(request, out, as_json, notify_command)
 
 
 @main.command()
 @folder_argument
 @overrides_argument
 @address_option
+@rerun_option
 @notify_option
 @json_option
 def resume(
     path: str,
     overrides: tuple[str, ...],
     address: str | None,
+    rerun_changed: bool,
     notify_command: str | None,
     as_json: bool,
 ) -> None:
@@ -82,7 +93,7 @@ def resume(
     """
     from sweep_service.run.resume import resume_request
 
-    request = resume_request(path, overrides, address)
+    request = replace(resume_request(path, overrides, address), rerun_changed=rerun_changed)
     if request.bundle_zip:
         click.echo(
             "Using the plug-ins and data in the folder's carried.zip. "

@@ -3,13 +3,14 @@
 import os
 import shlex
 import sys
+from dataclasses import replace
 
 import click
 
 from search_spaces.errors import BadInput
 from sweep_service.cli.base import json_option, main
 from sweep_service.cli.commands.doctor import log_findings
-from sweep_service.cli.commands.run import notify_option, run_to_report
+from sweep_service.cli.commands.run import notify_option, rerun_option, run_to_report
 from sweep_service.cli.output import print_json
 
 jobs_option = click.option(
@@ -29,6 +30,7 @@ follow_option = click.option(
 @click.argument("words", nargs=-1, metavar="SPEC [KEY=VALUE]...")
 @click.option("--out", metavar="DIR", required=True, help="A shared path or an s3:// folder.")
 @click.option("--resume", is_flag=True, help="Continue the sweep in --out; give no SPEC.")
+@rerun_option
 @click.option("--notify-command", metavar="COMMAND", help="Run this on the head when it ends.")
 @jobs_option
 @follow_option
@@ -37,6 +39,7 @@ def submit(
     words: tuple[str, ...],
     out: str,
     resume: bool,
+    rerun_changed: bool,
     notify_command: str | None,
     address: str,
     follow: bool,
@@ -58,6 +61,7 @@ def submit(
             "others; have the command read it from a file on the head node"
         )
     options = [f"--notify-command={notify_command}"] if notify_command else []
+    options += ["--rerun-changed"] * rerun_changed
     for name in filter(os.environ.get, (COMMAND_VARIABLE, WEBHOOK_VARIABLE)):
         click.echo(f"Warning: {name} is not sent with a job; the head node's is used.", err=True)
     if resume:
@@ -104,12 +108,13 @@ def stop(job: str, address: str) -> None:
 
 @main.command(hidden=True)
 @click.argument("task", type=click.Choice(["run", "doctor", "doctor-gpu"]))
+@rerun_option
 @notify_option
-def job(task: str, notify_command: str | None) -> None:
+def job(task: str, rerun_changed: bool, notify_command: str | None) -> None:
     """What a submitted job runs."""
     from sweep_service.run.request import job_request
 
-    request = job_request()
+    request = replace(job_request(), rerun_changed=rerun_changed)
     if task == "run":
         run_to_report(request, request.folder.files.url, False, notify_command)
     log_findings(request, gpu=task == "doctor-gpu")
