@@ -24,7 +24,7 @@ def resource_warnings(
     sweep: Sweep, machines: Sequence[Machine], free_disk: int | None
 ) -> list[str]:
     """Where memory or disk may run out. The needs are estimates, so nothing is refused."""
-    warnings = []
+    warnings, too_large = [], []
     largest_gpu = max((size for machine in machines for size in machine.gpu_bytes), default=0)
     for cell in sweep.cells if machines else ():
         train = cell.settings.train
@@ -33,11 +33,15 @@ def resource_warnings(
         else:
             size, where = max(machine.memory_bytes for machine in machines), "the largest machine"
         if (need := memory_bytes(cell, on_gpu)) and need > size:
-            warnings.append(
-                f"{cell.title} needs about {format_gb(need)} a rank, and {where} has "
-                f"{format_gb(size)}; lower train.micro_batch_size, or raise train.workers with "
-                "train.zero_stage=3, or use LoRA"
-            )
+            too_large.append((need, size, cell.title, where))
+    if too_large:
+        need, size, title, where = max(too_large)
+        others = f" ({len(too_large)} cells in all are too large)" * (len(too_large) > 1)
+        warnings.append(
+            f"{title} needs about {format_gb(need)} a rank, and {where} has {format_gb(size)}"
+            f"{others}; lower train.micro_batch_size, raise train.workers with "
+            "train.zero_stage=3, or use LoRA"
+        )
     need = disk_bytes(sweep, estimate_slots(sweep, machines), bool(largest_gpu))
     if need and free_disk is not None and need > free_disk:
         warnings.append(
