@@ -34,9 +34,9 @@ def reserved_stdout() -> Iterator[TextIO]:
 
     That holds for compiled code and child processes too, and until this process ends.
     """
-    stdout = sys.stdout
-    if stdout is sys.__stdout__:
-        stdout.flush()
+    stdout: TextIO = sys.stdout
+    stdout.flush()
+    if sys.stdout is sys.__stdout__:
         stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
         os.dup2(2, 1)
     with redirect_stdout(sys.stderr):

@@ -12,6 +12,7 @@ import torch
 from tests.support.plugins import Jitter, Stream
 from trainables.interfaces import Episode
 from trainables.task import Task, TaskResult
+from trainables.unlearning.descent import Descent
 
 if torch.cuda.is_available():
     import triton
@@ -82,6 +83,15 @@ def likeliest(forget, retain):
 
 def hinge(forget, retain):
     return forget.token_mean((forget.logprobs + 1).relu())
+
+
+class Adaptive(Descent):
+    def __init__(self, context):
+        super().__init__(context, lambda forget, _: -forget.nll() * (1 / self.knows))
+        self.knows = 1
+
+    def after_step(self, epoch, logged):
+        self.knows = int(logged["loss"] > -1)
 
 
 def on_gpu(forget, retain):

@@ -18,9 +18,9 @@ from trainables.modeling.loading.pretrained import load_meta_model
 from trainables.plugins.imports import load_implementation
 from trainables.plugins.tracebacks import is_about_tensors, is_outage, quoted_lines, users_lines
 from trainables.runtime.dry_run.child import in_child
-from trainables.runtime.dry_run.stages import NoSmallModel, RunningTask, Scoring, Stage, Training
+from trainables.runtime.dry_run.stages import RunningTask, Scoring, Stage, Training
 from trainables.runtime.dry_run.value_reads import ValueReads
-from trainables.runtime.dry_run.wrong_names import is_wrong_name
+from trainables.runtime.dry_run.wrong_names import is_wrong_name, suggestion
 from trainables.runtime.failures import error_outcome
 from trainables.runtime.local_process import as_only_rank
 from trainables.runtime.preflight import existing_weights
@@ -127,7 +127,7 @@ def _attempt(stage: Stage) -> Failure | bool:
     try:
         with as_only_rank(one_cpu), reads if stage.full else nullcontext():
             stage.run()
-    except (Diverged, NoSmallModel, BdbQuit):
+    except (Diverged, BdbQuit):
         return False
     except Exception as error:
         outcome = error_outcome(error)
@@ -136,12 +136,12 @@ def _attempt(stage: Stage) -> Failure | bool:
         is_name, lines = is_wrong_name(error, packages), users_lines(error, packages)
         return Failure(
             kind=type(error).__name__,
-            message=str(outcome.reason).partition(": ")[2],
+            message=str(outcome.reason).partition(": ")[2] + (suggestion(error) if is_name else ""),
             lines=lines,
             is_wrong_name=is_name,
             quotes_no_row=is_name or is_about_tensors(error) or _is_our_refusal(error, lines),
             may_be_accident=is_outage(error),
-            may_depend_on_weights=reads.could_cause(error),
+            may_depend_on_weights=reads.could_cause(error, stage.gives_numbers),
         )
     return True
 

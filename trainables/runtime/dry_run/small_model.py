@@ -18,9 +18,10 @@ def narrow_module(config: PreTrainedConfig) -> Any:
 
     None if the architecture does not run at any of the widths that are tried.
     """
-    for keeps_head_width in (False, True):  # Some tables of positions have an entry per feature.
+    # Some architectures tie a head's width to other sizes, and some of those the model's width.
+    for keeps in ((), ("head",), ("head", "ratio")):
         with suppress(Exception):  # Each architecture refuses a size in its own way.
-            narrow = _narrowed(copy.deepcopy(config), keeps_head_width)
+            narrow = _narrowed(copy.deepcopy(config), keeps)
             with torch.device("meta"):
                 if _build(narrow).num_parameters() > _MAX_PARAMETERS:
                     continue
@@ -37,19 +38,21 @@ def _build(config: PreTrainedConfig) -> Any:
     return AutoModelForCausalLM.from_config(config, **options).eval()
 
 
-def _narrowed(config: Any, keeps_head_width: bool) -> Any:
+def _narrowed(config: Any, keeps: tuple[str, ...]) -> Any:
     for part in vars(config).values():
         if isinstance(part, PreTrainedConfig):  # Such as the text and vision towers.
-            _narrowed(part, keeps_head_width)
+            _narrowed(part, keeps)
     if not (hidden := getattr(config, "hidden_size", None)):
         return config
     heads = getattr(config, "num_attention_heads", None)
     width = getattr(config, "head_dim", None) or hidden // (heads or hidden)
-    width = width if keeps_head_width else _HEAD_WIDTH
+    width = width if "head" in keeps else _HEAD_WIDTH
+    hidden = _HEADS * (width if "ratio" in keeps else _HEAD_WIDTH)
     sizes = dict.fromkeys(filter(_INNER_WIDTHS.search, vars(config)), _INNER_WIDTH)
-    sizes |= dict.fromkeys(["hidden_size", "word_embed_proj_dim"], _HEADS * width)
+    sizes |= dict.fromkeys(["hidden_size", "word_embed_proj_dim"], hidden)
     sizes |= dict.fromkeys(["num_attention_heads", "num_key_value_heads"], _HEADS)
-    for name, size in (sizes | {"head_dim": width}).items():
+    sizes |= {} if keeps else dict.fromkeys(["head_dim", "rotary_dim"], width)
+    for name, size in sizes.items():
         if type(getattr(config, name, None)) is int:
             with suppress(AttributeError):  # It follows from the others.
                 setattr(config, name, size)

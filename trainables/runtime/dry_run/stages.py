@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
+from search_spaces.errors import BadInput
 from search_spaces.schema.components import PlugIn
 from search_spaces.schema.methods.losses.finetune import FinetuneSettings
 from search_spaces.schema.sweep import TrialSettings
@@ -25,6 +26,7 @@ from trainables.modeling.loading.pretrained import (
 from trainables.modeling.long_documents import split_episode
 from trainables.modeling.scoring.predictor import ModelPredictor
 from trainables.modeling.trainable_weights import prepare_for_training
+from trainables.plugins.imports import load_implementation
 from trainables.runtime.dry_run.few_rows import FewRowsPredictor
 from trainables.runtime.dry_run.small_model import narrow_module
 from trainables.runtime.preflight import existing_weights
@@ -36,10 +38,6 @@ from trainables.training.step_log import StepLog
 
 _ROWS, _STEPS = 2, 2
 _ONE_CPU = {"workers": 1, "engine": "torch", "zero_stage": 0, "offload": False, "device": "cpu"}
-
-
-class NoSmallModel(Exception):
-    """The architecture could not be made small."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,11 @@ class Stage:
         """Whether a trial gives the plug-in the very weights that `full` does."""
         return not self.source.built_by
 
+    @property
+    def gives_numbers(self) -> bool:
+        """Whether the plug-in may be given plain numbers that came from the model."""
+        return True
+
     def run(self) -> None:
         raise NotImplementedError
 
@@ -78,7 +81,7 @@ class Stage:
         source, template = existing_weights(self.source), self.cell.settings.model.template
         module = load_module(source) if self.full else narrow_module(load_meta_model(source).config)
         if module is None:
-            raise NoSmallModel(source.name)
+            raise BadInput(f"no narrow stand-in for {source.name} could be built")
         chat = ChatEncoder(load_tokenizer(source), template, load_end_tokens(source))
         return LanguageModel(module, chat, bf16=self.full and self.cell.bf16)
 
@@ -92,6 +95,11 @@ class Stage:
 
 class Training(Stage):
     """Two steps of a loss, a method or an optimizer, and then its checkpoint."""
+
+    @property
+    def gives_numbers(self) -> bool:
+        method = self.cell.settings.method
+        return isinstance(method, PlugIn) and isinstance(load_implementation(method), type)
 
     def run(self) -> None:
         settings, model, log = self._settings(), self._load(), StepLog(_STEPS)
@@ -140,7 +148,9 @@ class RunningTask(Stage):
 
     def run(self) -> None:
         task = build_task(self.plugins[0], self._settings(), self.benchmark)
-        scores = _LazyScores(self._score) if self.cell.reference_trial else None
+        scores: Sequence[ExampleScores] | None = None
+        if self.cell.reference_trial:
+            scores = self._score() if self.full else _LazyScores(self._score)
         lr = self.cell.settings.search.grid()[0] or 0.0
         target = _Target(self._load, self._load, lr, 0, scores, self._predictor)
         list(task_results(task, target))
@@ -162,6 +172,9 @@ class _LazyScores(Sequence[ExampleScores]):
 
     def __getitem__(self, index: Any) -> Any:
         return self._score()[index]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._score(), name)  # A trial gives a list.
 
     def __len__(self) -> int:
         return len(self._score())

@@ -41,9 +41,9 @@ class ValueReads(TorchFunctionMode):
         self._packages, self._entered_in = packages, sys._getframe(1)
         self._by_user = self._by_us = False
 
-    def could_cause(self, error: BaseException) -> bool:
-        names = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
-        gets_ours = "after_step" in names or not users_lines(error, self._packages)
+    def could_cause(self, error: BaseException, is_given_numbers: bool) -> bool:
+        """`is_given_numbers` says that we may pass the plug-in what we read, such as a loss."""
+        gets_ours = is_given_numbers or not users_lines(error, self._packages)
         return self._by_user or (self._by_us and gets_ours)
 
     def __torch_function__(

@@ -13,6 +13,8 @@ _WRONG_CALL = re.compile(
     r"\(\) (got an unexpected keyword argument|got multiple values|missing \d+ required|takes )"
     r"|^'(Tensor|method)' object is not (callable|subscriptable)|operand.*'method'"
 )
+# What only a GPU or DeepSpeed's engine has.
+_HARDWARE = re.compile(r"cuda|nccl| ds_|^trainables\.engines\S* _", re.IGNORECASE)
 
 
 def is_wrong_name(error: BaseException, packages: Collection[str]) -> bool:
@@ -34,11 +36,24 @@ def is_wrong_name(error: BaseException, packages: Collection[str]) -> bool:
     nodes = [node for file in files for node in _nodes(file)]
     if isinstance(error, NameError):
         return not _may_be_global(name, nodes)
-    if any(_assigns_attribute(node, name) for node in nodes) or "cuda" in name.lower():
+    if any(_assigns_attribute(node, name) for node in nodes):
+        return False
+    if _HARDWARE.search(f"{type(error.obj).__module__} {name}"):
         return False
     # Where a match, a sum or a list came out empty, None or 0 may stand in for something else.
     is_plain = type(error.obj).__module__ == "builtins"
     return not is_plain or bool(get_close_matches(name, dir(error.obj), cutoff=0.8))
+
+
+def suggestion(error: BaseException) -> str:
+    """The nearest name that does exist, as Python offers it only in a printed traceback."""
+    if not isinstance(error, NameError | AttributeError):
+        return ""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    in_scope = [*frame.f_locals, *frame.f_globals, *frame.f_builtins]
+    known = dir(error.obj) if isinstance(error, AttributeError) else in_scope
+    nearest = get_close_matches(str(error.name), known, n=1)
+    return f"; did you mean '{nearest[0]}'?" if nearest else ""
 
 
 def _nodes(file: str) -> list[ast.AST]:

@@ -48,8 +48,8 @@ def place_of(name):
 @pytest.mark.parametrize(
     ("setting", "name", "message"),
     [
-        ("cells.method=[{}]", "misspelt", "NameError: name 'forgte'"),
-        ("cells.method=[{}]", "no_member", "no attribute 'logprob'"),
+        ("cells.method=[{}]", "misspelt", "'forgte' is not defined; did you mean 'forget'"),
+        ("cells.method=[{}]", "no_member", "'logprob'; did you mean 'logprobs'"),
         ("cells.method=[{}]", "wrong_shape", "The size of tensor a"),
         ("cells.method=[{}]", "not_reduced", "tensors of one number each"),
         ("cells.method=[{}]", "quoting", "the secret is 4711"),
@@ -74,7 +74,14 @@ def test_a_message_that_may_quote_private_rows_is_withheld(admit):
 
 @pytest.mark.parametrize(
     ("name", "warnings"),
-    [("real_width", 0), ("needs_knowledge", 1), ("likeliest", 1), ("hinge", 1), ("dying", 0)],
+    [
+        ("real_width", 0),
+        ("needs_knowledge", 1),
+        ("likeliest", 1),
+        ("hinge", 1),
+        ("Adaptive", 1),
+        ("dying", 0),
+    ],
 )
 def test_the_stand_in_gets_no_right_plug_in_refused(admit, name, warnings):
     assert len(admit(f"cells.method=['{LAB}:{name}']")) == warnings
