@@ -8,6 +8,7 @@ import ray
 from search_spaces.schema.limits import Sharing
 from sweep_service.cluster import ray_compat
 from sweep_service.cluster.sharing import ClusterShare
+from trainables.store.hashing import digest
 from trainables.tune.worker_group import TrialResources
 
 _LOOK_SECONDS = 1.0
@@ -19,9 +20,9 @@ class Allocation:
     `sharing` is None on an embedded Ray, which no other sweep can join.
     """
 
-    def __init__(self, sharing: Sharing | None) -> None:
+    def __init__(self, sharing: Sharing | None, folder_url: str) -> None:
         self._share = sharing and ClusterShare(
-            ray_compat.KeyValueBoard(), 60 * sharing.wait_minutes
+            ray_compat.KeyValueBoard(), digest(folder_url), 60 * sharing.wait_minutes
         )
         self.holding: dict[str, TrialResources] = {}
         self.waiting: dict[str, TrialResources] = {}
@@ -70,7 +71,7 @@ class Allocation:
 
     @property
     def is_shared(self) -> bool:
-        return bool(self._share and self._share.others)
+        return bool(self._share and not self._share.is_alone)
 
     @property
     def others_wait(self) -> bool:

@@ -42,7 +42,7 @@ class Placement:
         self._memory_tags: dict[str, int] = {}
         self._issued_tags: set[int] = set()
         self._freed_at = 0.0
-        self.allocation = Allocation(None if embedded else sweep.settings.sharing)
+        self.allocation = Allocation(None if embedded else sweep.settings.sharing, folder.files.url)
         self._spare: tuple[TrialResources, str] | None = None
         self._slots, self._counted_at = 1, -float("inf")
 

@@ -9,7 +9,6 @@ None can deadlock, since a trial gets all its workers at once or none, and never
 
 import json
 import time
-import uuid
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Protocol
@@ -66,13 +65,20 @@ class ClusterShare:
     """
 
     def __init__(
-        self, board: Board, wait_seconds: float, clock: Callable[[], float] = time.monotonic
+        self,
+        board: Board,
+        name: str,
+        wait_seconds: float,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._board, self._clock, self._name = board, clock, uuid.uuid4().hex
+        """`name` is the sweep's, so that a resumed one replaces the claim of its dead driver."""
+        self._board, self._name, self._clock = board, name, clock
         self._wait_seconds = self._patience = wait_seconds
         self._waiting_since = self._others_held_at = clock()
         self._exchanged_at = -float("inf")
         self._seen: dict[str, tuple[str, float]] = {}
+        self._alive: set[str] = set()
+        """The claims that were seen to change. Any other may be a dead driver's."""
         self._claim = Claim()
         self.others: list[Claim] = []
 
@@ -92,6 +98,10 @@ class ClusterShare:
         if now >= self._exchanged_at + _EXCHANGE_SECONDS:
             self._exchange(now)
 
+    @property
+    def is_alone(self) -> bool:
+        return not self._seen
+
     def must_give_way(self, trial_share: float) -> bool:
         return must_give_way(self._claim, trial_share, self.others)
 
@@ -103,11 +113,12 @@ class ClusterShare:
         self._board.write(self._name, json.dumps(self._claim.model_dump() | {"posted": now}))
         texts = {name: text for name, text in self._board.read().items() if name != self._name}
         unchanged = {name: seen for name, seen in self._seen.items() if seen[0] == texts.get(name)}
+        self._alive = (self._alive | (self._seen.keys() - unchanged.keys())) & texts.keys()
         self._seen = {name: (text, now) for name, text in texts.items()} | unchanged
         self.others = []
         for name, (text, changed_at) in self._seen.items():
             if now > changed_at + _SILENT_SECONDS:
                 self._board.remove(name)
-                continue
-            with suppress(ValidationError):  # Another release may have posted it.
-                self.others.append(Claim.model_validate_json(text))
+            elif name in self._alive:
+                with suppress(ValidationError):  # Another release may have posted it.
+                    self.others.append(Claim.model_validate_json(text))

@@ -119,11 +119,16 @@ class TestWithASecondNodeThatHasTwoLogicalGpus:
         first = site.serve("endless", *command("endless"))
         try:
             wait_for(lambda: placement_groups(site) == ["CREATED"] * 2, "it to hold both GPUs")
-            subprocess.run(command("small", "wide"), env=site.environment, timeout=300, check=True)
+            subprocess.run(
+                command("impatient", "small", "wide"), env=site.environment, timeout=300, check=True
+            )
+            listed = json.loads(site.sweep("list", "--address", site.jobs, "--json").stdout)
+            assert ("endless", "running") in [(s["name"], s["state"]) for s in listed["sweeps"]]
             before = finished_trials()
             wait_for(lambda: finished_trials() > before, "the first sweep to go on")
         finally:
             first.stop()
+        assert [(run.pause, run.done) for run in trials("impatient")] == [("budget", 0)]
         assert [run.state for run in trials("small")] == ["completed"] * 3
         assert [run.state for run in trials("wide")] == ["completed"] * 5
         assert sum(bool(run.trial.task) for run in trials("wide")) == 2

@@ -12,6 +12,7 @@ _RELEARNING = {"downstream": ["relearning"]}
 SWEEPS = {
     "endless": (500, 1, 1000, {}),
     "small": (2, 1, 1000, {}),
+    "impatient": (2, 2, 1000, {}),
     "wide": (2, 2, 0.01, _RELEARNING),
 }
 
@@ -39,15 +40,22 @@ def run(name, path):
     folder = folder_of(path, cell := cell.model_copy(update={"tasks": records}))
     sweep = Sweep(SweepSettings(sharing={"wait_minutes": minutes}), (cell,), {})
     real, ray_tune.SweepTrainable = ray_tune.SweepTrainable, Scripted
-    ray_tune.run_with_tune(SweepState(folder), Placement(sweep, folder, embedded=False), [], print)
+    state, placement = SweepState(folder), Placement(sweep, folder, embedded=False)
+
+    def give_up_waiting():
+        if name == "impatient" and placement.allocation.is_short_of_room:
+            state.end_on_budget("its budget")
+
+    ray_tune.run_with_tune(state, placement, [give_up_waiting], print)
     ray_tune.SweepTrainable = real
 
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parents[2])
     from sweep_service.cluster.connection import ray_session
+    from sweep_service.cluster.jobs import job_metadata
 
     address, root, *names = sys.argv[1:]
-    with ray_session(address):
+    with ray_session(address, job_metadata(names[0], root)):
         for name in names:
             run(name, Path(root, name))

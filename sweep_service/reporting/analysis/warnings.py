@@ -56,7 +56,7 @@ def _budget_warnings(results: Results) -> Iterator[str]:
         f"{count} {'runs' if count > 1 else 'run'} of {name}" for name, count in others.items()
     ]
     seconds = results.progress.seconds_left
-    duration = f", or about {format_duration(seconds)}" if seconds else ""
+    duration = f". All that would take about {format_duration(seconds)}" if seconds else ""
     yield (
         f"{results.spent_budget} ended the sweep early, so its winners are the best so far. "
         f"Left: {'; '.join(left)}{duration}. `sweep resume` goes on, with as much again."

@@ -80,7 +80,7 @@ def _group_table(group: CellGroup) -> Table:
         begun = " ".join(f"{run.done}/{run.trial.total}" for run in runs if run.state == "running")
         means = (result.metrics[key].mean if key in result.metrics else None for key in keys)
         scores = (lost_seed_states(result.lost) or format_number(mean) for mean in means)
-        progress = f"{ended}/{planned}", begun or ("cancelled" if result.cancelled else ABSENT)
+        progress = f"{ended}/{planned}", "cancelled" if result.cancelled else begun or ABSENT
         return [result.cell.title, *progress, format_lr(result.lr), *scores]
 
     header = ["Cell", "Trials", "Begun", "Best rate", *(metric_title(group, key) for key in keys)]

@@ -31,7 +31,10 @@ class Driver:
 def simulate(total, *sweeps, seconds=3000, trial=40, lost=0):
     """`sweeps` are (GPUs of a trial, second of arrival). `lost` GPUs go to another program."""
     board, now, chance = Board(), 0, random.Random(0)
-    drivers = [Driver(ClusterShare(board, 120, lambda: now), *sweep) for sweep in sweeps]
+    drivers = [
+        Driver(ClusterShare(board, str(n), 120, lambda: now), *sweep)
+        for n, sweep in enumerate(sweeps)
+    ]
     free = total - lost
     for now in range(seconds):
         for driver in chance.sample(drivers, len(drivers)):  # Ray keeps no order either.
@@ -77,14 +80,16 @@ def test_a_sweep_that_can_never_be_placed_does_not_hold_up_the_other():
 
 
 def test_the_claim_of_a_dead_driver_lapses_and_one_of_another_release_is_passed_over():
-    board, now = Board(odd="[]"), 0
-    dead, living = (ClusterShare(board, 1, lambda: now) for _ in range(2))
-    now = 5
-    dead.update(held=0, wanted=1)
-    living.update(held=1, wanted=0)
-    assert living.must_give_way(1)
-    now = 70
-    living.update(held=1, wanted=0)
-    assert not living.must_give_way(1)
+    board, now = Board(), 0
+    dying, living = (ClusterShare(board, name, 1, lambda: now) for name in "ab")
+    gives_way = []
+    for now in (5, 6, 60, 70):
+        if now < 60:
+            board["odd"] = f"[{now}]"
+            dying.update(held=0, wanted=1)
+        living.update(held=1, wanted=0)
+        gives_way.append(living.must_give_way(1))
+    # At first sight, the claim could be that of a driver which died long ago.
+    assert gives_way == [False, True, True, False]
     living.leave()
     assert board == {}
