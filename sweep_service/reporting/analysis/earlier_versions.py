@@ -7,7 +7,8 @@ from trainables.store.redaction.urls import scrub
 
 def earlier_results(folder: RunFolder) -> list[CellResult]:
     """Each earlier version's winner, chosen among that version's own trials."""
-    cells = sorted(folder.manifest.earlier_versions, key=lambda cell: (cell.id, cell.version))
+    kept = (cell for cell in folder.manifest.earlier_versions if cell.id in folder.cells)
+    cells = sorted(kept, key=lambda cell: (cell.id, cell.version))
     histories = (
         [*folder.earlier_histories().values(), *folder.histories().values()] if cells else []
     )

@@ -55,7 +55,7 @@ def choose_versions(folder: RunFolder, cells: list[CellRecord], rerun_changed: b
             "again, and keep their results so far as an earlier version. Or undo the edit"
         )
     notices += [
-        f"{line}; they run again, and their results so far are kept as an earlier version"
+        f"{line}; new trials run, and the results so far are kept as an earlier version"
         for line in _describe_edits(folder, changed)
     ]
     versions_of = {name: cell.version for name, cell in current.items()}
