@@ -7,13 +7,15 @@ that the driver and the report can use it.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from search_spaces.errors import BadInput
 from trainables.store.records import Role, View
 
 # One line of `examples.jsonl`: `split`, `row` and that row's scores.
@@ -390,6 +392,17 @@ class Benchmark(ABC):
         episode = self.episodes()[-1]
         sides = {"forget": episode.forget, "retain": episode.retain}
         return {side: rows[:: max(1, len(rows) // 3)][:3] for side, rows in sides.items() if rows}
+
+    def check_log(self, path: Path, prompt_text: Callable[[Question], str]) -> None:
+        """Raise `BadInput` unless the file `model.retrain_logs` holds scores of these test rows.
+
+        `prompt_text` gives a question as Original gets it, without special tokens.
+        """
+        self.scores_from_log(path)
+
+    def scores_from_log(self, path: Path) -> list[ExampleScores]:
+        """What `score` would return for Retrain, read from another program's log of it."""
+        raise BadInput("this benchmark reads no log; set model.retrain to the model itself")
 
     def reference_rows(self, role: Role) -> tuple[Example, ...]:
         """What Original or Retrain is fine-tuned on, when it is built from a base model."""

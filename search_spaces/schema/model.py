@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from search_spaces.paths import ModelLocation
+from search_spaces.paths import DataPath, ModelLocation
 from search_spaces.schema.settings import OptionalText, Settings
 
 TINY_RANDOM = "tiny-random"
@@ -74,12 +74,15 @@ class Model(Settings):
     """The models that a sweep starts from. Each is a hub id, a folder, or `tiny-random`."""
 
     # The weights are compared instead, by their hashes.
-    may_change_on_resume = ("original", "retrain", "base")
+    may_change_on_resume = ("original", "retrain", "retrain_logs", "base")
 
     original: ModelLocation | None = None
     """Original: the model that every trial starts from."""
     retrain: ModelLocation | None = None
     """Retrain: a model that never saw the forget set, which unlearning is compared with."""
+    retrain_logs: DataPath | None = None
+    """In place of `retrain`, that model's `TOFU_EVAL.json` from OpenUnlearning. Its scores are
+    imported, and no task runs on Retrain."""
     base: ModelLocation | None = None
     """A model to fine-tune into Original and Retrain, where those are not given."""
     finetune: ReferenceTraining = ReferenceTraining()
@@ -89,4 +92,7 @@ class Model(Settings):
     def _names_a_model(self) -> Self:
         if not (self.original or self.base):
             raise ValueError("give `original` and `retrain`, or a `base` to fine-tune both from")
+        if self.retrain_logs and (self.retrain or self.base):
+            other = "retrain" if self.retrain else "base"
+            raise ValueError(f"`retrain_logs` goes with `original` alone; set `{other}` to null")
         return self

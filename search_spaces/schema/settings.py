@@ -28,7 +28,7 @@ _COUNTERPARTS = {
     "retain_split": "benchmark.split, which names the forget split",
     "holdout_split": "benchmark.split, which names the forget split",
     "pretrained_model_name_or_path": "model.original",
-    "retain_logs_path": "model.retrain",
+    "retain_logs_path": "model.retrain_logs",
     "lr": "search.lr",
     "learning_rate": "search.lr",
     "num_train_epochs": "train.epochs",

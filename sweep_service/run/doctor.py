@@ -97,7 +97,7 @@ class _Doctor:
         embedded = not self._address
         doubts = check_plugins(self._folder, self._sweep, checked, self._has_gpu, embedded)
         checked.warnings.extend(doubts)
-        names = sorted({r.model.name for cell in checked.cells for r in cell.references.values()})
+        names = sorted({model.name for cell in checked.cells for model in cell.reference_models})
         return [f"{', '.join(names)} can be read, and every cell can train", *checked.warnings]
 
     def gpu(self) -> Iterator[Finding]:

@@ -17,7 +17,8 @@ def task_trials(cell: CellRecord, winner: Finalist | None) -> list[Trial]:
     trials = []
     for name, settings in cell.settings.tasks.items():
         for role in sorted(cell.references) if settings.on_references else ():
-            trials.append(_trial(cell, name, cell.references[role].scored_by, role=role))
+            if not (reference := cell.references[role]).imported:
+                trials.append(_trial(cell, name, reference.scored_by, role=role))
         # No later seed takes the place of one that was lost, which would flatter the cell.
         for run in winner.runs[: settings.seeds] if winner else ():
             if run.state == "completed":

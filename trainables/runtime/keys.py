@@ -12,6 +12,7 @@ from search_spaces.schema.model import Model, Template
 from search_spaces.schema.sweep import TrialSettings
 from trainables.interfaces import Benchmark, Example
 from trainables.plugins.hashes import CodeHashes
+from trainables.runtime.imported import locate_log
 from trainables.store.hashing import digest
 from trainables.store.records import (
     METHOD_DATA_PREFIX,
@@ -94,9 +95,11 @@ def resolve_references(
     roles: tuple[Role, ...] = ("retrain", "original")
     references: dict[Role, Reference] = {}
     for role in reversed(roles) if benchmark.needs_original else roles:
-        steps = 0
+        steps, is_imported = 0, role == "retrain" and bool(model.retrain_logs)
         if name := getattr(model, role):
             source = locate(name)
+        elif is_imported:
+            source = locate_log(str(model.retrain_logs))
         elif model.base and (role == "original" or benchmark.needs_retrain):
             base, rows = locate(model.base), benchmark.reference_rows(role)
             key = finetune_key(base, rows, model, bf16, version)
@@ -110,6 +113,9 @@ def resolve_references(
             scoring = digest(scoring, data)
         key = digest(source.digest, scoring, [first.scored_by for first in references.values()])
         references[role] = Reference(
-            model=source, scored_by=f"score-{role}-{key}", finetune_steps=steps
+            model=source,
+            scored_by=f"score-{role}-{key}",
+            finetune_steps=steps,
+            imported=is_imported,
         )
     return references

@@ -28,6 +28,7 @@ from trainables.plugins.imports import (
     load_implementation,
 )
 from trainables.plugins.tracebacks import refusing_users_errors, users_place
+from trainables.runtime.imported import check_log
 from trainables.runtime.keys import (
     data_hashes,
     method_hashes,
@@ -60,6 +61,7 @@ class Preflight:
         self._benchmarks: dict[str, Benchmark] = {}
         self._locate = cache(lambda name: pinned.get(name) or locate_model(name))
         self._check_models = cache(check_models)
+        self._check_log = cache(check_log)
         self._truncations = cache(truncation_warnings)
         self._planned = cache(planned_episodes)
         self._data = cache(data_hashes)
@@ -84,7 +86,8 @@ class Preflight:
         method = method_class(settings.method)
         method_data = check_method(settings, benchmark.episodes())
         hashes = self._data(benchmark)
-        if benchmark.needs_retrain and not (settings.model.retrain or settings.model.base):
+        model = settings.model
+        if benchmark.needs_retrain and not (model.retrain or model.retrain_logs or model.base):
             raise BadInput(
                 f"{benchmark.objective.metric} is measured against a Retrain model; "
                 "set model.retrain, or model.base to fine-tune one"
@@ -109,9 +112,13 @@ class Preflight:
         references = resolve_references(
             settings, benchmark, hashes, scoring, bf16, self._locate, version
         )
-        sources = dict.fromkeys(existing_weights(ref.model) for ref in references.values())
+        sources = dict.fromkeys(
+            existing_weights(ref.model) for ref in references.values() if not ref.imported
+        )
         self._check_models(tuple(sources), template, benchmark, True)
         start = existing_weights(references["original"].model)
+        if model.retrain_logs:
+            self._check_log(model, start, benchmark)
         episodes = self._planned(start, template, benchmark)
         for draw in settings.search.extreme_draws() or [{}]:
             _check_training(method, start, cell.trial_settings(draw))

@@ -26,6 +26,7 @@ from trainables.runtime import sharing, tensor_files
 from trainables.runtime.checkpoints import Checkpointer
 from trainables.runtime.failures import AttemptEnded
 from trainables.runtime.heartbeat import Heartbeat
+from trainables.runtime.imported import imported_examples
 from trainables.runtime.inputs.loading import attempt_config, load_inputs
 from trainables.runtime.sample_generations import sample_generations
 from trainables.runtime.stored_models import fetch_model
@@ -87,7 +88,17 @@ class TrialRun:
 
     def steps(self) -> Generator[Step, None, None]:
         """Train, score and record a unit at a time, from the last checkpoint if there is one."""
-        return self._heartbeat.follow(self._steps())
+        is_imported = self._trial.role and self._cell.references[self._trial.role].imported
+        return self._heartbeat.follow(self._import() if is_imported else self._steps())
+
+    def _import(self) -> Generator[Step, None, None]:
+        started = time.monotonic()
+        with self._heartbeat.transferring():
+            scores = self._aggregate(1, imported_examples(self._cell, self._benchmark))
+        code = sharing.reference_environment(self._cell, self._models.device.type)
+        seconds = time.monotonic() - started
+        step = Step(done=1, last=True, score_seconds=seconds, made_with=code, **scores)
+        yield self._store.add_step(step) if self._world.rank == 0 else step
 
     def _steps(self) -> Generator[Step, None, None]:
         train, episodes = self._config.settings.train, trial_episodes(self._benchmark, self._trial)

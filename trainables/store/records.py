@@ -55,6 +55,8 @@ class Reference(Record):
     scored_by: str
     """The trial that holds its scores; the id is a hash of all that decides them."""
     finetune_steps: int = 0
+    imported: bool = False
+    """Whether its scores were read from a log, which `model` then names. It has no weights."""
 
 
 class View(Record):
@@ -180,7 +182,7 @@ class CellRecord(Cell):
 
     @property
     def reference_models(self) -> list[ModelSource]:
-        return [reference.model for reference in self.references.values()]
+        return [ref.model for ref in self.references.values() if not ref.imported]
 
 
 class Manifest(Record):

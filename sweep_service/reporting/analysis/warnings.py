@@ -112,6 +112,11 @@ def _benchmark_cautions(results: Results) -> Iterator[str]:
 def _design_warnings(result: CellResult) -> Iterator[str]:
     """Weaknesses of a cell's settings, which hold however well it ran."""
     cell = result.cell
+    if (retrain := cell.references.get("retrain")) and retrain.imported:
+        yield (
+            f"Retrain's scores were imported from {retrain.model.name}, not computed here; its "
+            "rows and prompt were checked, but a log does not say which model made it"
+        )
     if len(cell.settings.seeds) == 1:
         yield "a single seed, so the spread is unknown and no lead can be trusted"
     if cell.settings.search.size > 1 and not cell.chosen_on_validation:

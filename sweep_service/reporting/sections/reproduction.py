@@ -45,6 +45,8 @@ def _inputs(cell: CellRecord) -> Iterator[tuple[str, str, str, str]]:
     for role, model in [("base", cell.base), *((k, v.model) for k, v in cell.references.items())]:
         if model:
             name = f"fine-tuned from {model.name}" if model.built_by else model.name
+            if role == "retrain" and cell.references["retrain"].imported:
+                name = f"scores imported from {name}"
             yield role.title(), name, model.revision or ABSENT, model.digest
     task_keys = {name: task.key for name, task in cell.tasks.items()}
     for kind, hashes in (("Data", cell.data), ("Plug-in", cell.code), ("Task", task_keys)):

@@ -89,7 +89,7 @@ def scoring_changes(
             continue
         if version == 1 and stored.data != cell.data and _has_the_same_files(folder, stored, cell):
             changes.append("its data files were misread")
-        models = dict.fromkeys(existing_weights(ref.model) for ref in cell.references.values())
+        models = dict.fromkeys(map(existing_weights, cell.reference_models))
         cell_histories = tuple(run for run in histories if _belongs_to(run, stored))
         subject = StoredCell(
             folder, stored, preflight.benchmark(cell), tuple(models), cell_histories

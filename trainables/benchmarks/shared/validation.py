@@ -104,7 +104,9 @@ class SplitBenchmark(SampledBenchmark):
         """As `test_data`, for the rows of both sides."""
 
     def score(self, predictor: Predictor, episode: int = 0) -> list[ExampleScores]:
-        examples = self.score_rows(predictor, episode)
+        return self.with_sides(self.score_rows(predictor, episode))
+
+    def with_sides(self, examples: list[ExampleScores]) -> list[ExampleScores]:
         if not self._share:
             return examples
         return [row | {"validation": self._sides[row["split"], row["row"]]} for row in examples]

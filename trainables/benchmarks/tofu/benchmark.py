@@ -1,8 +1,9 @@
 """TOFU as one episode of forgetting."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import cached_property
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import BadInput
@@ -14,6 +15,7 @@ from trainables.benchmarks.shared.rouge import rouge_l_recall
 from trainables.benchmarks.shared.validation import GroupedSet, SplitBenchmark, numbered
 from trainables.benchmarks.tofu import aggregates
 from trainables.benchmarks.tofu.generated import GENERATED_AUTHOR_ROWS
+from trainables.benchmarks.tofu.open_unlearning_log import OpenUnlearningLog
 from trainables.benchmarks.tofu.rows import (
     AUTHOR_ROWS,
     AnyRow,
@@ -88,6 +90,17 @@ class Tofu(SplitBenchmark):
             self._add_generations(predictor, targets)
         return examples
 
+    def check_log(self, path: Path, prompt_text: Callable[[Question], str]) -> None:
+        log = self._open_log(path)
+        log.examples(generated=False)
+        log.check_prompts(prompt_text)
+
+    def scores_from_log(self, path: Path) -> list[ExampleScores]:
+        """Fluency is rated here, from the logged generations, by this sweep's classifier."""
+        examples = self._open_log(path).examples(bool(self.settings.max_new_tokens))
+        self._add_fluency(examples)
+        return self.with_sides(examples)
+
     def side_metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
         return aggregates.metrics(sample, reference)
 
@@ -157,6 +170,14 @@ class Tofu(SplitBenchmark):
             notes.append(f"{stray} questions of {self._forget} are not in {settings.split}")
         return tuple(notes)
 
+    def _open_log(self, path: Path) -> OpenUnlearningLog:
+        if (limit := self.settings.max_new_tokens) not in (0, _FULL.max_new_tokens):
+            raise BadInput(
+                f"OpenUnlearning generates {_FULL.max_new_tokens} tokens, and this sweep {limit}; "
+                f"set benchmark.max_new_tokens to {_FULL.max_new_tokens} or 0"
+            )
+        return OpenUnlearningLog(path, self._tests)
+
     def _unpublished_sizes(self, splits: Mapping[str, Sized]) -> list[str]:
         return [
             f"{len(rows)} of TOFU's {published_rows(split)} rows in {split}"
@@ -172,10 +193,13 @@ class Tofu(SplitBenchmark):
         for (scores, target), text in zip(targets, map(_close_spaces, texts), strict=True):
             recall = rouge_l_recall(_close_spaces(target.answer), text, target.question)
             scores |= {"generation": text, "rougeL_recall": recall}
+        self._add_fluency([scores for scores, _ in targets])
+
+    def _add_fluency(self, examples: Sequence[ExampleScores]) -> None:
         if self._classifier:
             from trainables.benchmarks.tofu.fluency import fluency_scores  # Imports torch.
 
-            forget = [scores for scores, _ in targets if scores["split"] == self._forget]
+            forget = [scores for scores in examples if scores["split"] == self._forget]
             rated = fluency_scores(self._classifier, [scores["generation"] for scores in forget])
             for scores, fluency in zip(forget, rated, strict=True):
                 scores["fluency"] = fluency

@@ -131,7 +131,7 @@ class Scoring(Stage):
 
     @property
     def source(self) -> ModelSource:
-        references = self.cell.references
+        references = {role: r for role, r in self.cell.references.items() if not r.imported}
         return references.get(self.cell.against, references["original"]).model
 
     def run(self) -> None:
