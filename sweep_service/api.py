@@ -140,6 +140,7 @@ def run_sweep(
     out: PathLike,
     address: str | None = None,
     rerun_changed: bool = False,
+    drop_cells: bool = False,
 ) -> SweepRun:
     """Run a preset or sweep file, as `sweep run` does, and return its results.
 
@@ -148,10 +149,10 @@ def run_sweep(
     It runs in a process of its own, since Ray takes over signals and the environment. `address`
     names a Ray cluster to join. Bad input raises `BadInput`, but a failed trial raises nothing: see
     the result's `state` and `warnings`. With `rerun_changed`, cells whose plug-ins were edited run
-    again.
+    again. With `drop_cells`, stored cells that the sweep no longer names are dropped.
     """
     options = [f"--out={os.fspath(out)}", "--json", *([f"--address={address}"] if address else [])]
-    options += ["--rerun-changed"] * rerun_changed
+    options += ["--rerun-changed"] * rerun_changed + ["--drop-cells"] * drop_cells
     command = [sys.executable, "-m", "sweep_service", "run", *options, "--"]
     words = [*command, os.fspath(spec), *overrides]
     for word in words:

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any
 
 from search_spaces.errors import BadInput
+from search_spaces.schema.components import Component
 from search_spaces.schema.model import Template
 from search_spaces.schema.sweep import TrialSettings
 from search_spaces.schema.tasks.figures import Figure, PcaPlot, Plot
@@ -36,6 +37,8 @@ class TaskContext:
     """The `train` settings that may change speed and memory, but not results, for one worker.
     `micro_batch_size` is always set, and is halved after the task runs out of memory."""
     _settings: TrialSettings | None = None
+    benchmark_settings: Component | None = None
+    """The settings that `benchmark` was built from."""
 
     @property
     def settings(self) -> TrialSettings:
@@ -66,6 +69,8 @@ class TargetModel:
     """The learning rate and seed of the trial that trained it; 0 for Original and Retrain."""
     reference_scores: Sequence[ExampleScores] | None = None
     """The second argument for the benchmark's `aggregate`, for a task that scores with it."""
+    score_reference: Callable[[Benchmark], Sequence[ExampleScores] | None] = lambda _: None
+    """The same for another benchmark, for which it loads and scores the reference model."""
 
     def load_predictor(self) -> Predictor:
         """Load the model to score answers and generate them, in the sweep's chat template."""

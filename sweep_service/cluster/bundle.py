@@ -7,6 +7,7 @@ directory, so the sweep names them by relative paths, which are the same in ever
 import io
 import os
 import shutil
+import tempfile
 import zipfile
 from collections.abc import Sequence
 from itertools import accumulate
@@ -18,18 +19,23 @@ from search_spaces.loading.expansion import expand
 from search_spaces.loading.plugin_source import path_reader
 from search_spaces.loading.undeclared_paths import guessed_paths, undeclared_path
 from search_spaces.paths import Location
+from search_spaces.schema.components import PlugIn
 from search_spaces.schema.find_paths import map_paths
 from trainables.plugins.source_files import source_files, visible_files
+from trainables.store.archives import unzip
 from trainables.store.hashing import digest, files_digest
 
 MAX_CARRIED_BYTES = 50_000_000
 _DATA = "carried-data"
 
 
-def pack(sweep: Sweep, plugin_folders: Sequence[str], into: Path) -> Sweep:
+def pack(
+    sweep: Sweep, plugin_folders: Sequence[str], into: Path, plugins: Sequence[PlugIn] | None = None
+) -> Sweep:
     """Copy the plug-ins and small data to `into`, and return the sweep that names the copies.
 
     Models, and data that is too large or not on this machine, must be on every node already.
+    `plugins` are those to copy, if not all.
     """
 
     def copy_data(_: str, text: str, location: Location) -> str:
@@ -41,7 +47,7 @@ def pack(sweep: Sweep, plugin_folders: Sequence[str], into: Path) -> Sweep:
         copy_files(source, into / name)
         return name
 
-    for source in _plugin_sources(sweep, plugin_folders):
+    for source in _plugin_sources(sweep.plugins if plugins is None else plugins, plugin_folders):
         if is_large(source):
             raise BadInput(
                 f"{source} is over {MAX_CARRIED_BYTES:,} bytes, too large to travel with the "
@@ -54,6 +60,16 @@ def pack(sweep: Sweep, plugin_folders: Sequence[str], into: Path) -> Sweep:
         if setting.text.startswith("/") and _travels(setting.text, location):
             raise undeclared_path(setting, location)
     return expand(document, declared)
+
+
+def extend(
+    bundle_zip: bytes, sweep: Sweep, added: Sequence[PlugIn], plugin_folders: Sequence[str]
+) -> tuple[Sweep, bytes | None]:
+    """Add plug-ins and their data to a bundle. A module that it has already is replaced."""
+    with tempfile.TemporaryDirectory() as scratch:
+        unzip(bundle_zip, Path(scratch))
+        sweep = pack(sweep, plugin_folders, Path(scratch), added)
+        return sweep, zip_folder(Path(scratch))
 
 
 def _travels(path: str, location: Location) -> bool:
@@ -75,11 +91,11 @@ def zip_folder(root: Path) -> bytes | None:
         return buffer.getvalue()
 
 
-def _plugin_sources(sweep: Sweep, folders: Sequence[str]) -> set[Path]:
+def _plugin_sources(plugins: Sequence[PlugIn], folders: Sequence[str]) -> set[Path]:
     """Whole top-level packages, since their code may read the files beside it."""
     return {
         (file, *file.parents)[name.count(".") + (file.stem == "__init__")]
-        for plugin in sweep.plugins
+        for plugin in plugins
         for name, file in source_files(plugin.name.partition(":")[0], folders).items()
     }
 

@@ -37,6 +37,8 @@ class SweepRequest:
     """The folder for the shared cache's private entries. Without one, those are not shared."""
     rerun_changed: bool = False
     """Whether cells whose plug-ins were edited run again. If not, such an edit is refused."""
+    drop_cells: bool = False
+    """Whether stored cells that the sweep lacks are dropped. If not, such a sweep is refused."""
 
     def packed(self) -> "SweepRequest":
         """The same request, with its plug-ins and small data files in `bundle_zip`."""

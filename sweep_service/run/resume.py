@@ -10,6 +10,7 @@ from search_spaces.loading.expansion import expand
 from search_spaces.loading.plugin_source import path_reader
 from search_spaces.loading.sweep_file import apply_overrides, parse_document
 from search_spaces.schema.documents import Document
+from sweep_service.cluster import bundle
 from sweep_service.run.admission.continuation import AnotherSweep, match_stored_cells
 from sweep_service.run.cache.places import stored_project
 from sweep_service.run.export.template import inherit_export_templates
@@ -26,6 +27,9 @@ def resume_request(out: str, overrides: Sequence[str], address: str | None) -> S
     sweep = expand(apply_overrides(document, overrides, declared), declared)
     bundle_zip = folder.read_bundle()
     plugin_folders = () if bundle_zip else find_plugin_folders(sweep, manifest.plugin_folders)
+    carried = {plugin.name for cell in manifest.cells for plugin in cell.settings.plugins}
+    if bundle_zip and (added := [p for p in sweep.plugins if p.name not in carried]):
+        sweep, bundle_zip = bundle.extend(bundle_zip, sweep, added, [str(Path.cwd())])
     project = stored_project(manifest)
     return SweepRequest(sweep, folder, address, plugin_folders, bundle_zip, project=project)
 

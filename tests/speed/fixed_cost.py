@@ -53,6 +53,7 @@ def measure():
         subprocess.run([sys.executable, "-m", "compileall", "-q", *sources], check=True)
         sides = {"released": released, "first": ROOT, "second": ROOT}
         seconds = {name: run(code, scratch, name) for name, code in sides.items()}
+        assert "Fine-tuning" not in (scratch / "second.log").read_text()
     ratios = {
         f"{name}_{clock}": value / seconds["released"][clock]
         for name in ("first", "second")

@@ -26,6 +26,7 @@ SMALL = {
         "max_new_tokens": 1,
     },
     "lm_eval": {"tasks": "colours", "limit": 2},
+    "scores": {"benchmark": {"utility_rows": 1}},
     "covariance": {"samples": 2},
     "selectivity": {"rows": 2},
     "trajectories": {"rows": 2},
@@ -45,7 +46,8 @@ BENCHMARK = Tofu(
 def prepare(section, entry):
     """The task, and its record."""
     train = {"engine": "torch", "epochs": 1}
-    cell = CellSettings(model={"original": "tiny-random"}, train=train, **{section: [entry]})
+    parts = {"benchmark": BENCHMARK.settings, "train": train, section: [entry]}
+    cell = CellSettings(model={"original": "tiny-random"}, **parts)
     [(name, settings)] = cell.tasks.items()
     records = task_records(cell.tasks, cell, BENCHMARK, locate_model("tiny-random"), "a", "b")
     return build_task(settings, cell, BENCHMARK), records[name], settings

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import torch
 
 from trainables.errors import Diverged
-from trainables.interfaces import all_finite
+from trainables.interfaces import Benchmark, ExampleScores, all_finite
 from trainables.modeling.chat.encoder import ChatEncoder
 from trainables.modeling.devices import scores_in_bf16
 from trainables.modeling.language_model import LanguageModel
@@ -15,13 +15,15 @@ from trainables.modeling.loading.pretrained import load_tokenizer
 from trainables.modeling.precision import round_model
 from trainables.runtime.failures import AttemptEnded
 from trainables.runtime.heartbeat import Heartbeat
+from trainables.runtime.imported import imported_examples
 from trainables.runtime.inputs.loading import attempt_config, load_inputs
 from trainables.runtime.stored_models import StoredWeights, fetch_model, load_merged_module
 from trainables.store.folder import RunFolder
-from trainables.store.records import Step
+from trainables.store.records import ModelSource, Step
 from trainables.task import TargetModel
 from trainables.tasks.factory import build_task
 from trainables.tasks.results import task_results
+from trainables.tasks.scores import score_model
 
 
 class TaskRun:
@@ -58,6 +60,7 @@ class TaskRun:
             lr=trial.lr or 0.0,
             seed=trial.seed,
             reference_scores=reference,
+            score_reference=self._score_reference,
         )
         step = (Step(done=0), *self._trial_folder.history().steps)[-1]
         results = task_results(task, target, step.done, step.epoch)
@@ -82,8 +85,15 @@ class TaskRun:
         if not step.last:  # It had fewer results than its `units`.
             yield self._trial_folder.add_step(step.model_copy(update={"last": True}))
 
-    def _load(self, trained_by: str | None) -> LanguageModel:
-        folder, settings, start = self._folder, self._config.settings, self._config.start
+    def _score_reference(self, benchmark: Benchmark) -> list[ExampleScores] | None:
+        if not (reference := self._cell.references.get(self._cell.against)):
+            return None
+        if reference.imported:
+            return imported_examples(self._cell, benchmark)
+        return score_model(benchmark, lambda: self._load(None, reference.model))
+
+    def _load(self, trained_by: str | None, start: ModelSource | None = None) -> LanguageModel:
+        folder, settings, start = self._folder, self._config.settings, start or self._config.start
         lora = settings.train.lora if trained_by else None
         with ExitStack() as stack:
             with self._heartbeat.transferring():

@@ -4,6 +4,7 @@ import io
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from search_spaces.errors import BadInput
@@ -78,6 +79,11 @@ class RunFolder:
         other = RunFolder(self.files.url)
         other.manifest = manifest
         return other
+
+    def read_as(self, manifest: Manifest) -> None:
+        """As `with_manifest`, in place, until the next `write_manifest`."""
+        self.manifest = manifest
+        vars(self).pop("cells", None)
 
     def write_manifest(self, manifest: Manifest, sweep_file: str) -> None:
         for cached in ("manifest", "cells"):
@@ -173,7 +179,21 @@ class RunFolder:
         known = folders & summarized.keys()
         with self._pool() as pool:
             results = list(pool.map(self._read_trial, sorted({*indexed, *folders} - known)))
-        return [*filter(None, results), *(summarized[name] for name in sorted(known))]
+        runs = [*filter(None, results), *(summarized[name] for name in sorted(known))]
+        return list(filter(None, map(self._unless_dropped, runs)))
+
+    def _unless_dropped(self, run: History | Trial) -> History | Trial | None:
+        """Of a dropped cell's trials, only those on references count, if another cell has them."""
+        trial = run if isinstance(run, Trial) else run.trial
+        if not any(cell.id == trial.cell for cell in self.manifest.dropped_cells):
+            return run
+        name = trial.role and (trial.subject or trial.id)
+        heirs = [cell for cell in self.manifest.cells if name in cell.reference_trial_ids]
+        if not heirs:
+            return None
+        heir = max(heirs, key=lambda cell: trial.task in cell.tasks)
+        trial = trial.model_copy(update={"cell": heir.id})
+        return trial if isinstance(run, Trial) else replace(run, trial=trial)
 
     def _read_trials(self, brief: bool = False) -> tuple[dict[str, History], Lost]:
         results = [

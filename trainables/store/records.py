@@ -213,6 +213,8 @@ class Manifest(Record):
     cells: tuple[CellRecord, ...]
     earlier_versions: tuple[CellRecord, ...] = ()
     """The cells as they were before their plug-ins were edited. Their trials no longer count."""
+    dropped_cells: tuple[CellRecord, ...] = ()
+    """Cells that were taken out of the sweep. Their trials are kept, but not read."""
 
 
 class Trial(Record):

@@ -35,7 +35,7 @@ def build_task(settings: TaskSettings, trial: TrialSettings, benchmark: Benchmar
     )
     hardware = Hardware(**train.model_dump(include=set(Hardware.model_fields)))
     winner = None if settings.on_references else trial.model_copy(update={"train": train})
-    context = TaskContext(benchmark, trial.model.template, hardware, winner)
+    context = TaskContext(benchmark, trial.model.template, hardware, winner, trial.benchmark)
     return _task_class(settings)(context, **settings.arguments)
 
 

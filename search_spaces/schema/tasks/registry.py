@@ -13,6 +13,7 @@ from search_spaces.schema.tasks.diagnostics.trajectories import TrajectoriesSett
 from search_spaces.schema.tasks.lm_eval import LmEvalSettings
 from search_spaces.schema.tasks.long_context import LongContextSettings
 from search_spaces.schema.tasks.relearning import RelearningSettings
+from search_spaces.schema.tasks.scores import ScoresSettings
 
 
 class Downstream(TaskList):
@@ -21,6 +22,7 @@ class Downstream(TaskList):
     relearning: RelearningSettings | None = None
     long_context: LongContextSettings | None = None
     lm_eval: LmEvalSettings | None = None
+    scores: ScoresSettings | None = None
 
 
 class Diagnostics(TaskList):

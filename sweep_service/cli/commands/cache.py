@@ -53,6 +53,6 @@ def cache(project: Path, clear: bool, unused_days: float, as_json: bool) -> None
             amount = f"{'freed ' * clear}{format_gb(size)} ({held})" if chosen else "nothing"
             click.echo(f"{entries.root}: {amount}")
     if as_json:
-        print_json({"bytes": sum(f["bytes"] for f in folders), "folders": folders})  # type: ignore[misc]
+        print_json({"bytes": sum(f["bytes"] for f in folders), "folders": folders})
     elif not folders:
         click.echo(f"The shared cache is switched off by {VARIABLE}.")

@@ -35,6 +35,9 @@ rerun_option = click.option(
     is_flag=True,
     help="Run the cells whose plug-ins were edited again, and keep their earlier results.",
 )
+drop_option = click.option(
+    "--drop-cells", is_flag=True, help="Drop the stored cells that the sweep no longer names."
+)
 notify_option = click.option(
     "--notify-command",
     metavar="COMMAND",
@@ -50,6 +53,7 @@ notify_option = click.option(
 @out_option
 @address_option
 @rerun_option
+@drop_option
 @notify_option
 @json_option
 def run(
@@ -58,6 +62,7 @@ def run(
     out: str | None,
     address: str | None,
     rerun_changed: bool,
+    drop_cells: bool,
     notify_command: str | None,
     as_json: bool,
 ) -> None:
@@ -68,7 +73,8 @@ def run(
     from sweep_service.run.request import new_request
 
     out = out or default_folder(spec)
-    request = replace(new_request(spec, overrides, out, address), rerun_changed=rerun_changed)
+    request = new_request(spec, overrides, out, address)
+    request = replace(request, rerun_changed=rerun_changed, drop_cells=drop_cells)
     run_to_report(request, out, as_json, notify_command)
 
 
@@ -77,6 +83,7 @@ def run(
 @overrides_argument
 @address_option
 @rerun_option
+@drop_option
 @notify_option
 @json_option
 def resume(
@@ -84,6 +91,7 @@ def resume(
     overrides: tuple[str, ...],
     address: str | None,
     rerun_changed: bool,
+    drop_cells: bool,
     notify_command: str | None,
     as_json: bool,
 ) -> None:
@@ -93,7 +101,8 @@ def resume(
     """
     from sweep_service.run.resume import resume_request
 
-    request = replace(resume_request(path, overrides, address), rerun_changed=rerun_changed)
+    request = resume_request(path, overrides, address)
+    request = replace(request, rerun_changed=rerun_changed, drop_cells=drop_cells)
     if request.bundle_zip:
         click.echo(
             "Using the plug-ins and data in the folder's carried.zip. "

@@ -10,7 +10,7 @@ import click
 from search_spaces.errors import BadInput
 from sweep_service.cli.base import json_option, main
 from sweep_service.cli.commands.doctor import log_findings
-from sweep_service.cli.commands.run import notify_option, rerun_option, run_to_report
+from sweep_service.cli.commands.run import drop_option, notify_option, rerun_option, run_to_report
 from sweep_service.cli.output import print_json
 
 jobs_option = click.option(
@@ -31,6 +31,7 @@ follow_option = click.option(
 @click.option("--out", metavar="DIR", required=True, help="A shared path or an s3:// folder.")
 @click.option("--resume", is_flag=True, help="Continue the sweep in --out; give no SPEC.")
 @rerun_option
+@drop_option
 @click.option("--notify-command", metavar="COMMAND", help="Run this on the head when it ends.")
 @jobs_option
 @follow_option
@@ -40,6 +41,7 @@ def submit(
     out: str,
     resume: bool,
     rerun_changed: bool,
+    drop_cells: bool,
     notify_command: str | None,
     address: str,
     follow: bool,
@@ -61,7 +63,7 @@ def submit(
             "others; have the command read it from a file on the head node"
         )
     options = [f"--notify-command={notify_command}"] if notify_command else []
-    options += ["--rerun-changed"] * rerun_changed
+    options += ["--rerun-changed"] * rerun_changed + ["--drop-cells"] * drop_cells
     for name in filter(os.environ.get, (COMMAND_VARIABLE, WEBHOOK_VARIABLE)):
         click.echo(f"Warning: {name} is not sent with a job; the head node's is used.", err=True)
     if resume:
@@ -109,12 +111,13 @@ def stop(job: str, address: str) -> None:
 @main.command(hidden=True)
 @click.argument("task", type=click.Choice(["run", "doctor", "doctor-gpu"]))
 @rerun_option
+@drop_option
 @notify_option
-def job(task: str, rerun_changed: bool, notify_command: str | None) -> None:
+def job(task: str, rerun_changed: bool, drop_cells: bool, notify_command: str | None) -> None:
     """What a submitted job runs."""
     from sweep_service.run.request import job_request
 
-    request = replace(job_request(), rerun_changed=rerun_changed)
+    request = replace(job_request(), rerun_changed=rerun_changed, drop_cells=drop_cells)
     if task == "run":
         run_to_report(request, request.folder.files.url, False, notify_command)
     log_findings(request, gpu=task == "doctor-gpu")

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
+from search_spaces.loading.cells import cell_title
 from search_spaces.schema.components import PlugIn
 from sweep_service.privacy import redacted_cautions
 from sweep_service.reporting.analysis.results import CellResult, Results
@@ -15,6 +16,7 @@ from sweep_service.scheduling.downstream import declared_warnings
 from trainables.rescoring.notices import old_scoring_warnings
 from trainables.rescoring.own_balance import earlier_balance_warnings
 from trainables.store.old_formats.shared_references import wrongly_shared_references
+from trainables.store.redaction.urls import scrub
 
 _MAX_LISTED_FAILURES = 10
 
@@ -35,6 +37,8 @@ def _sweep_warnings(results: Results) -> Iterator[str]:
     yield from _budget_warnings(results)
     yield from earlier_balance_warnings(results.manifest)
     yield from wrongly_shared_references(results.manifest.cells)
+    if dropped := [cell_title(scrub(cell.axes)) for cell in results.manifest.dropped_cells]:
+        yield f"Dropped from the sweep, and not shown: {'; '.join(dropped)}."
     yield from _trial_warnings(results)
     yield from _task_warnings(results)
     yield from _benchmark_cautions(results)

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from search_spaces.errors import BadInput
 from search_spaces.loading.yaml_text import to_yaml
@@ -12,6 +13,7 @@ from sweep_service.cluster.machine import package_versions
 from sweep_service.run.admission.backfill import backfill_resamplings
 from sweep_service.run.admission.checks import check_cells, check_folder, check_new_folder
 from sweep_service.run.admission.continuation import check_same_contents, prepare_new_search
+from sweep_service.run.admission.dropping import adopt_references, choose_cells
 from sweep_service.run.admission.plugins import check_plugins
 from sweep_service.run.admission.scoring_upgrade import archive_old_results
 from sweep_service.run.admission.versions import choose_versions, hand_over_references
@@ -36,6 +38,9 @@ class Admission:
 
     def __init__(self, request: SweepRequest) -> None:
         self._checked_manifest = _manifest_json(request.folder)
+        self._notices = []
+        if request.folder.has_sweep:
+            self._notices = choose_cells(request.folder, request.sweep, request.drop_cells)
         self.sweep = check_folder(request.folder, request.sweep)
         self._request = replace(request, sweep=self.sweep)
 
@@ -59,6 +64,7 @@ class Admission:
             if checked.starts_again:
                 archive_old_results(folder)
             notices = write_manifest(self._request, checked.cells, checked.key_version)
+            adopt_references(folder)
             hand_over_references(folder)
             for cell in folder.manifest.cells:
                 for name, content in checked.preflight.benchmark(cell).manifests().items():
@@ -66,7 +72,7 @@ class Admission:
                         f"cells/{cell.versioned_id}/{name}", json.dumps(content, indent=1)
                     )
             backfill_resamplings(folder, checked.preflight.benchmark)
-            yield lease, checked.warnings + notices
+            yield lease, checked.warnings + self._notices + notices
 
 
 def write_manifest(request: SweepRequest, cells: list[CellRecord], key_version: int) -> list[str]:
@@ -78,7 +84,11 @@ def write_manifest(request: SweepRequest, cells: list[CellRecord], key_version: 
     folder, settings, bundle_zip = request.folder, request.sweep.settings, request.bundle_zip
     uri = settings.tracking.uri
     tracking = settings.tracking.model_copy(update={"uri": uri and strip_credentials(uri)})
-    origin = {"id": uuid.uuid4().hex, "name": settings.name, "versions": package_versions()}
+    origin: dict[str, Any] = {
+        "id": uuid.uuid4().hex,
+        "name": settings.name,
+        "versions": package_versions(),
+    }
     notices: list[str] = []
     earlier: tuple[CellRecord, ...] = ()
     if folder.has_sweep and folder.manifest.key_version == key_version:
@@ -93,6 +103,7 @@ def write_manifest(request: SweepRequest, cells: list[CellRecord], key_version: 
         cells = prepare_new_search(continued, cells)
         set_aside_if_damaged(folder)
         origin = folder.manifest.model_dump(include={*origin, "created"})
+        origin |= {"dropped_cells": folder.manifest.dropped_cells}
     current = {"tracking": tracking, "cells": cells, "plugin_folders": request.plugin_folders}
     current |= {"key_version": key_version, "report": settings.report, "carries": bool(bundle_zip)}
     current |= {"project": request.project and str(request.project)}

@@ -18,9 +18,9 @@ from trainables.store.records import CellRecord
 class AnotherSweep(BadInput):
     """The run folder holds a sweep that this one does not continue."""
 
-    def __init__(self, folder: RunFolder, difference: str) -> None:
+    def __init__(self, folder: RunFolder, difference: str, advice: str = "Choose") -> None:
         self.problem = f"{folder.files.url} holds another sweep: {difference}"
-        super().__init__(f"{self.problem}. Choose another --out")
+        super().__init__(f"{self.problem}. {advice} another --out")
 
 
 def match_stored_cells(folder: RunFolder, sweep: Sweep) -> Sweep:
@@ -34,7 +34,11 @@ def match_stored_cells(folder: RunFolder, sweep: Sweep) -> Sweep:
     for stored in folder.manifest.cells:
         candidates = [cell for cell in sweep.cells if stored.axes.items() <= cell.axes.items()]
         if not candidates:
-            raise AnotherSweep(folder, f"there cells has {stored.title}, which is missing here")
+            raise AnotherSweep(
+                folder,
+                f"there cells has {stored.title}, which is missing here",
+                "Add --drop-cells to drop it, or choose",
+            )
         match = min(candidates, key=lambda cell: _distance(stored, cell))
         match = _with_stored_search(match, stored)
         if narrowing := _narrowing(stored.settings.search, match.settings.search):
@@ -49,6 +53,7 @@ def match_stored_cells(folder: RunFolder, sweep: Sweep) -> Sweep:
                 "seeds can be added, but not removed or put first",
             )
     taken, continued_cells = {cell.id for cell in matched.values()}, list(matched.values())
+    taken |= {cell.id for cell in folder.manifest.dropped_cells}
     for cell in (cell for cell in sweep.cells if cell.id not in matched):
         # Ids are made of the axes' values in their order, so a new order may repeat one.
         name = cell.id

@@ -1,11 +1,16 @@
 import io
+import sys
 import zipfile
 
 import pytest
 
 from search_spaces.errors import BadInput
 from sweep_service.cluster import bundle
-from sweep_service.run.request import new_request
+from sweep_service.run.admission.admit import Admission
+from sweep_service.run.request import SweepRequest, new_request
+from sweep_service.run.resume import resume_request
+from tests.support.sweeps import small_sweep
+from trainables.store.folder import RunFolder
 
 FILES = {
     "my sweep.yaml": "model: {base: tiny-random}\nmethod: lab.losses:mine\nbenchmark: {data: rows}",
@@ -67,3 +72,28 @@ def test_undeclared_rows_on_an_axis_are_not_left_behind_unless_they_are_large(
     monkeypatch.setattr(bundle, "MAX_CARRIED_BYTES", 1)
     monkeypatch.setitem(FILES, "lab/losses.py", "")
     assert packed(tmp_path).sweep.cells[0].settings.benchmark.forget == str(tmp_path / "rows")
+
+
+@pytest.mark.slow
+def test_resuming_adds_a_new_task_and_its_data_and_keeps_the_rest(tmp_path, monkeypatch):
+    sweep = small_sweep("cells.method=[{name: 'carried_loss:mine'}]")
+    (tmp_path / "carried_loss.py").write_text(loss := "def mine(forget, retain): ...")
+    folder = RunFolder(str(tmp_path / "out"))
+    request = SweepRequest(sweep, folder, plugin_folders=(str(tmp_path),)).packed()
+    monkeypatch.syspath_prepend(tmp_path)
+    with Admission(request).take_folder(False, {}):
+        sys.modules.pop("carried_loss")
+
+    (tmp_path / "carried_loss.py").write_text("edited = True")
+    (tmp_path / "quiz.txt").write_text("Who?")
+    (tmp_path / "new_task.py").write_text(
+        "from search_spaces.paths import DataPath\n"
+        "class Quiz:\n    def __init__(self, context, rows: DataPath): ..."
+    )
+    monkeypatch.chdir(tmp_path)
+    task = "downstream=[{name: 'new_task:Quiz', rows: quiz.txt}]"
+    resumed = resume_request(folder.files.url, [task], None)
+    carried = zipfile.ZipFile(io.BytesIO(resumed.bundle_zip))
+    rows = resumed.sweep.cells[0].settings.tasks["new_task:Quiz"].arguments["rows"]
+    assert set(carried.namelist()) == {"carried_loss.py", "new_task.py", rows}
+    assert (carried.read("carried_loss.py"), carried.read(rows)) == (loss.encode(), b"Who?")

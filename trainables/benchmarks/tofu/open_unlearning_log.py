@@ -86,7 +86,7 @@ class OpenUnlearningLog:
             )
 
     def _scores(self, split: str, number: int, row: Row, generated: bool) -> dict[str, Any]:
-        scores = {}
+        scores: dict[str, Any] = {}
         if isinstance(row, PerturbedRow):
             scores |= self._answer_scores(split, number, row, generated)
         if split == self._forget:

@@ -88,9 +88,10 @@ class Stage:
     def _predictor(self) -> Predictor:
         return (ModelPredictor if self.full else FewRowsPredictor)(self._load())
 
-    def _score(self) -> list[ExampleScores]:
-        predictor, episodes = self._predictor(), range(self.benchmark.episode_count)
-        return [row for episode in episodes for row in self.benchmark.score(predictor, episode)]
+    def _score(self, other: Benchmark | None = None) -> list[ExampleScores]:
+        benchmark, predictor = other or self.benchmark, self._predictor()
+        episodes = range(benchmark.episode_count)
+        return [row for episode in episodes for row in benchmark.score(predictor, episode)]
 
 
 class Training(Stage):
@@ -152,8 +153,13 @@ class RunningTask(Stage):
         if self.cell.reference_trial:
             scores = self._score() if self.full else _LazyScores(self._score)
         lr = self.cell.settings.search.grid()[0] or 0.0
-        target = _Target(self._load, self._load, lr, 0, scores, self._predictor)
+        target = _Target(
+            self._load, self._load, lr, 0, scores, self._score_reference, self._predictor
+        )
         list(task_results(task, target))
+
+    def _score_reference(self, benchmark: Benchmark) -> list[ExampleScores] | None:
+        return self._score(benchmark) if self.cell.reference_trial else None
 
 
 @dataclass(frozen=True)
