@@ -148,12 +148,16 @@ def test_a_crash_stays_private_and_a_mended_task_goes_on(out, write_module):
     folder = prepared(sweep, out)
     state, crash = SweepState(folder), "ValueError: the secret is 4711"
     while history := state.start_next():
-        state.report(history.trial.id, Outcome(state="failed", cause="error", reason=crash))
+        state.report(
+            history.trial.id,
+            Outcome(state="failed", cause="code", reason=crash, place="lab.py, line 7"),
+        )
     results = Results(folder)
     assert results.outcome == "failed"
     for command in (["status", "--json"], ["report"]):
         assert "secret is" not in invoke(*command, out).output
     page = (out / "report/report.md").read_text()
+    assert "lab.py, line 7" in page
     assert "ValueError" in page and "secret is" not in page
 
     write_module("lab", scaled())
