@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, Discriminator, Tag, model_vali
 
 from search_spaces.errors import BadSetting, did_you_mean
 from search_spaces.schema.documents import is_import_path
+from search_spaces.schema.metrics import Metric
 from search_spaces.schema.model import Model
 from search_spaces.schema.settings import Settings, match_spelling
 from search_spaces.schema.train import Train
@@ -30,6 +31,8 @@ class Component(Settings):
 
     name: str
     implementation: ClassVar[str]
+    definitions: ClassVar[tuple[Metric, ...]] = ()
+    """What a built-in benchmark's metrics mean. See `Benchmark.definitions`."""
     uses_bare_prompts: ClassVar[bool] = False
     """Whether a benchmark asks with the chat template's generation prompt, unchanged."""
     uses_transcripts: ClassVar[bool] = False

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from search_spaces.loading.cells import Cell
 from search_spaces.schema.find_paths import portable_key_fields
+from search_spaces.schema.metrics import Metric
 from search_spaces.schema.sweep import Report, Tracking
 from search_spaces.schema.tasks.figures import Figure
 
@@ -88,6 +89,7 @@ class TaskRecord(Record):
     data: str | None = None
     """A hash of the rows that it reads."""
     views: tuple[View | Figure, ...] | None = None
+    definitions: tuple[Metric, ...] = ()
     warnings: dict[str, str] = Field(default_factory=dict)
     """As the task declared them, so that a report needs none of its code."""
 
@@ -128,6 +130,8 @@ class CellRecord(Cell):
     """The reference model whose scores its own are measured against, if it has that one."""
     tradeoff: tuple[str, str] | None = None
     views: tuple[View, ...] = ()
+    definitions: tuple[Metric, ...] = ()
+    """As a plug-in benchmark declared them."""
     cautions: tuple[str, ...] = ()
     harmless_cautions: tuple[str, ...] = ()
     """Those of `cautions` in which the text of no row was found."""

@@ -15,6 +15,7 @@ from pydantic import (
 from search_spaces.errors import BadSetting, did_you_mean
 from search_spaces.schema.components import PlugIn
 from search_spaces.schema.documents import tasks_by_name
+from search_spaces.schema.metrics import Metric
 from search_spaces.schema.settings import Settings
 from search_spaces.schema.tasks.figures import Figure
 
@@ -27,6 +28,8 @@ class TaskSettings(Settings):
     """Whether it also runs on Original and Retrain."""
     reads_benchmark: ClassVar[bool] = True
     """Whether it uses the benchmark's rows, which `sweep evaluate` must then be able to find."""
+    definitions: ClassVar[tuple[Metric, ...]] = ()
+    """See `trainables.task.Task.definitions`."""
     warnings: ClassVar[dict[str, str]] = {}
     """See `trainables.task.Task.warnings`."""
 

@@ -34,6 +34,10 @@ class CellSet:
     title: str
     members: list[LabelledCell]
 
+    @property
+    def results(self) -> list[CellResult]:
+        return [member.result for member in self.members]
+
     def title_with(self, detail: str) -> str:
         return ": ".join(filter(None, (self.title, detail)))
 
@@ -55,6 +59,23 @@ def comparison_sets(group: CellGroup) -> Iterator[CellSet]:
         for member in cell_set.members:
             by_criterion[member.result.cell.criterion].append(member)
         yield from (CellSet(cell_set.title, members) for members in by_criterion.values())
+
+
+def criterion_sets(group: CellGroup, groups: Sequence[CellGroup] = ()) -> list[CellSet]:
+    """The largest sets whose cells can be compared: those with one benchmark and objective.
+
+    A set's title holds the values that its cells share, and other cells of `groups` do not.
+    """
+    by_criterion = defaultdict(list)
+    for index, result in enumerate(group.cells):
+        by_criterion[result.cell.criterion].append(LabelledCell(result, result.cell.title, index))
+    axes = varying_axes([result for each in groups or [group] for result in each.cells])
+    sets = []
+    for members in by_criterion.values():
+        within = varying_axes([member.result for member in members])
+        title = _title_on(members[0].result.cell, [key for key in axes if key not in within])
+        sets.append(CellSet(title, members))
+    return sets
 
 
 def panel_sets(group: CellGroup) -> list[CellSet]:

@@ -5,12 +5,18 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from math import comb
 from typing import cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from search_spaces.schema.components import PlugIn
 from sweep_service.reporting.analysis import intervals
-from sweep_service.reporting.analysis.cell_sets import CellSet, LabelledCell, comparison_sets
+from sweep_service.reporting.analysis.cell_sets import (
+    CellSet,
+    LabelledCell,
+    comparison_sets,
+    criterion_sets,
+)
 from sweep_service.reporting.analysis.intervals import Difference, Interval, SeedScores
 from sweep_service.reporting.analysis.results import CellGroup, CellResult
 from trainables.benchmarks.factory import open_benchmark
@@ -23,6 +29,9 @@ from trainables.store.old_formats.resamplings import read_resamplings
 _MAX_CELLS_FOR_ALL_PAIRS = 6
 
 Folders = Mapping[CellResult, RunFolder]
+# Resampling is the slow part, and a completed trial's rows do not change. The inner key is a
+# metric, with each of a winner's trials and the time of its last step.
+_RESAMPLED = WeakKeyDictionary[RunFolder, dict[object, dict[int, Values]]]()
 
 
 @dataclass(frozen=True)
@@ -48,14 +57,31 @@ def compare_cells(folder: RunFolder | Folders, group: CellGroup) -> Iterator[Com
 
     `folder` holds the cells' trials. For cells of several sweeps, it maps each to its own.
     """
-    folders = folder if isinstance(folder, Mapping) else dict.fromkeys(group.cells, folder)
-    cell_sets = list(comparison_sets(group))
-    sizes = [sum(bool(member.result.metrics) for member in each.members) for each in cell_sets]
+    folders, cell_sets = _folders(folder, group), list(comparison_sets(group))
+    sizes = list(map(_scored, cell_sets))
     # Pairs that are not shown count too, since the leader was picked from among them.
     pairs = sum(comb(size, 2) for size in sizes)
     for cell_set, size in zip(cell_sets, sizes, strict=True):
         if size > 1:
             yield _compare(folders, cell_set, pairs)
+
+
+def compare_all(folder: RunFolder | Folders, group: CellGroup, cells: CellSet) -> Comparison:
+    """Compare the cells of one of the group's `criterion_sets`, whatever they differ in.
+
+    The adjustment counts every pair in each such set. A cancelled cell is counted, but not shown.
+    """
+    pairs = sum(comb(_scored(each), 2) for each in criterion_sets(group))
+    kept = [m for m in cells.members if m.result.finished or not m.result.cancelled]
+    return _compare(_folders(folder, group), CellSet(cells.title, kept), pairs)
+
+
+def _scored(cells: CellSet) -> int:
+    return sum(bool(result.metrics) for result in cells.results)
+
+
+def _folders(folder: RunFolder | Folders, group: CellGroup) -> Folders:
+    return folder if isinstance(folder, Mapping) else dict.fromkeys(group.cells, folder)
 
 
 def with_tuning(scores: SeedScores, result: CellResult) -> SeedScores:
@@ -112,8 +138,16 @@ def _seed_scores(
     # A folder may be anyone's, so the plug-in code that it names is never imported.
     is_plugin = isinstance(results[0].cell.settings.benchmark, PlugIn)
     resample = _stored_resamplings if is_plugin else _compute_resamplings
+
+    def cached(result: CellResult) -> dict[int, Values]:
+        known = _RESAMPLED.setdefault(folders[result], {})
+        key = metric, *((run.trial.id, run.steps[-1].time) for run in result.runs)
+        if key not in known:
+            known[key] = dict(resample(folders[result], result, metric))
+        return known[key]
+
     try:
-        resampled = [dict(resample(folders[result], result, metric)) for result in results]
+        resampled = list(map(cached, results))
     except _CannotResample as error:
         return list(map(SeedScores, finals)), str(error)
     return list(map(SeedScores, finals, resampled)), ""
