@@ -64,8 +64,11 @@ class ModelCache:
         return self._model
 
     def _free(self) -> None:
-        """Only DeepSpeed's cycles need the garbage collector, which is slow."""
-        module = self._model and weakref.ref(self._model.module)
+        """Only DeepSpeed's cycles need the garbage collector, which is slow.
+
+        Those of ZeRO stages 1 and 2 keep the weights alive, and not their module.
+        """
+        weights = [weakref.ref(w) for w in self._model.module.parameters()] if self._model else []
         self._model = None
-        if module and module():
+        if any(weight() is not None for weight in weights):
             gc.collect()

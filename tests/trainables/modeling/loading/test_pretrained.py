@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import weakref
@@ -43,6 +44,26 @@ def test_the_model_cache_frees_a_trained_model_and_gives_the_starting_weights_ag
     model = cache.load(*wanted, fetch)
     assert alive_at_load == [False]
     torch.testing.assert_close(model.module.state_dict(), tiny_model().state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.slow
+def test_the_model_cache_frees_weights_that_outlive_their_module():
+    """ZeRO stages 1 and 2 bind methods to each weight, which so comes to refer to itself."""
+    cache, alive_at_load = ModelCache(torch.device("cpu")), []
+    wanted = locate_model("tiny-random"), Template(), False, True
+    weight = cache.load(*wanted).module.lm_head.weight
+    weight.bound, weight = weight.detach, weakref.ref(weight)
+
+    def fetch(source):
+        alive_at_load.append(weight() is not None)
+        return nullcontext(source)
+
+    gc.disable()
+    try:
+        cache.load(*wanted, fetch)
+    finally:
+        gc.enable()
+    assert alive_at_load == [False]
 
 
 def test_a_folder_is_known_by_its_weights_and_not_its_name(tmp_path):
