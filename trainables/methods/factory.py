@@ -34,6 +34,12 @@ def check_method(settings: CellSettings, episodes: Sequence[Episode]) -> dict[st
             if not rows:
                 raise BadInput(f"{name} needs {side} rows, and this benchmark gives none")
     data = method.check(settings, episodes)
+    goes_on = any(not episode.fresh_start for episode in list(episodes)[1:])
+    if goes_on and settings.train.zero_stage == 3 and issubclass(method, Descent):
+        raise BadInput(
+            f"{name} needs whole weights at the start of each of this benchmark's episodes, and "
+            "ZeRO 3 leaves them divided after the first; set train.zero_stage to 2 or less"
+        )
     if method.needs_lr and settings.search.lr is None:
         raise BadInput(f"search.lr is null, but {name} needs a learning rate")
     if method.needs_lr is False and settings.search.lr is not None:
