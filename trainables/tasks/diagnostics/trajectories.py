@@ -12,6 +12,7 @@ from trainables.interfaces import Example, Predictor
 from trainables.task import TargetModel, TaskResult
 from trainables.tasks.diagnostics.replay import ReplayingTask
 from trainables.tasks.diagnostics.rows import sampled_sides
+from trainables.training.scored_model import scored_predictor
 
 COORDINATES = 2048
 
@@ -29,8 +30,9 @@ class Trajectories(ReplayingTask[TrajectoriesSettings]):
                 metrics = {"steps": float(point.steps), "seconds": point.seconds}
                 if point.epoch:
                     metrics["objective"] = point.logged["loss"]
-                for side, rows in sides.items():
-                    metrics[f"{side}_nll"] = _nll(replay.method.predictor(), rows)
+                with scored_predictor(replay.method) as predictor:
+                    for side, rows in sides.items():
+                        metrics[f"{side}_nll"] = _nll(predictor, rows)
                 change = (coordinates(replay.model.blocks) - start).tolist()
                 path = {"split": "weights", "row": 0, "change": change}
                 yield TaskResult(metrics, [path], point.epoch)

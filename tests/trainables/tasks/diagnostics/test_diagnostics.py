@@ -103,6 +103,13 @@ def test_trajectories_retrace_the_trial(trained):
     assert change.std().item() == pytest.approx((after - before).std().item(), rel=0.1)
 
 
+@pytest.mark.slow
+def test_trajectories_score_an_adapter_in_float32_as_its_trial_does():
+    first, *_ = run(task("trajectories", lora={}, precision="bf16", epochs=1))
+    # A new adapter changes nothing, so this is Original.
+    assert first.metrics["forget_nll"] == pytest.approx(nll(tiny_model(), FORGET).item(), rel=3e-6)
+
+
 def test_an_adapters_path_is_that_of_the_merged_weights():
     whole = add_adapter(tiny_model(), task("trajectories", lora={}).trial.train.lora, 0)
     blocks = whole.base_model.model.model.layers
