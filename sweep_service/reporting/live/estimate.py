@@ -11,6 +11,7 @@ from trainables.store.controls import ProgressRecord, write_progress
 _SECONDS_BETWEEN_ESTIMATES = 3.0
 # An estimate reads every trial, so a large sweep's is made less often.
 _TIME_SHARE = 0.01
+_CHEAP_SECONDS = 0.005
 
 
 class LiveEstimate:
@@ -18,7 +19,7 @@ class LiveEstimate:
 
     def __init__(self, state: SweepState, slots: Callable[[], int]) -> None:
         self._state, self._slots = state, slots
-        self._due = 0.0
+        self._due = self._took = 0.0
         self._record: ProgressRecord | None = None
 
     @property
@@ -29,11 +30,15 @@ class LiveEstimate:
         if time.monotonic() >= self._due:
             self.refresh()
 
+    def refresh_if_cheap(self) -> None:
+        if self._took < _CHEAP_SECONDS:
+            self.refresh()
+
     def refresh(self) -> None:
-        state, start = self._state, time.monotonic()
+        state, start = self._state, time.thread_time()
         left = seconds_left(Results(state.folder, dict(state.histories)), self._slots())
-        took = time.monotonic() - start
-        self._due = start + max(_SECONDS_BETWEEN_ESTIMATES, took / _TIME_SHARE)
+        self._took = time.thread_time() - start
+        self._due = time.monotonic() + max(_SECONDS_BETWEEN_ESTIMATES, self._took / _TIME_SHARE)
         record = ProgressRecord(seconds_left=left, spent_budget=state.spent_budget)
         if record != self._record:
             write_progress(state.folder.files, record)

@@ -63,6 +63,8 @@ class Progress:
 
         def on_update(history: History) -> None:
             is_starting = not history.steps and history.trial.id in state.running
+            if estimate and not state.running:  # So that the last trial's line has no time left.
+                estimate.refresh_if_cheap()
             if history.outcome or history.pause or (is_starting and not history.trial.runs_method):
                 self.log(_describe_update(state, history) + time_left())
             if not self._console.is_terminal and time.monotonic() > self._next_table_time:
