@@ -13,11 +13,13 @@ import tarfile
 import tempfile
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
 
 ROOT, RELEASED = Path(__file__).parents[2], "00788c1"
+RELEASED_NEEDS = "omegaconf==2.4.0"
 PACKAGES = ("search_spaces", "trainables", "sweep_service")
 SWEEP = (
     *("smoke", "cells.method=[npo]", "cells.optimizer=[adamw]", "seeds=[0]", "downstream=[]"),
@@ -28,7 +30,8 @@ SWEEP = (
 
 def run(code, scratch, name):
     """Wall seconds, and the CPU seconds of the driver and every process that it starts."""
-    environment = os.environ | {"PYTHONPATH": str(code), "SWEEP_CACHE": str(scratch / "cache")}
+    path = os.pathsep.join(filter(None, [str(code), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": path, "SWEEP_CACHE": str(scratch / "cache")}
     command = [sys.executable, "-m", "sweep_service", "run", *SWEEP, "--out", name]
     start, spent = time.perf_counter(), {}
     with (scratch / f"{name}.log").open("w+") as log:
@@ -49,6 +52,9 @@ def measure():
         archive = subprocess.check_output(["git", "archive", RELEASED, *PACKAGES], cwd=ROOT)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(released, filter="data")
+        if not find_spec("omegaconf"):  # Into the temporary folder, since today's code needs none.
+            install = ["install", "--quiet", "--target", released, RELEASED_NEEDS]
+            subprocess.run([sys.executable, "-m", "pip", *install], check=True)
         sources = [root / package for root in (released, ROOT) for package in PACKAGES]
         subprocess.run([sys.executable, "-m", "compileall", "-q", *sources], check=True)
         sides = {"released": released, "first": ROOT, "second": ROOT}
