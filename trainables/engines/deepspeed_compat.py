@@ -1,6 +1,7 @@
 """Every use of DeepSpeed's internals. Its test fails when one of them changes."""
 
 import sys
+import warnings
 from typing import Any
 
 # DeepSpeed's autotuner imports MLflow if it can, which would add seconds to every rank's start.
@@ -11,6 +12,9 @@ try:
 finally:
     if sys.modules["mlflow"] is None:
         del sys.modules["mlflow"]
+
+# ZeRO 3 calls these for every tensor, and each call would put a warning in the trial's log.
+warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+_tensor` is deprecated", FutureWarning)
 
 
 def disable_shared_memory_comm() -> None:

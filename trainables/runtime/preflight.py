@@ -99,6 +99,7 @@ class Preflight:
             )
         template = settings.model.template
         bf16 = uses_bf16(train.precision, select_device(train.device, self._has_gpu))
+        _check_one_precision(cell, bf16)
         scoring = scoring_key(
             settings.benchmark,
             hashes,
@@ -176,6 +177,16 @@ class Preflight:
                 self._code,
             ),
             kept_hashes=self._code.kept(settings.plugins),
+        )
+
+
+def _check_one_precision(cell: Cell, bf16: bool) -> None:
+    """A cell's trials must be scored at the precision of its Original and Retrain."""
+    drawn = (cell.trial_settings(draw).train for draw in cell.settings.search.extreme_draws())
+    if len({scores_in_bf16(train, bf16) for train in (cell.settings.train, *drawn)}) > 1:
+        raise BadInput(
+            "under bf16 an adapter is scored in float32, so search.space cannot add or remove "
+            "one; set train.lora for the whole cell, or make it an axis of `cells`"
         )
 
 

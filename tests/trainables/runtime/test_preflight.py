@@ -132,3 +132,10 @@ def test_topics_share_originals_scores_but_not_retrains():
     assert cells[0].settings.benchmark.topic != cells[1].settings.benchmark.topic
     assert references[0]["original"] == references[1]["original"]
     assert references[0]["retrain"].scored_by != references[1]["retrain"].scored_by
+
+
+def test_under_bf16_a_search_cannot_mix_two_precisions_of_scoring():
+    ranks = "search.sampler=optuna", "search.space={train.lora.rank: [2, 4]}"
+    with pytest.raises(BadInput, match=r"set train\.lora for the whole cell"):
+        examined(*ranks, "train.precision=bf16")
+    assert examined(*ranks, "train.precision=bf16", "train.lora.rank=2").bf16
