@@ -36,7 +36,7 @@ def matrices(module: nn.Module) -> set[Tensor]:
     plain: set[Tensor] = set()
     others: set[Tensor] = set()
     for layer in module.modules():
-        if type(layer) in (nn.Linear, nn.Embedding):
+        if type(layer) is nn.Linear or type(layer) is nn.Embedding:
             plain.add(layer.weight)
         else:
             others.update(layer.parameters(recurse=False))
