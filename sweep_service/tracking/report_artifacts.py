@@ -6,7 +6,6 @@ MLflow gets only the report's own files, and never one that quotes more rows tha
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from search_spaces.schema.sweep import Tracking
 from sweep_service.privacy import redacted_reason
@@ -43,14 +42,19 @@ def refresh_report_copies(folder: RunFolder) -> None:
             _copy_report(folder, page.parent)
 
 
+def make_report_safe(folder: RunFolder) -> None:
+    """Rewrite a report that may quote more rows than the sweep allows."""
+    if folder.files.exists("report/report.html") and not is_safe_to_upload(folder):
+        from sweep_service.reporting.report import write_report  # Imports matplotlib.
+
+        write_report(folder, Results(folder))
+
+
 def attach_report(folder: RunFolder, tracking: Tracking) -> None:
     """Upload the report, if there is one and a store. One that may quote rows is rewritten."""
     if not folder.files.exists("report/report.html"):
         return
-    if not is_safe_to_upload(folder):
-        from sweep_service.reporting.report import write_report  # Imports matplotlib.
-
-        write_report(folder, Results(folder))
+    make_report_safe(folder)
     refresh_report_copies(folder)
     if not tracking.uri and store.is_database_damaged(folder):
         raise store.StoreUnavailable("mlflow.db is damaged")
@@ -58,7 +62,7 @@ def attach_report(folder: RunFolder, tracking: Tracking) -> None:
         store.tracking_uri(tracking, folder) and folder.files.exists(store.DATABASE)
     ):
         with store.redact_store_errors(tracking.uri):
-            _upload_report(folder, tracking)
+            upload_report(folder, tracking)
 
 
 def attach_report_locally(folder: RunFolder) -> str | None:
@@ -79,31 +83,22 @@ def attach_report_locally(folder: RunFolder) -> str | None:
     return None
 
 
-def _upload_report(folder: RunFolder, tracking: Tracking) -> None:
+def upload_report(folder: RunFolder, tracking: Tracking) -> None:
     """Replace the report in the store. This creates no run, so it is safe beside a live driver."""
     uri, manifest = store.tracking_uri(tracking, folder), folder.manifest
     client = store.open_client(uri)
-    experiment = client.get_experiment_by_name(tracking.experiment or manifest.name)
-
-    def find_runs(key: str) -> list[Any]:
-        query = f"tags.`sweep.id` = '{manifest.id}' and tags.`sweep.key` = '{key}'"
-        return client.search_runs([experiment.experiment_id], query) if experiment else []
-
-    if not (sweep_runs := find_runs("sweep")):
+    store.follow_moved_folder(folder, tracking)
+    if not (sweep_runs := store.find_runs(client, folder, tracking, "sweep")):
         raise store.StoreUnavailable("it has no run for this sweep yet")
     # The store may hold whole error messages, from a time when `report.quote_rows` was set.
     for trial_id, history in folder.histories().items():
         reason = redacted_reason(manifest, history)
         if history.outcome and reason != history.outcome.reason:
-            for run in find_runs(trial_id):
+            for run in store.find_runs(client, folder, tracking, trial_id):
                 client.set_tag(run.info.run_id, "stop_reason", reason)
     target, run_id = sweep_runs[0].info.artifact_uri, sweep_runs[0].info.run_id
-    # The folder's own database may be anyone's, so it may not send a report anywhere else.
-    local = Path(folder.files.url, "artifacts", run_id, "artifacts")
-    in_folder = target == f"{store.artifact_location(folder)}/{run_id}/artifacts"
-    if not (tracking.uri or (in_folder and local.resolve() == local)):
-        problem = "mlflow.db keeps artifacts where the folder once was; delete it"
-        raise store.StoreUnavailable(problem)
+    if not tracking.uri:
+        store.check_within_folder(folder, target, f"{run_id}/artifacts")
     with tempfile.TemporaryDirectory() as staging:
         _copy_report(folder, Path(staging))
         replace_artifacts(uri, target, "report", staging)

@@ -11,10 +11,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 from search_spaces.errors import missing_extra
 from search_spaces.schema.sweep import Tracking
+from sweep_service.tracking.mlflow_compat import move_artifacts
 from trainables.store.corruption import CorruptFile
 from trainables.store.files.local import LocalFiles
 from trainables.store.folder import RunFolder
@@ -95,6 +96,53 @@ def artifact_location(folder: RunFolder) -> str:
     """Where a database store keeps artifacts. Its default, ./mlruns, is outside the folder."""
     path = folder.files.full_path("artifacts")
     return Path(path).as_uri() if isinstance(folder.files, LocalFiles) else path
+
+
+def ensure_experiment(
+    client: Any, folder: RunFolder, tracking: Tracking, artifacts: str | None
+) -> str:
+    """The id of the sweep's experiment. A new one keeps its artifacts at `artifacts`."""
+    name = tracking.experiment or folder.manifest.name
+    if experiment := client.get_experiment_by_name(name):
+        return experiment.experiment_id
+    tags = {"mlflow.experimentKind": "custom_model_development"}
+    return client.create_experiment(name, artifacts, tags)
+
+
+def find_runs(client: Any, folder: RunFolder, tracking: Tracking, key: str) -> list[Any]:
+    """The runs for `key`, which is `sweep` or a trial's id. There is one, once it was sent."""
+    manifest = folder.manifest
+    experiment = client.get_experiment_by_name(tracking.experiment or manifest.name)
+    query = f"tags.`sweep.id` = '{manifest.id}' and tags.`sweep.key` = '{key}'"
+    return client.search_runs([experiment.experiment_id], query) if experiment else []
+
+
+def follow_moved_folder(folder: RunFolder, tracking: Tracking) -> None:
+    """If a database looks for artifacts where the folder once was, point it to where it is.
+
+    The folder's own database always follows it. Any other does so only if the artifacts have left
+    their old place and are here, so that a copy of the folder takes nothing from the original.
+    """
+    uri = tracking_uri(tracking, folder) or ""
+    if not uri.startswith(("sqlite", "postgresql", "mysql", "mssql")):
+        return
+    for run in find_runs(open_client(uri), folder, tracking, "sweep")[:1]:
+        within = f"{run.info.run_id}/artifacts"
+        old, new = run.info.artifact_uri.removesuffix(f"/{within}"), artifact_location(folder)
+        has_left = old.startswith("file:") and not Path(unquote(urlsplit(old).path)).exists()
+        has_moved = not tracking.uri or (has_left and folder.files.names(f"artifacts/{within}"))
+        if old != new and has_moved:
+            move_artifacts(uri, old, new)
+
+
+def check_within_folder(folder: RunFolder, artifact_uri: str, expected: str) -> None:
+    """The folder's own database may be anyone's, so it may not have files written elsewhere.
+
+    `expected` is the path within `DIR/artifacts/`.
+    """
+    local = Path(folder.files.url, "artifacts", expected)
+    if artifact_uri != f"{artifact_location(folder)}/{expected}" or local.resolve() != local:
+        raise StoreUnavailable("mlflow.db keeps artifacts outside the folder; delete it")
 
 
 def is_database_damaged(folder: RunFolder) -> bool:

@@ -8,6 +8,7 @@ import signal
 import sys
 from contextlib import redirect_stdout
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import click
@@ -158,4 +159,9 @@ def _run_and_print(request: "SweepRequest", out: str, as_json: bool) -> str:
 
 def _command() -> str:
     """How to call this program again, from a shell that may not have it on its path."""
-    return "sweep" if shutil.which("sweep") else shlex.quote(os.path.relpath(sys.argv[0]))
+    if shutil.which("sweep"):
+        return "sweep"
+    if Path(sys.argv[0]).name == "__main__.py":
+        return f"{shlex.quote(sys.executable)} -m sweep_service"
+    path = os.path.relpath(sys.argv[0])
+    return shlex.quote(path if os.sep in path else f".{os.sep}{path}")

@@ -7,6 +7,7 @@ import zipfile
 import requests
 
 from sweep_service.reporting.analysis.results import Results
+from tests.support.mlflow_runs import as_shown
 from trainables.store.records import Outcome
 
 
@@ -71,12 +72,10 @@ def check_each_point_once(folder, uri):
     assert sorted(run.data.tags["sweep.key"] for run in runs) == sorted(keys)
     for run in runs:
         history = histories.get(run.data.tags["sweep.key"])
-        status = {"pruned": "KILLED", "diverged": "FAILED"}.get(
-            history and history.state, "FINISHED"
-        )
+        status = {"diverged": "FAILED"}.get(history and history.state, "FINISHED")
         assert run.info.status == status and run.data.params, run.info.run_name
         expected = [
-            (key, step.done, value)
+            (key, step.done, as_shown(value))
             for step in (history.steps if history else ())
             for key, value in (step.logged | (step.metrics or {}) | _costs(step)).items()
         ]

@@ -1,6 +1,5 @@
 import socket
 import threading
-from contextlib import suppress
 from unittest.mock import patch
 
 import pytest
@@ -13,6 +12,7 @@ from sweep_service.tracking import tracker
 from sweep_service.tracking.report_artifacts import attach_report
 from sweep_service.tracking.store import tracking_uri
 from tests.support.invented_results import ONE_RATE, cell, invented, script_with
+from tests.support.mlflow_runs import as_shown
 from tests.support.sweeps import own_trials, run_inline, small_sweep
 from trainables.store.hashing import digest
 
@@ -24,7 +24,7 @@ def tracked(finished, tmp_path_factory):
     """The finished sweep, sent through a store that loses a request or an answer now and then."""
     tracking = Tracking(uri=f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db")
     log_batch = MlflowClient.log_batch
-    for lost in range(1, 15):
+    for lost in range(1, 9):
 
         def flaky(*arguments, calls=[], lost=lost, **keywords):  # noqa: B006
             calls.append(None)
@@ -33,7 +33,7 @@ def tracked(finished, tmp_path_factory):
             if len(calls) == lost:
                 raise ConnectionError
 
-        with patch.object(MlflowClient, "log_batch", flaky), suppress(ConnectionError):
+        with patch.object(MlflowClient, "log_batch", flaky), pytest.raises(ConnectionError):
             tracker.sync(finished, tracking)
     assert 0 < tracker.sync(finished, tracking) < len(finished.histories())
     assert tracker.sync(finished, tracking) == 0
@@ -53,13 +53,17 @@ def test_runs_nest_and_hold_each_point_once(finished, tracked):
         assert float(run.data.params["lr"]) == history.trial.lr
         for key in ("agg", "mem", "priv", "util", "loss", "loss_forget"):
             points = [(m.step, m.value) for m in client.get_metric_history(run.info.run_id, key)]
-            assert points == [(s.done, (s.logged | s.metrics)[key]) for s in history.steps]
+            expected = [(s.done, (s.logged | s.metrics)[key]) for s in history.steps]
+            assert points == [(step, as_shown(value)) for step, value in expected]
 
 
 def test_a_cells_run_holds_its_winner(finished, tracked):
     for result in Results(finished).cells:
         metrics = tracked[1][f"cell/{result.cell.id}"].data.metrics
-        assert (metrics["best_lr"], metrics["agg"]) == (result.lr, result.metrics["agg"].mean)
+        assert (metrics["best_lr"], metrics["agg"]) == (
+            result.lr,
+            as_shown(result.metrics["agg"].mean),
+        )
 
 
 def test_every_run_is_ended_and_labelled_as_reduced(tracked):
