@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from search_spaces.errors import BadInput
-from sweep_service.run.admission.continuation import trained_cells
+from sweep_service.run.admission.continuation import AnotherSweep, trained_cells
 from sweep_service.scheduling.references import reference_trials
 from trainables.store.folder import RunFolder
 from trainables.store.records import FORMAT_VERSION, METHOD_DATA_PREFIX, CellRecord
@@ -35,6 +35,8 @@ def choose_versions(folder: RunFolder, cells: list[CellRecord], rerun_changed: b
     changed, notices = [], _task_notices(folder, cells)
     for cell in edited:
         stored = current[cell.id]
+        if _benchmark_was_edited(stored, cell):
+            _check_row_kinds(folder, cell)
         versions = [each for each in earlier if each.id == cell.id]
         if same := next((each for each in versions if _contents(each) == _contents(cell)), None):
             earlier.remove(same)
@@ -82,6 +84,22 @@ def hand_over_references(folder: RunFolder) -> None:
         is_orphan = name in owners and history.trial.cell not in owners[name]
         if is_orphan and history.state not in ("completed", "diverged"):
             folder.trial(name).create(history.trial.model_copy(update={"cell": owners[name][0]}))
+
+
+def _check_row_kinds(folder: RunFolder, cell: CellRecord) -> None:
+    """A fine-tune's id holds its rows' text, but not their class, which decides the labels."""
+    manifest = folder.manifest
+    for role, reference in cell.references.items():
+        kinds = {
+            other.row_kinds[role]
+            for other in (*manifest.cells, *manifest.earlier_versions, *manifest.dropped_cells)
+            if role in other.row_kinds
+            and other.references[role].model.built_by == reference.model.built_by
+        }
+        if kinds and cell.row_kinds[role] not in kinds:
+            name = cell.settings.benchmark.name
+            difference = f"{name} now gives {role.title()} the same text in another class of row"
+            raise AnotherSweep(folder, difference)
 
 
 def _contents(cell: CellRecord) -> tuple[Any, ...]:

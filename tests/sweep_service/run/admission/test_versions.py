@@ -259,6 +259,16 @@ def test_an_unfinished_fine_tune_goes_to_a_cell_that_still_has_its_rows(lab, tmp
     assert run.trial.stage == "finetune" and run.trial.cell == second != first
 
 
+def test_a_fine_tune_is_not_kept_for_rows_that_an_edit_labels_in_another_way(lab, tmp_path):
+    settings = ("model={original: null, base: tiny-random}", "downstream=[]")
+    prepared(lab(LAB, *settings), tmp_path / "out")
+    admit(lab(LAB.replace("Ada", "Bob"), *settings), tmp_path / "out")
+    for name in ("Ada", "Bob"):
+        edited = LAB.replace("Ada", name).replace("Example", "Transcript")
+        with pytest.raises(BadInput, match="same text in another class of row"):
+            admit(lab(edited, *settings), tmp_path / "out")
+
+
 def test_a_folder_that_hashed_whole_files_keeps_its_keys(lab, tmp_path):
     """`test_declarations.py` checks that hash against a released folder."""
 
