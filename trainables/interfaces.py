@@ -313,9 +313,10 @@ class Benchmark(ABC):
     unscored: frozenset[str] = frozenset()
     """The names of settings that do not change Original's scores, such as a limit on training rows.
     Cells that differ only in these share those scores."""
-    shares_scores: bool = True
-    """Whether later sweeps may reuse Original's and Retrain's scores. Switch it off if they depend
-    on something that `test_data` cannot pin down, such as a server."""
+    shares_scores: bool | None = None
+    """Whether later sweeps may reuse Original's and Retrain's scores. They must not if those depend
+    on something that `test_data` cannot pin down, such as a server or an environment variable.
+    If unset, a built-in's are reused, and a plug-in's are not."""
 
     @abstractmethod
     def episodes(self) -> Sequence[Episode]:

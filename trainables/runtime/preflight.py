@@ -137,7 +137,7 @@ class Preflight:
                 f"remove it for {settings.method.name} on {settings.benchmark.name}"
             )
         cautions = (*benchmark.cautions(), *truncated)
-        is_plugin = isinstance(settings.benchmark, PlugIn)
+        is_plugin, shares = isinstance(settings.benchmark, PlugIn), benchmark.shares_scores
         built = any(reference.model.built_by for reference in references.values())
         # The first episodes' scores do not show what the later ones will undo.
         cannot_forecast = len(episodes) > 1 and settings.search.pruning == "forecast"
@@ -148,7 +148,7 @@ class Preflight:
             references=references,
             data=hashes | method_hashes(method_data),
             row_kinds=reference_row_kinds(benchmark, references),
-            shares_scores=benchmark.shares_scores,
+            shares_scores=not is_plugin if shares is None else shares,
             bf16=bf16,
             code=self._code.of(*parts.values(), settings.benchmark),
             plugin_data={

@@ -51,7 +51,10 @@ class SharedCache:
         by_scoring = {cell.scoring: cell for cell in self._cells}
         self._plugins = {scoring: keys.plugin_inputs(c) for scoring, c in by_scoring.items()}
         self._private = {c.id: (is_private(c), is_private(c, "method")) for c in self._cells}
-        self._settled: set[str] = set()
+        # What was scored before now may have read other files than these.
+        given_files = (c for c in self._cells if c.settings.benchmark.name in c.plugin_paths)
+        scorings = {name for cell in given_files for name in cell.scoring}
+        self._settled = {name for name in scorings if folder.trial(name).step(1)}
         """Trials and values that `keep` need not look at again."""
         self._warned: set[str] = set()
 

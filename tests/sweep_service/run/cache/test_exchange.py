@@ -10,6 +10,7 @@ from sweep_service.run.cache.entries import Entries
 from sweep_service.run.cache.exchange import SharedCache
 from sweep_service.run.cache.places import is_private
 from tests.support.sweeps import own_trials, prepared, run_trials, small_sweep
+from tests.support.tasks import write_module  # noqa: F401
 from trainables.interfaces import Example, Transcript
 from trainables.runtime import sharing, tensor_files
 from trainables.runtime.keys import row_kinds
@@ -215,3 +216,74 @@ def test_only_frozen_values_of_a_loss_are_marked_for_sharing(first, tmp_path):
     for group in sharing.frozen_groups(cell):
         assert not list(sharing.marked_values(folder.files, group))
     assert list(sharing.marked_values(first[0].files, sharing.frozen_groups(cell)[0]))
+
+
+GRADED = """
+import os
+from pathlib import Path
+
+from search_spaces.paths import DataPath
+from trainables.interfaces import Benchmark, Episode, Example, Objective
+
+
+class Quiet(Benchmark):
+    objective = Objective("mark", "max")
+    rows = {"forget": (Example("Who?", "Ada"),), "retain": (Example("Where?", "Rome"),)}
+
+    def episodes(self):
+        return [Episode(**self.rows)]
+
+    def score(self, predictor, episode):
+        return [{"split": "forget", "row": 0, "mark": float(self.mark())}]
+
+    def mark(self):
+        return os.environ["MARK"]
+
+    def aggregate(self, examples, retrain):
+        return {"mark": examples[0]["mark"]}
+
+    def test_data(self):
+        return self.rows
+
+
+class Declared(Quiet):
+    shares_scores = True
+
+    def __init__(self, rubric: DataPath):
+        self.mark = Path(rubric).read_text
+"""
+
+
+@pytest.fixture
+def originals_mark(tmp_path, write_module, monkeypatch):  # noqa: F811
+    """Run a sweep on a plug-in benchmark. Gives Original's score, and where that came from."""
+    monkeypatch.setenv("SWEEP_CACHE", str(tmp_path / "home"))
+    write_module("graded", GRADED)
+
+    def run(benchmark, out):
+        sweep = {"model": {"original": "tiny-random"}, "benchmark": benchmark}
+        sweep |= {"search": {"lr": 0.001}, "train": {"epochs": 1, "engine": "torch"}}
+        (path := tmp_path / "sweep.yaml").write_text(json.dumps(sweep))
+        folder = prepared(load_sweep(str(path)), tmp_path / out)
+        (cache := SharedCache(folder, tmp_path, False)).fill()
+        [original] = (run for run in run_trials(folder).histories().values() if run.trial.role)
+        cache.keep()
+        return original.metrics["mark"], original.trial.source
+
+    return run
+
+
+def test_a_plug_ins_scores_are_shared_only_if_it_says_so(originals_mark, monkeypatch):
+    for mark in (1, 2):
+        monkeypatch.setenv("MARK", str(mark))
+        assert originals_mark("graded:Quiet", f"out{mark}") == (mark, None)
+
+
+def test_resuming_does_not_pass_scores_off_as_those_of_an_edited_file(originals_mark, tmp_path):
+    (rubric := tmp_path / "rubric.txt").write_text("1")
+    benchmark = {"name": "graded:Declared", "rubric": str(rubric)}
+    originals_mark(benchmark, "first")
+    assert originals_mark(benchmark, "second") == (1, "cache")
+    rubric.write_text("2")
+    originals_mark(benchmark, "first")
+    assert originals_mark(benchmark, "third") == (2, None)
