@@ -94,6 +94,10 @@ class Adaptive(Descent):
         self.knows = int(logged["loss"] > -1)
 
 
+def searched(forget, retain, weight=None):
+    return weight * retain.nll() - forget.nll()
+
+
 def on_gpu(forget, retain):
     return -forget.nll() * triton.cdiv(1, 1)
 

@@ -87,7 +87,8 @@ def find_faults(
         seen |= {names, variant}
         train = stage.cell.settings.train
         is_alike = on_this_machine and select_device(train.device, has_gpu) == "cpu"
-        if fault := _examine(stage, is_alike and train.workers == 1):
+        is_drawn = bool(stage.cell.settings.search.space)  # Its trials have other settings.
+        if fault := _examine(stage, is_alike and train.workers == 1 and not is_drawn):
             yield fault
 
 
@@ -102,7 +103,7 @@ def _stages(cell: CellRecord, benchmark: Benchmark) -> Iterator[Stage]:
             yield RunningTask(cell, benchmark, (task,))
 
 
-def _examine(stage: Stage, same_hardware: bool) -> Fault | None:
+def _examine(stage: Stage, is_like_a_trial: bool) -> Fault | None:
     # Imports the architecture's code once, and not in each child.
     size = load_meta_model(existing_weights(stage.source)).num_parameters()
     quick = in_child(partial(_attempt, stage), _QUICK_CPU_SECONDS)
@@ -115,7 +116,7 @@ def _examine(stage: Stage, same_hardware: bool) -> Fault | None:
     if not isinstance(full, Failure):
         return None if full else Fault(stage, quick, False)
     repeats = (full.kind, full.lines) == (quick.kind, quick.lines) and not full.may_be_accident
-    is_real = same_hardware and (stage.has_real_weights or not full.may_depend_on_weights)
+    is_real = is_like_a_trial and (stage.has_real_weights or not full.may_depend_on_weights)
     return Fault(full_stage, full, full.is_wrong_name or (repeats and is_real))
 
 

@@ -87,6 +87,14 @@ def test_the_stand_in_gets_no_right_plug_in_refused(admit, name, warnings):
     assert len(admit(f"cells.method=['{LAB}:{name}']")) == warnings
 
 
+def test_an_argument_that_only_the_search_gives_gets_no_plug_in_refused(admit):
+    method = f"cells.method=[{{name: '{LAB}:searched', weight: null}}]"
+    with pytest.raises(BadInput, match="NoneType"):
+        admit(method)
+    space = "search={sampler: optuna, space: {method.weight: [0.5, 2.0]}}"
+    assert len(admit(method, space)) == 1
+
+
 def test_on_the_real_weights_an_error_that_depends_on_them_is_certain(admit):
     with pytest.raises(BadInput, match="Original knows these rows"):
         admit(f"cells.method=['{LAB}:needs_knowledge']", "model.original=tiny-random")
