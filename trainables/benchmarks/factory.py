@@ -23,8 +23,16 @@ def open_benchmark(settings: Component, key_version: int = SCORING_VERSION) -> B
     check_arguments(settings)
     benchmark = cls(**settings.arguments)
     if isinstance(benchmark, VersionedBenchmark):
+        benchmark.key_version = key_version
         benchmark.use_scoring(key_version)
     return benchmark
+
+
+def reopen_benchmark(benchmark: Benchmark, settings: Component) -> Benchmark:
+    """With other settings, and the same definitions of its metrics."""
+    if isinstance(benchmark, VersionedBenchmark):
+        return open_benchmark(settings, benchmark.key_version)
+    return open_benchmark(settings)
 
 
 def chosen_on_validation(benchmark: Benchmark, stored_cells: Sequence[CellRecord]) -> bool:

@@ -74,7 +74,7 @@ class Preflight:
         except BadInput as error:
             raise BadInput(f"{error}\n(in the cell {cell.title})") from error
 
-    def benchmark(self, cell: Cell, key_version: int = SCORING_VERSION) -> Benchmark:
+    def benchmark(self, cell: Cell, key_version: int) -> Benchmark:
         if (key := digest(cell.settings.benchmark, key_version)) not in self._benchmarks:
             self._benchmarks[key] = open_benchmark(cell.settings.benchmark, key_version)
         return self._benchmarks[key]

@@ -9,7 +9,7 @@ from search_spaces.paths import Location
 from search_spaces.schema.documents import dotted_items, validate, with_values
 from search_spaces.schema.find_paths import built_in_paths
 from search_spaces.schema.tasks.scores import ScoresSettings
-from trainables.benchmarks.factory import open_benchmark
+from trainables.benchmarks.factory import reopen_benchmark
 from trainables.interfaces import Benchmark, Example, ExampleScores
 from trainables.modeling.checks.models import check_models
 from trainables.modeling.language_model import LanguageModel
@@ -31,6 +31,11 @@ class Scores(BuiltInTask[ScoresSettings]):
     def check(self, source: ModelSource) -> None:
         if self.benchmark.episode_count > 1:
             raise BadInput("this benchmark scores after each episode, and only the last is kept")
+        if self._changed.needs_original != self.benchmark.needs_original:
+            raise BadInput(
+                "these settings change the model that scores are measured against, which needs a "
+                "new sweep"
+            )
         if list(self._changed.episodes()) != list(self.benchmark.episodes()):
             raise BadInput("these settings change the training rows, which needs a new sweep")
         check_models((source,), self.context.template, self._changed, training=False)
@@ -57,7 +62,8 @@ class Scores(BuiltInTask[ScoresSettings]):
         for key in changes:
             if key == "name" or paths.get(key) is Location.DATA:
                 raise BadInput(f"benchmark.{key} cannot change; use `sweep evaluate` on an export")
-        return open_benchmark(validate(type(settings), with_values(settings.model_dump(), changes)))
+        changed = validate(type(settings), with_values(settings.model_dump(), changes))
+        return reopen_benchmark(self.benchmark, changed)
 
 
 def score_model(benchmark: Benchmark, load: Callable[[], LanguageModel]) -> list[ExampleScores]:

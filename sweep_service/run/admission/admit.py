@@ -67,11 +67,11 @@ class Admission:
             adopt_references(folder)
             hand_over_references(folder)
             for cell in folder.manifest.cells:
-                for name, content in checked.preflight.benchmark(cell).manifests().items():
+                for name, content in checked.benchmark(cell).manifests().items():
                     folder.files.write(
                         f"cells/{cell.versioned_id}/{name}", json.dumps(content, indent=1)
                     )
-            backfill_resamplings(folder, checked.preflight.benchmark)
+            backfill_resamplings(folder, checked.benchmark)
             yield lease, checked.warnings + self._notices + notices
 
 

@@ -16,6 +16,7 @@ from sweep_service.run.admission.continuation import match_stored_cells
 from sweep_service.run.admission.scoring_upgrade import scoring_changes, upgrade_notice
 from sweep_service.run.export.template import inherit_export_templates
 from trainables.benchmarks.factory import open_benchmark
+from trainables.interfaces import Benchmark
 from trainables.plugins.tracebacks import refusing_users_errors
 from trainables.store.folder import RunFolder
 from trainables.store.layout import BUNDLE, LEASES, SWEEP_FILE
@@ -86,6 +87,9 @@ class CheckedCells:
     starts_again: bool
     """Whether fixes to the scoring change the folder's stored results, which must be archived."""
     warnings: list[str]
+
+    def benchmark(self, cell: CellRecord) -> Benchmark:
+        return self.preflight.benchmark(cell, self.key_version)
 
 
 def check_cells(folder: RunFolder, sweep: Sweep, has_gpu: bool) -> CheckedCells:

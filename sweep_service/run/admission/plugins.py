@@ -22,7 +22,7 @@ def check_plugins(
     from trainables.runtime.dry_run.check import find_faults  # Imports torch.
 
     warnings = []
-    for fault in find_faults(cells, checked.preflight.benchmark, has_gpu, embedded):
+    for fault in find_faults(cells, checked.benchmark, has_gpu, embedded):
         cell = fault.stage.cell
         is_task = fault.stage.plugins[0] in cell.settings.tasks.values()
         is_private = has_private_rows(cell) or method_has_private_rows(cell) or cell.plugin_paths
@@ -31,8 +31,8 @@ def check_plugins(
         if fault.is_certain:
             raise BadInput(f"{text}\n(in the cell {cell.title}; `{command}` gives the traceback)")
         warnings.append(
-            f"{text}\nThe sweep goes on, since the dry run's model, rows or device may be the "
-            f"cause; `{command}` runs it on the real ones"
+            f"{text}\nThe sweep goes on, since the dry run's model, rows, settings or device may "
+            f"be the cause; `{command}` runs it on the real ones"
         )
     return warnings
 

@@ -91,9 +91,8 @@ def scoring_changes(
             changes.append("its data files were misread")
         models = dict.fromkeys(map(existing_weights, cell.reference_models))
         cell_histories = tuple(run for run in histories if _belongs_to(run, stored))
-        subject = StoredCell(
-            folder, stored, preflight.benchmark(cell), tuple(models), cell_histories
-        )
+        benchmark = preflight.benchmark(cell, folder.manifest.key_version)
+        subject = StoredCell(folder, stored, benchmark, tuple(models), cell_histories)
         changes += filter(None, (check(subject) for check in checks_since(version)))
     return tuple(dict.fromkeys(changes))
 

@@ -14,6 +14,7 @@ from trainables.modeling.devices import scores_in_bf16
 from trainables.modeling.loading.export_record import ExportRecord
 from trainables.modeling.loading.model_files import ADAPTER_CONFIG, model_json
 from trainables.rescoring.notices import old_scoring_warnings
+from trainables.rescoring.own_balance import earlier_balance_warnings
 from trainables.store.files.local import LocalFiles
 from trainables.store.folder import RunFolder
 from trainables.store.records import CellRecord, History, Step, Trial
@@ -95,7 +96,8 @@ def write_export(
     as_adapter = has_adapter and not merge
     if with_original and not as_adapter:
         raise BadInput("--with-original is for an adapter, and this is a whole model; leave it out")
-    outdated = [note.removesuffix(".") for note in old_scoring_warnings(folder.manifest)]
+    notes = old_scoring_warnings(folder.manifest) + earlier_balance_warnings(folder.manifest)
+    outdated = [note.removesuffix(".") for note in notes]
     cautions = redacted_cautions(cell, quote_rows=False)
     document: dict[str, Any] = {
         "path": str(final),

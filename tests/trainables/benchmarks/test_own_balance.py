@@ -6,12 +6,14 @@ import random
 import pytest
 import torch
 
+from search_spaces.errors import BadInput
 from search_spaces.loading.sweep_file import load_sweep
 from sweep_service.reporting.analysis.differences import compare_cells
 from sweep_service.reporting.analysis.results import Results
 from sweep_service.reporting.analysis.warnings import merged_warnings
 from sweep_service.run.admission import checks
-from tests.support.sweeps import own_trials, run_inline
+from sweep_service.run.export.write import select_weights, write_export
+from tests.support.sweeps import own_trials, prepared, run_inline
 from tests.support.training import language_model
 from trainables.benchmarks.own.benchmark import Own
 from trainables.modeling.scoring.predictor import ModelPredictor
@@ -101,7 +103,8 @@ def test_a_folder_of_the_earlier_scoring_keeps_its_definition_when_it_grows(
     with monkeypatch.context() as earlier:
         earlier.setattr(checks, "SCORING_VERSION", 2)
         before = own_trials(run_inline(load_sweep(str(path)), tmp_path / "run"))
-    folder = run_inline(load_sweep(str(path), ["cells.method=[npo,grad_diff]"]), tmp_path / "run")
+    grown = ["cells.method=[npo,grad_diff]", "downstream=[scores]"]
+    folder = run_inline(load_sweep(str(path), grown), tmp_path / "run")
     results, runs = Results(folder), own_trials(folder)
     assert len(runs) == 2 and before.items() <= runs.items()
     (group,) = results.groups
@@ -110,3 +113,18 @@ def test_a_folder_of_the_earlier_scoring_keeps_its_definition_when_it_grows(
         assert run.metrics["forget_match"] == pytest.approx(low / high)
     assert [each.why_rows_not_resampled for each in compare_cells(folder, group)] == [""]
     assert any("keeps the balance of the release" in note for note in merged_warnings(results))
+    histories = folder.histories()
+    assert len(results.tasks) == 4
+    for task in results.tasks.values():
+        assert task.metrics == histories[task.trial.subject].metrics
+    export = write_export(folder, select_weights(folder, "npo", None, None), f"{tmp_path}/m", False)
+    assert any("keeps the balance of the release" in note for note in export["warnings"])
+
+
+@pytest.mark.parametrize(("began", "asked"), [("retrain", "original"), ("original", "retrain")])
+def test_the_scores_task_cannot_measure_against_another_model(files, tmp_path, began, asked):
+    sweep = {"model": {"base": "tiny-random"}, "benchmark": {"name": "own", **files}}
+    (path := tmp_path / "own.yaml").write_text(json.dumps(sweep))
+    changes = [f"benchmark.against={began}", f"downstream.scores.benchmark.against={asked}"]
+    with pytest.raises(BadInput, match="the model that scores are measured against"):
+        prepared(load_sweep(str(path), changes), tmp_path / "run")

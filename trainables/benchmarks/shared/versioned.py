@@ -3,6 +3,7 @@
 from abc import abstractmethod
 
 from trainables.interfaces import Benchmark
+from trainables.store.records import SCORING_VERSION
 
 
 class VersionedBenchmark(Benchmark):
@@ -11,6 +12,9 @@ class VersionedBenchmark(Benchmark):
     A run folder is scored for good under the version that its keys carry. It therefore keeps its
     numbers, and the trials that are added to it compare with the earlier ones.
     """
+
+    key_version: int = SCORING_VERSION
+    """The version that it was opened with."""
 
     @abstractmethod
     def use_scoring(self, version: int) -> None:
