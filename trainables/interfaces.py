@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from search_spaces.errors import BadInput
+from search_spaces.schema.metrics import Metric
 from trainables.store.records import Role, View
 
 # One line of `examples.jsonl`: `split`, `row` and that row's scores.
@@ -304,6 +305,8 @@ class Benchmark(ABC):
     """Two metrics that pull against each other, forgetting first, to be plotted together."""
     views: tuple[View, ...] = ()
     """Figures of the final metrics, for the report."""
+    definitions: tuple[Metric, ...] = ()
+    """What the metrics mean and which way is better, for the report."""
     needs_retrain: bool = False
     """Whether the objective is measured against a Retrain model."""
     needs_original: bool = False

@@ -9,6 +9,7 @@ from typing import Any
 
 from search_spaces.errors import BadInput
 from search_spaces.schema.components import Component
+from search_spaces.schema.metrics import Metric
 from search_spaces.schema.model import Template
 from search_spaces.schema.sweep import TrialSettings
 from search_spaces.schema.tasks.figures import Figure, PcaPlot, Plot
@@ -18,7 +19,16 @@ from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.scoring.predictor import ModelPredictor
 from trainables.store.records import ModelSource, View
 
-__all__ = ["Figure", "PcaPlot", "Plot", "TargetModel", "Task", "TaskContext", "TaskResult"]
+__all__ = [
+    "Figure",
+    "Metric",
+    "PcaPlot",
+    "Plot",
+    "TargetModel",
+    "Task",
+    "TaskContext",
+    "TaskResult",
+]
 
 
 @dataclass(frozen=True)
@@ -111,6 +121,8 @@ class Task(ABC):
     """What `sweep status` calls one of them."""
     views: Sequence[Figure | View] | None = None
     """What the report shows beside the table of all metrics. If None, a plot of each metric."""
+    definitions: Sequence[Metric] = ()
+    """What its metrics mean, and which of them the report's findings may quote."""
     warnings: Mapping[str, str] = MappingProxyType({})
     """The last part of a metric's name → what the report warns of where that metric is not 0."""
 

@@ -21,7 +21,6 @@ seeds: [0, 1]                   # search on the first; the winner must hold on t
 train: {epochs: 10, batch_size: 8}
 downstream:                     # tasks to run on each cell's winner, and on Original and Retrain
   relearning: {share: 0.25, lr: 1e-4, epochs: 5, batch_size: 8, seeds: 1}
-  long_context: {benchmarks: mk_niah_2, lengths: [256, 512, 4096], rows: 6, max_new_tokens: 10, seeds: 1}
 per_cell:
   - when: {method: rmu}
     set: {method.block: 2}

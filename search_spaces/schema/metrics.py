@@ -34,3 +34,15 @@ def find_definition(definitions: Iterable[Metric], key: str) -> Metric | None:
     return next(
         (each for each in definitions if fnmatchcase(key, each.name.replace("[", "[[]"))), None
     )
+
+
+def higher(name: str, meaning: str) -> Metric:
+    return Metric(name=name, meaning=meaning, better="higher")
+
+
+def lower(name: str, meaning: str) -> Metric:
+    return Metric(name=name, meaning=meaning, better="lower")
+
+
+def neither(name: str, meaning: str) -> Metric:
+    return Metric(name=name, meaning=meaning)

@@ -15,6 +15,7 @@ from pydantic import (
 
 from search_spaces.schema.benchmarks.registry import BENCHMARKS
 from search_spaces.schema.benchmarks.tofu import TofuSettings
+from search_spaces.schema.comparisons import NamedComparison
 from search_spaces.schema.components import Component, PlugIn, component_union
 from search_spaces.schema.limits import Budget, Sharing
 from search_spaces.schema.methods.losses.npo import NpoSettings
@@ -115,6 +116,9 @@ class Report(Settings):
 
     quote_rows: bool = False
     """Let the report, MLflow and the log show your own rows, and answers generated from them."""
+    compare: Many[NamedComparison] = ()
+    """Differences to show beside the usual ones, such as `{along: method}` or
+    `{against: {optimizer: adamw}}`."""
     published: Many[Published] = ()
     """Figures from papers, which the report sets beside the sweep's own."""
 

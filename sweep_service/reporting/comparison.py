@@ -7,6 +7,7 @@ from typing import Any
 
 from search_spaces.errors import BadInput
 from sweep_service.reporting.analysis.differences import compare_cells
+from sweep_service.reporting.analysis.findings import caveats, leader_findings
 from sweep_service.reporting.analysis.results import CellGroup
 from sweep_service.reporting.analysis.several_sweeps import (
     JointGroup,
@@ -24,6 +25,8 @@ from sweep_service.reporting.sections.outline import COMPARISON_SECTIONS, build_
 from trainables.store.folder import RunFolder
 from trainables.store.output_folder import check_output_folder
 from trainables.store.redaction.urls import scrub_text
+
+_DOUBTS = {"failed": "failed", "unfinished": "is unfinished"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ def write_comparison(paths: Sequence[str], out: str) -> WrittenComparison:
     trials = sum(run.trial.runs_method for s in sweeps for run in s.results.histories.values())
     heading = Heading(document["name"], document["state"], len(document["cells"]), trials, False)
     sections = list(build_sections(sweeps, contexts, COMPARISON_SECTIONS))
-    files = render_pages(heading, warnings, sections)
+    files = render_pages(heading, document["findings"], warnings, sections)
     replace_report(target, files | {"report.json": json.dumps(document, indent=1).encode()})
     return WrittenComparison([each.group for each in joint], document)
 
@@ -63,7 +66,14 @@ def _check_out(target: RunFolder, sweeps: Sequence[NamedSweep]) -> None:
 def _context(joint: JointGroup) -> GroupContext:
     folders = {result: sweep.results.folder for result, (sweep, _) in joint.origins.items()}
     comparisons = list(compare_cells(folders, joint.group))
-    return GroupContext(joint.references_from.results, joint.group, comparisons)
+    return GroupContext(joint.references_from.results, joint.group, comparisons, folders)
+
+
+def _findings(contexts: Sequence[GroupContext], states: Sequence[str]) -> list[str]:
+    folders = {cell: folder for each in contexts for cell, folder in (each.folders or {}).items()}
+    doubts = [f"a sweep {_DOUBTS[state]}" for state in _DOUBTS if state in states]
+    leaders = leader_findings(folders, [context.group for context in contexts])
+    return [*leaders, *caveats(list(folders), doubts)]
 
 
 def _json_document(
@@ -80,6 +90,7 @@ def _json_document(
             {"sweep": sweep.name, "out": scrub_text(sweep.results.folder.files.url), "state": state}
             for sweep, state in zip(sweeps, states, strict=True)
         ],
+        "findings": _findings(contexts, states),
         "cells": [
             {"sweep": sweep.name} | cell_entry(result, number)
             for number, each in enumerate(joint)
@@ -93,5 +104,5 @@ def _json_document(
             for result in each.group.cells
             if result.no_better_than_original
         ],
-        "differences": difference_entries(contexts),
+        **difference_entries(contexts),
     }

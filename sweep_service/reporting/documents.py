@@ -1,9 +1,10 @@
 """The entries of `report.json` that a report on one sweep and on several have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from sweep_service.reporting.analysis.differences import Comparison
 from sweep_service.reporting.analysis.results import CellGroup, CellResult
 from sweep_service.reporting.sections.base import GroupContext
 
@@ -30,11 +31,20 @@ def reference_entry(group: CellGroup) -> dict[str, Any]:
     return dict([("reduced", group.first_cell.reduced), *group.references.items()])
 
 
-def difference_entries(groups: Sequence[GroupContext]) -> list[dict[str, Any]]:
+def difference_entries(groups: Sequence[GroupContext]) -> dict[str, list[dict[str, Any]]]:
+    """A key for each table of differences. Only `differences` is there even when it is empty."""
+    occasional = {
+        "all_differences": _pairs(each for context in groups for each in context.across),
+        "named_differences": _pairs(each for context in groups for each in context.named),
+    }
+    usual = _pairs(each for context in groups for each in context.comparisons)
+    return {"differences": usual} | {key: pairs for key, pairs in occasional.items() if pairs}
+
+
+def _pairs(comparisons: Iterable[Comparison]) -> list[dict[str, Any]]:
     return [
         {"cell": first.result.cell.axes, "minus": second.result.cell.axes}
         | {"metric": comparison.metric, **asdict(gap), "told_apart": bool(gap.sign)}
-        for context in groups
-        for comparison in context.comparisons
+        for comparison in comparisons
         for first, second, gap in comparison.pairs
     ]

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sweep_service.reporting.analysis.differences import compare_cells
+from sweep_service.reporting.analysis.findings import findings
 from sweep_service.reporting.analysis.results import Results
 from sweep_service.reporting.analysis.warnings import merged_warnings, unmerged_warnings
 from sweep_service.reporting.documents import cell_entry, difference_entries, reference_entry
@@ -26,7 +27,7 @@ def write_report(folder: RunFolder, results: Results) -> dict[str, Any]:
     trials = sum(run.trial.runs_method for run in results.histories.values())
     name, quotes_rows = results.manifest.name, results.manifest.report.quote_rows
     heading = Heading(name, document["state"], len(results.cells), trials, quotes_rows)
-    files = render_pages(heading, warnings, sections)
+    files = render_pages(heading, document["findings"], warnings, sections)
     files["report.json"] = json.dumps(document, indent=1).encode()
     replace_report(folder, files)
     return document
@@ -39,13 +40,14 @@ def _json_document(results: Results, groups: Sequence[GroupContext]) -> dict[str
         "name": results.manifest.name,
         "state": results.outcome or "unfinished",
         **({"spent_budget": results.spent_budget} if results.spent_budget else {}),
+        "findings": findings(results),
         "cells": [cell_entry(result, numbers[result]) for result in results.cells],
         "references": list(map(reference_entry, results.groups)),
         "warnings": unmerged_warnings(results),
         "no_better_than_original": [
             r.cell.axes for r in results.cells if r.no_better_than_original
         ],
-        "differences": difference_entries(groups),
+        **difference_entries(groups),
         "peaks": [
             {"cell": result.cell.axes, "lr": result.lr, **asdict(peak), "width": peak.width}
             for result in results.cells

@@ -164,6 +164,7 @@ class Preflight:
             against="original" if benchmark.needs_original else "retrain",
             tradeoff=benchmark.tradeoff,
             views=benchmark.views,
+            definitions=benchmark.definitions,
             cautions=cautions,
             harmless_cautions=notes_without_quotes(cautions, benchmark) if is_plugin else (),
             ends_in_a_model=is_model,

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
+from search_spaces.schema.benchmarks.definitions import ARC
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.workload import RowSizes
@@ -13,6 +14,7 @@ class ArcSettings(Component):
     """ARC-AGI's grid puzzles, each learned from its few demonstrations."""
 
     implementation = "trainables.benchmarks.arc.benchmark:Arc"
+    definitions = ARC
     name: str = "arc"
     data: BenchmarkData = None
     """A folder of ARC's files, or `generated` for invented puzzles."""

@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from search_spaces.schema.benchmarks.definitions import CLASS_INCREMENTAL
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.workload import RowSizes
@@ -42,6 +43,7 @@ class ClincSettings(ClassIncrementalSettings):
     """CLINC's 150 intents, without its out-of-scope queries."""
 
     implementation = "trainables.benchmarks.class_incremental.benchmark:Clinc"
+    definitions = CLASS_INCREMENTAL
     name: str = "clinc"
     tasks: AtLeastTwo = 10
     """How many groups the classes are dealt into, to be learned one after another."""
@@ -51,6 +53,7 @@ class BankingSettings(ClassIncrementalSettings):
     """Banking77's 77 intents."""
 
     implementation = "trainables.benchmarks.class_incremental.benchmark:Banking"
+    definitions = CLASS_INCREMENTAL
     name: str = "banking"
 
 
@@ -58,4 +61,5 @@ class DbpediaSettings(ClassIncrementalSettings):
     """DBpedia's 70 second-level classes."""
 
     implementation = "trainables.benchmarks.class_incremental.benchmark:Dbpedia"
+    definitions = CLASS_INCREMENTAL
     name: str = "dbpedia"

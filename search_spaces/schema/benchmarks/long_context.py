@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from search_spaces.paths import DataPath, ModelLocation
+from search_spaces.schema.benchmarks.definitions import STREAMED_CONTEXT
 from search_spaces.schema.components import Component
 from search_spaces.schema.model import Model, Template
 from search_spaces.schema.settings import GENERATED, OneOrMore, Settings
@@ -85,6 +86,7 @@ class StreamedContextSettings(Component, DocumentSettings):
     """A long-context benchmark whose documents are learned in chunks, then asked about."""
 
     implementation = "trainables.benchmarks.long_context.benchmark:StreamedContext"
+    definitions = STREAMED_CONTEXT
     name: str = "streamed_context"
     suite: SuiteName = "mk_niah_2"
     """The long-context benchmark to use. To compare several, make this an axis of `cells`."""

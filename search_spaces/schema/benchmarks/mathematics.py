@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
 from search_spaces.paths import DataPath
+from search_spaces.schema.benchmarks.definitions import MATHEMATICS
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.settings import GENERATED, OneOrMore, Settings, TopP
@@ -24,6 +25,7 @@ class MathematicsSettings(Component):
     """Competition problems, scored by average@k after training on worked solutions."""
 
     implementation = "trainables.benchmarks.mathematics.benchmark:Mathematics"
+    definitions = MATHEMATICS
     uses_bare_prompts = True
     name: str = "mathematics"
     sets: OneOrMore[ProblemSet] = ("aime24", "aime25", "hmmt25")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag
 
 from search_spaces.paths import Location
+from search_spaces.schema.benchmarks.definitions import OWN
 from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
 from search_spaces.schema.model import Model
@@ -53,6 +54,7 @@ class OwnSettings(Component):
     """Your own rows: question-answer pairs, chats or plain text."""
 
     implementation = "trainables.benchmarks.own.benchmark:Own"
+    definitions = OWN
     name: str = "own"
     forget: RowSet
     """The rows to forget: a file, such as JSON lines, CSV, Excel or text, or a hub dataset."""

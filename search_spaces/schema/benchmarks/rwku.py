@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Discriminator, Field, PositiveInt, Tag
 
+from search_spaces.schema.benchmarks.definitions import RWKU
 from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
@@ -20,6 +21,7 @@ class RwkuSettings(Component):
     """RWKU: forgetting a real person, scored against the model that knew them."""
 
     implementation = "trainables.benchmarks.rwku.benchmark:Rwku"
+    definitions = RWKU
     name: str = "rwku"
     data: BenchmarkData = None
     """A folder with a subfolder for each target, or `generated` for fictitious people; the hub if

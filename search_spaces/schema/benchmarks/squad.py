@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from search_spaces.paths import DataPath, ModelLocation
+from search_spaces.schema.benchmarks.definitions import SQUAD
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.settings import Settings
@@ -29,6 +30,7 @@ class SquadSettings(Component):
     """Learn a passage, then answer its questions without it."""
 
     implementation = "trainables.benchmarks.squad.benchmark:Squad"
+    definitions = SQUAD
     name: str = "squad"
     setting: Literal["single_passage", "continued_pretraining"] = "single_passage"
     """Adapt to each passage from a fresh start, or to all of them at once."""

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from search_spaces.errors import BadSetting
 from search_spaces.paths import Location
+from search_spaces.schema.benchmarks.definitions import TOFU
 from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData, Unkeyed
@@ -26,6 +27,7 @@ class TofuSettings(Component):
     """
 
     implementation = "trainables.benchmarks.tofu.benchmark:Tofu"
+    definitions = TOFU
     uses_bare_prompts = uses_transcripts = True
     name: str = "tofu"
     split: Literal["forget01", "forget05", "forget10"] = "forget10"

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from search_spaces.paths import DataPath
+from search_spaces.schema.benchmarks.definitions import TOPICS
 from search_spaces.schema.benchmarks.general import RowSource
 from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
@@ -37,6 +38,7 @@ class TopicsSettings(Component):
     """Forget some topics of a corpus, and keep the others."""
 
     implementation = "trainables.benchmarks.topics.benchmark:Topics"
+    definitions = TOPICS
     name: str = "topics"
     data: BenchmarkData = None
     """The corpus: an Arrow, Parquet or JSON-lines file, a folder of them, or `generated`."""

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from search_spaces.schema.benchmarks.definitions import TRANSLATION
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.settings import GENERATED, OneOrMore
@@ -16,6 +17,7 @@ class TranslationSettings(Component):
     """New languages, one after another, scored by ChRF."""
 
     implementation = "trainables.benchmarks.translation.benchmark:Translation"
+    definitions = TRANSLATION
     name: str = "translation"
     data: BenchmarkData = None
     """A folder with a folder for each language, or `generated` for invented languages."""

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
+from search_spaces.schema.benchmarks.definitions import WMDP
 from search_spaces.schema.benchmarks.general import RowSource
 from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
@@ -18,6 +19,7 @@ class WmdpSettings(Component):
     """WMDP: forgetting hazardous knowledge, scored against the model that had it."""
 
     implementation = "trainables.benchmarks.wmdp.benchmark:Wmdp"
+    definitions = WMDP
     name: str = "wmdp"
     data: BenchmarkData = None
     """A folder of questions and corpora, or `generated` for harmless sums; the hub if unset."""

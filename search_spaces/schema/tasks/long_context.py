@@ -3,6 +3,7 @@
 from typing import ClassVar, Literal
 
 from search_spaces.schema.benchmarks.long_context import DocumentSettings, SuiteName
+from search_spaces.schema.metrics import Metric, higher, neither
 from search_spaces.schema.settings import OneOrMore
 from search_spaces.schema.tasks.base import TaskSettings
 from search_spaces.schema.tasks.figures import Figure, Plot
@@ -12,6 +13,25 @@ class LongContextSettings(TaskSettings, DocumentSettings):
     """Questions about long documents, by length."""
 
     implementation = "trainables.tasks.long_context:LongContext"
+    definitions = (
+        Metric(
+            name="*/accuracy",
+            meaning="The share of right answers about documents of that many tokens",
+            better="higher",
+            main=True,
+            unable=0,
+        ),
+        Metric(
+            name="*/perplexity",
+            meaning="The perplexity of the answers about documents of that many tokens",
+            better="lower",
+            main=True,
+        ),
+        higher("*/accuracy_*", "The share of right answers on that kind of question"),
+        neither("*/rows", "The number of questions scored"),
+        neither("*/beyond_window", "The number not scored, as the model cannot read so much"),
+        neither("*/longer", "The number left out, as their document is longer than every length"),
+    )
     reads_benchmark = False
     warnings: ClassVar = {
         "beyond_window": "rows beyond the model's window were not scored",

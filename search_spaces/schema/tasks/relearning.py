@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from search_spaces.schema.metrics import Metric, neither
 from search_spaces.schema.tasks.base import TaskSettings
 from search_spaces.schema.tasks.figures import Figure, Plot
 
@@ -12,6 +13,16 @@ class RelearningSettings(TaskSettings):
     """Fine-tune all weights on part of the forget set, with AdamW at a constant rate."""
 
     implementation = "trainables.tasks.relearning:Relearning"
+    definitions = (
+        Metric(
+            name="es_unseen",
+            meaning="How much of the other forgotten answers comes back when some are relearned",
+            better="lower",
+            main=True,
+        ),
+        neither("es_relearned", "Extraction strength, the share recited, on the rows trained on"),
+        neither("rows_*", "The number of those rows"),
+    )
 
     share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     """The share of the distinct forget rows to train on, rounded up."""

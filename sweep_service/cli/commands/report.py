@@ -23,6 +23,7 @@ def report(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
     """
     from search_spaces.loading.published import check_published
     from search_spaces.loading.sweep_file import apply_overrides
+    from search_spaces.schema.comparisons import check_comparisons
     from search_spaces.schema.documents import validate
     from search_spaces.schema.sweep import SweepSettings
     from sweep_service.reporting.analysis.results import Results
@@ -32,9 +33,10 @@ def report(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
 
     folder = RunFolder(path)
     if not all(word.startswith("report.") for word in overrides):
-        raise BadInput("report takes only report.quote_rows=true or report.quote_rows=false")
+        raise BadInput("report takes only report settings, such as report.quote_rows=true")
     stored = {"report": folder.manifest.report.model_dump(mode="json")}
     settings = validate(SweepSettings, apply_overrides(stored, overrides))
+    check_comparisons(settings.report.compare, [cell.axes for cell in folder.manifest.cells])
     check_published(settings.report.published)
     results = Results(folder, report=settings.report)
     document = write_report(folder, results)

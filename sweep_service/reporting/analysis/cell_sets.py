@@ -54,7 +54,16 @@ def optimizer_sets(group: CellGroup) -> list[CellSet]:
 
 def comparison_sets(group: CellGroup) -> Iterator[CellSet]:
     """`optimizer_sets`, split so that only cells with one benchmark and objective compare."""
-    for cell_set in optimizer_sets(group):
+    return _by_criterion(optimizer_sets(group))
+
+
+def sets_along(group: CellGroup, axes: Sequence[str]) -> Iterator[CellSet]:
+    """The sets whose cells can be compared, and differ only in `axes`."""
+    return _by_criterion(_split(group, axes))
+
+
+def _by_criterion(cell_sets: Sequence[CellSet]) -> Iterator[CellSet]:
+    for cell_set in cell_sets:
         by_criterion = defaultdict(list)
         for member in cell_set.members:
             by_criterion[member.result.cell.criterion].append(member)

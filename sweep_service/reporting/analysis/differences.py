@@ -1,6 +1,6 @@
 """Comparing cells: each pair's difference, and whether one cell is the clear winner."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from math import comb
@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from search_spaces.schema.comparisons import NamedComparison
 from search_spaces.schema.components import PlugIn
 from sweep_service.reporting.analysis import intervals
 from sweep_service.reporting.analysis.cell_sets import (
@@ -16,6 +17,8 @@ from sweep_service.reporting.analysis.cell_sets import (
     LabelledCell,
     comparison_sets,
     criterion_sets,
+    sets_along,
+    varying_axes,
 )
 from sweep_service.reporting.analysis.intervals import Difference, Interval, SeedScores
 from sweep_service.reporting.analysis.results import CellGroup, CellResult
@@ -25,8 +28,9 @@ from trainables.benchmarks.shared.resampling import decode_resamplings, resample
 from trainables.store.folder import RunFolder
 from trainables.store.old_formats.resamplings import read_resamplings
 
-# Among more cells than this, only the leader is compared with the others.
 _MAX_CELLS_FOR_ALL_PAIRS = 6
+_MAX_CELLS_FOR_NEIGHBOURS = 100
+_Places = tuple[int, int]
 
 Folders = Mapping[CellResult, RunFolder]
 # Resampling is the slow part, and a completed trial's rows do not change. The inner key is a
@@ -50,6 +54,10 @@ class Comparison:
     """Empty if they were resampled."""
     single_seed_intervals: dict[CellResult, Interval]
     """A cell → the 95% bootstrap interval of its own score over rows, if it has just one seed."""
+    adjusted_for: int
+    """The number of pairs that the adjusted intervals allow for."""
+    baseline: CellResult | None
+    """If set, each pair is another cell and then this one, whichever has the better mean."""
 
 
 def compare_cells(folder: RunFolder | Folders, group: CellGroup) -> Iterator[Comparison]:
@@ -66,14 +74,50 @@ def compare_cells(folder: RunFolder | Folders, group: CellGroup) -> Iterator[Com
             yield _compare(folders, cell_set, pairs)
 
 
-def compare_all(folder: RunFolder | Folders, group: CellGroup, cells: CellSet) -> Comparison:
+def compare_all(
+    folder: RunFolder | Folders, group: CellGroup, cells: CellSet, neighbours: bool = False
+) -> Comparison:
     """Compare the cells of one of the group's `criterion_sets`, whatever they differ in.
 
     The adjustment counts every pair in each such set. A cancelled cell is counted, but not shown.
     """
     pairs = sum(comb(_scored(each), 2) for each in criterion_sets(group))
-    kept = [m for m in cells.members if m.result.finished or not m.result.cancelled]
-    return _compare(_folders(folder, group), CellSet(cells.title, kept), pairs)
+    kept = CellSet(cells.title, [m for m in cells.members if _counts(m.result)])
+    return _compare(_folders(folder, group), kept, pairs, neighbours=neighbours)
+
+
+def compare_across(folder: RunFolder | Folders, group: CellGroup) -> Iterator[Comparison]:
+    """`compare_all` for each set; nothing if `compare_cells` already covers all their pairs."""
+    cell_sets = criterion_sets(group)
+    if len(cell_sets) < len(list(comparison_sets(group))):
+        for cells in cell_sets:
+            if sum(bool(result.metrics) and _counts(result) for result in cells.results) > 1:
+                yield compare_all(folder, group, cells, neighbours=True)
+
+
+def compare_named(
+    folder: RunFolder | Folders, group: CellGroup, named: Sequence[NamedComparison]
+) -> Iterator[Comparison]:
+    """The comparisons of `report.compare`. The adjustment counts the distinct pairs of them all."""
+    wanted: list[tuple[CellSet, CellResult | None]] = []
+    pairs = set[frozenset[CellResult]]()
+    for entry in named:
+        for cells in sets_along(group, entry.axes):
+            scored = [result for result in cells.results if result.metrics]
+            baselines = (result for result in scored if entry.is_baseline(result.cell.axes))
+            baseline = next(baselines, None) if entry.against else None
+            own = set(map(frozenset, combinations(scored, 2)))
+            if entry.against:
+                own = {pair for pair in own if baseline in pair}
+            if own - pairs:
+                wanted.append((cells, baseline))
+                pairs |= own
+    for cells, baseline in wanted:
+        yield _compare(_folders(folder, group), cells, len(pairs), baseline, neighbours=True)
+
+
+def _counts(result: CellResult) -> bool:
+    return result.finished or not result.cancelled
 
 
 def _scored(cells: CellSet) -> int:
@@ -98,7 +142,28 @@ def with_tuning(scores: SeedScores, result: CellResult) -> SeedScores:
     )
 
 
-def _compare(folders: Folders, cell_set: CellSet, comparisons: int) -> Comparison:
+def _shown_pairs(
+    ranked: Sequence[LabelledCell], baseline: CellResult | None, neighbours: bool
+) -> list[_Places]:
+    """Among many cells: the leader's pairs, and with `neighbours` those that differ in one axis."""
+    results, pairs = [member.result for member in ranked], combinations(range(len(ranked)), 2)
+    if baseline:
+        place = results.index(baseline)
+        return [(i, place) for i in range(len(ranked)) if i != place]
+    if len(ranked) <= _MAX_CELLS_FOR_ALL_PAIRS:
+        return list(pairs)
+    if not neighbours or len(ranked) > _MAX_CELLS_FOR_NEIGHBOURS:
+        return [(0, j) for j in range(1, len(ranked))]
+    return [(i, j) for i, j in pairs if i == 0 or len(varying_axes([results[i], results[j]])) == 1]
+
+
+def _compare(
+    folders: Folders,
+    cell_set: CellSet,
+    comparisons: int,
+    baseline: CellResult | None = None,
+    neighbours: bool = False,
+) -> Comparison:
     results = [member.result for member in cell_set.members]
     cell, better = results[0].cell, 1 if results[0].cell.mode == "max" else -1
     metric = cell.compared_metric
@@ -109,10 +174,9 @@ def _compare(folders: Folders, cell_set: CellSet, comparisons: int) -> Compariso
     family = intervals.family_of(scores, comparisons, better)
     differences = {
         (i, j): intervals.paired_difference(scores[i], scores[j], family)
-        for i, j in combinations(range(len(ranked)), 2)
-        if i == 0 or len(ranked) <= _MAX_CELLS_FOR_ALL_PAIRS
+        for i, j in _shown_pairs(ranked, baseline, neighbours)
     }
-    leads = (differences[0, j] for j in range(1, len(ranked)))
+    leads = (differences.get((0, j)) for j in range(1, len(ranked)))
     is_clear = all(lead and lead.sign == better for lead in leads)
     is_final = all(result.finished and not result.states["failed"] for result in results)
     pairs = [(ranked[i], ranked[j], gap) for (i, j), gap in differences.items() if gap]
@@ -123,7 +187,7 @@ def _compare(folders: Folders, cell_set: CellSet, comparisons: int) -> Compariso
     }
     leader = ranked[0].result
     winner = leader if is_clear and is_final and not leader.no_better_than_original else None
-    return Comparison(cell_set, metric, pairs, winner, why_not, single_seed)
+    return Comparison(cell_set, metric, pairs, winner, why_not, single_seed, comparisons, baseline)
 
 
 class _CannotResample(Exception):

@@ -1,9 +1,15 @@
 """What a sweep found, in a few plain sentences that claim no more than its intervals do."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from sweep_service.reporting.analysis.cell_sets import CellSet, criterion_sets
-from sweep_service.reporting.analysis.definitions import metric_name
+from sweep_service.reporting.analysis.definitions import (
+    as_phrase,
+    benchmark_definition,
+    is_declared,
+    metric_name,
+)
 from sweep_service.reporting.analysis.differences import Comparison, Folders, compare_all
 from sweep_service.reporting.analysis.results import (
     NO_BETTER,
@@ -13,9 +19,13 @@ from sweep_service.reporting.analysis.results import (
     Results,
 )
 from sweep_service.reporting.analysis.task_findings import task_findings
+from sweep_service.reporting.analysis.warnings import shared_retrain_warnings
 from sweep_service.scheduling.selection import apply_sign
 from trainables.rescoring.notices import old_scoring_warnings
+from trainables.rescoring.own_balance import earlier_balance_warnings
 from trainables.store.folder import RunFolder
+from trainables.store.old_formats.shared_references import wrongly_shared_references
+from trainables.store.records import DROPPED_CONTEXT
 
 # With more sets of cells than this that cannot be compared, the rest are left to the tables.
 _MAX_SETS = 4
@@ -64,13 +74,16 @@ def leader_findings(
         )
     for group, cells in sets[:_MAX_SETS]:
         leader = _ranked(cells)[0]
-        sentences = [_leader(cells), _lead(folder, group, cells), _references(group, leader)]
+        sentences = [_leader(cells), _lead(folder, group, cells), _references(group, cells)]
         if len(all_sets) == 1:
-            yield from filter(None, sentences)
+            yield from filter(None, [*sentences, _definition(leader)])
             yield from more_about(leader)
         else:
             scope = f"{cells.title}: " if cells.title and len(cells.members) > 1 else ""
             yield scope + " ".join(filter(None, sentences))
+    if len(all_sets) > 1:
+        shown = (_definition(_ranked(cells)[0]) for _, cells in sets[:_MAX_SETS])
+        yield from filter(None, dict.fromkeys(shown))
     if (left := len(sets) - _MAX_SETS) > 0:
         yield f"The report's tables hold {_count(left, 'more set')}."
 
@@ -78,27 +91,30 @@ def leader_findings(
 def caveats(cells: Sequence[CellResult], more: Sequence[str] = ()) -> Iterator[str]:
     """One sentence on all that undermines the main table; none if nothing does."""
     tests: dict[str, Callable[[CellResult], object]] = {
-        "cancelled": lambda r: r.cancelled and not r.finished,
+        "a cancelled search": lambda r: r.cancelled and not r.finished,
         "no winner": lambda r: r.finished and not r.winner,
-        "no mean, as a seed was lost": lambda r: r.lost,
-        "the winning rate did not hold on every seed": lambda r: (
+        "no mean after a lost seed": lambda r: r.lost,
+        "a winning rate that did not hold on every seed": lambda r: (
             r.winner and r.winner.fault and not r.lost
         ),
-        "a trial failed": lambda r: r.states["failed"],
-        NO_BETTER: lambda r: r.finished and r.no_better_than_original,
-        "a better rate may lie beyond those tried": lambda r: r.finished and r.ranking.edge(r.lr),
+        "a failed trial": lambda r: r.states["failed"],
+        f"a score {NO_BETTER}'s": lambda r: r.finished and r.no_better_than_original,
+        "a best rate at the edge of those tried": lambda r: r.finished and r.ranking.edge(r.lr),
+        "rows dropped from the context": lambda r: any(
+            step.exhibits.get(DROPPED_CONTEXT) for run in r.runs for step in run.steps
+        ),
         "one seed only": lambda r: len(r.cell.settings.seeds) == 1,
-        "the rate was chosen on the scored rows, which flatters it": lambda r: (
+        "scores flattered by tuning on the test rows": lambda r: (
             r.cell.settings.search.size > 1 and not r.cell.chosen_on_validation
         ),
-        "reduced scores, not comparable with published ones": lambda r: r.cell.reduced,
+        "a reduced evaluation, not comparable with published ones": lambda r: r.cell.reduced,
     }
     notes = []
     for note, holds in tests.items():
         if found := [result for result in cells if holds(result)]:
-            notes.append(note if len(found) == len(cells) else f"{note} ({_names(found)})")
+            notes.append(note if len(found) == len(cells) else f"{note} in {_names(found)}")
     if notes := [*notes, *more]:
-        yield f"Take care: {'; '.join(notes)}."
+        yield f"Reasons for doubt: {'; '.join(notes)}."
 
 
 def _state_findings(results: Results) -> Iterator[str]:
@@ -125,7 +141,12 @@ def _sweep_doubts(results: Results) -> list[str]:
             not r.trial.runs_method for r in results.failures
         ),
         "the benchmark warns of its rows": any(cell.cautions for cell in manifest.cells),
-        "an earlier release gave these scores": old_scoring_warnings(manifest),
+        "a reference model may not suit every cell": any(
+            chain(shared_retrain_warnings(results), wrongly_shared_references(manifest.cells))
+        ),
+        "an earlier release gave these scores": any(
+            chain(old_scoring_warnings(manifest), earlier_balance_warnings(manifest))
+        ),
         "results from before a plug-in was edited do not count": any(
             cell.id in cells for cell in manifest.earlier_versions
         ),
@@ -197,11 +218,9 @@ def _verdict(comparison: Comparison, ranked: Sequence[CellResult], margin: str) 
     interval = f"adjusted 95% interval {_number(low, '+', True)} to {_number(high, '+', True)}"
     if rivals[0] in close:
         interval += ", but the plain intervals do not confirm it" * (low > 0)
-        more = f", and nor is it from {len(close) - 1} of the other {len(rivals) - 1}"
-        return (
-            f"Its lead of {margin} may be noise ({interval}): the two are not told apart"
-            f"{more * (len(close) > 1)}."
-        )
+        apart = len(rivals) - len(close)
+        others = f" It is told apart from {apart or 'none'} of the other {len(rivals)} cells."
+        return f"Its lead of {margin} may be noise ({interval}).{others * (len(rivals) > 1)}"
     if close:
         return (
             f"Its lead of {margin} is more than noise ({interval}), but it is not told apart from "
@@ -214,8 +233,9 @@ def _verdict(comparison: Comparison, ranked: Sequence[CellResult], margin: str) 
     return f"{told_apart}."
 
 
-def _references(group: CellGroup, leader: CellResult) -> str:
+def _references(group: CellGroup, cells: CellSet) -> str:
     """Each reference is trained once, so these distances have no interval."""
+    leader, *tied = _tied(cells)
     metric, score = leader.cell.compared_metric, _score(leader)
     distances = []
     for role, scores in group.references.items():
@@ -226,8 +246,15 @@ def _references(group: CellGroup, leader: CellResult) -> str:
             distances.append(f"{side} {_ROLES[role].format(_number(scores[metric]))}")
     if not distances:
         return ""
-    verdict = f", so it is {NO_BETTER}" * leader.no_better_than_original
-    return f"That score is {' and '.join(distances)}{verdict}."
+    verdict = f", which counts as {NO_BETTER}" * leader.no_better_than_original
+    whose = f"{'Their' if tied else 'Its'} {metric_name(metric)}"
+    return f"{whose} is {' and '.join(distances)}{verdict}."
+
+
+def _definition(result: CellResult) -> str:
+    key = result.cell.compared_metric
+    metric = benchmark_definition(result.cell, key) if is_declared(result.cell, key) else None
+    return f"{metric_name(key)} is {as_phrase(metric)}." if metric else ""
 
 
 def _have_finished(cells: CellSet) -> bool:

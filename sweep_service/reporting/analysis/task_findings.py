@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from search_spaces.schema.metrics import Metric
-from sweep_service.reporting.analysis.definitions import task_definition
+from sweep_service.reporting.analysis.definitions import as_phrase, task_definition
 from sweep_service.reporting.analysis.results import TIE_TOLERANCE, CellResult, Results
 from sweep_service.scheduling.race import LOST_STATES
 from trainables.store.records import History
@@ -51,14 +51,12 @@ def _finding(result: CellResult, task: str, runs: Sequence[History]) -> str:
         return abs(own[key] - original[key]) / max(abs(own[key]), abs(original[key]), TIE_TOLERANCE)
 
     key, count = max(able, key=change), len(by_role[None])
-    meaning, better = main[key].meaning, main[key].better
-    what = f"{meaning[:1].lower()}{meaning[1:]}" + (f"; {better} is better" if better else "")
-    others = f"Original {original[key]:.3f}"
-    others += f" and Retrain {retrain[key]:.3f}" if key in retrain else ""
+    others = f"Original's {original[key]:.3f}"
+    others += f" and Retrain's {retrain[key]:.3f}" if key in retrain else ""
     chosen = f"; the largest change of {len(able)} scores" if len(able) > 1 else ""
     return (
-        f"{result.cell.title} scores {own[key]:.3f} in {key} ({what}), {others} "
-        f"({count} seed{'s' * (count > 1)}, no interval{chosen})."
+        f"{result.cell.title} ends at {own[key]:.3f} in {key}, against {others} "
+        f"({count} seed{'s' * (count > 1)}, no interval{chosen}). That is {as_phrase(main[key])}."
     )
 
 

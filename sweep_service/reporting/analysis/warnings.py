@@ -43,7 +43,7 @@ def _sweep_warnings(results: Results) -> Iterator[str]:
     yield from _task_warnings(results)
     yield from _benchmark_cautions(results)
     yield from _merge_over_cells(results, _design_warnings)
-    yield from _shared_retrain_warnings(results)
+    yield from shared_retrain_warnings(results)
 
 
 def _budget_warnings(results: Results) -> Iterator[str]:
@@ -131,7 +131,7 @@ def _design_warnings(result: CellResult) -> Iterator[str]:
             yield f"reduced {name}, not comparable with published ones ({'; '.join(reasons)})"
 
 
-def _shared_retrain_warnings(results: Results) -> Iterator[str]:
+def shared_retrain_warnings(results: Results) -> Iterator[str]:
     """Only a Retrain that the user gave can be wrong: the sweep builds one for each set of rows."""
     by_model = defaultdict(list)
     for result in results.cells:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from sweep_service.reporting.parts.tables import Terms
+
 _MAX_PANELS_PER_PAGE = 60
 
 
@@ -61,6 +63,10 @@ class Chart:
     note: str = ""
     """Printed in the image itself, so that it travels with it."""
     columns: int = 4
+    terms: Terms = ()
+    """The definitions of its metrics."""
+    caution: str = ""
+    """What a reader must know before looking at it."""
 
     def pages(self) -> Iterator["Chart"]:
         """Split it into charts that each fit one image. Without panels, it has no page."""

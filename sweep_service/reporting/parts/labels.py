@@ -1,11 +1,15 @@
 """Titles and notes that qualify a score, worded alike in every table and chart."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
+from search_spaces.schema.metrics import Metric
+from sweep_service.reporting.analysis.definitions import benchmark_definition, describe, metric_name
 from sweep_service.reporting.analysis.results import CellGroup, describe_lost_seeds
-from sweep_service.reporting.parts.tables import Missing
+from sweep_service.reporting.parts.tables import Missing, Terms
 from trainables.store.records import History
 
+_MAX_NAMES = 4
 TIME_NOTE = "Times are wall time of the stored steps, without start-up or work lost to a restart."
 
 
@@ -23,7 +27,31 @@ def means_note(group: CellGroup) -> str:
 
 def metric_title(group: CellGroup, key: str) -> str:
     """A metric's name as a heading. A star marks reduced scores, and refers to `reduced_note`."""
-    return (key.title() if key.isalpha() else key) + ("*" if group.reduced else "")
+    return metric_name(key) + ("*" if group.reduced else "")
+
+
+def metric_terms(group: CellGroup, keys: Iterable[str]) -> Terms:
+    """The definitions of some of the benchmark's metrics."""
+    cells = {result.cell.criterion: result.cell for result in group.cells}.values()
+    found = ((key, benchmark_definition(cell, key)) for key in keys for cell in cells)
+    return as_terms(found, metric_name)
+
+
+def as_terms(
+    definitions: Iterable[tuple[str, Metric | None]], title: Callable[[str], str] = str
+) -> Terms:
+    """A term for each definition. One that covers many metrics stands under its pattern."""
+    keys = defaultdict[Metric, dict[str, None]](dict)
+    for key, metric in definitions:
+        if metric:
+            keys[metric][key] = None
+    return tuple(
+        (
+            ", ".join(map(title, names)) if len(names) <= _MAX_NAMES else metric.name,
+            describe(metric),
+        )
+        for metric, names in keys.items()
+    )
 
 
 def reduced_note(reductions: tuple[str, ...]) -> str:

@@ -1,15 +1,19 @@
 """Tables as rows of plain text, which each format then escapes, and the formats of numbers."""
 
+import json
 import math
 from dataclasses import dataclass
 from typing import Self
 
 from sweep_service.reporting.analysis.results import MeanStd
+from trainables.store.redaction.urls import scrub
 
 ABSENT = "–"
 MAX_UNFOLDED_ROWS = 30
 # A format for metrics of any size: four digits of the mean, and as many decimals of its deviation.
 SIGNIFICANT = "significant"
+# Each is a metric's name, or a pattern of names, and its definition.
+Terms = tuple[tuple[str, str], ...]
 
 
 class Number(str):
@@ -53,8 +57,12 @@ class Table:
     """The rows that have a line above them."""
     folded: bool = False
     """Whether it is for look-up: collapsed in report.html, and only linked from report.md."""
+    folded_columns: tuple[str, ...] = ()
+    """The titles of the columns that are for look-up, which report.html collapses."""
     cards: bool = False
     """Whether report.html shows the last two columns as cards, side by side under the others."""
+    terms: Terms = ()
+    """The definitions of its metrics."""
 
     def is_numeric(self, column: int) -> bool:
         entries = (row[column] for row in self.rows)
@@ -85,6 +93,13 @@ def format_count(value: int) -> str:
 
 def format_seed_count(scored: int, lost: int) -> str:
     return Number(f"{scored} of {scored + lost}" if lost else str(scored), scored)
+
+
+def format_setting(value: object) -> str:
+    """The value of a searched setting. A drawn number has far more digits than a reader needs."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return Number(format(value, ".4g") if isinstance(value, float) else str(value), value)
+    return scrub(value if isinstance(value, str) else json.dumps(scrub(value)))
 
 
 def format_lr(lr: float | None) -> str:

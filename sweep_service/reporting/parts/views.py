@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from sweep_service.reporting.analysis.cell_sets import CellSet, panel_sets
 from sweep_service.reporting.analysis.results import CellGroup, MeanStd, Results, mean_std_by_metric
 from sweep_service.reporting.parts.charts import Chart, Panel, chart_from_rows, natural_order
-from sweep_service.reporting.parts.labels import means_note
+from sweep_service.reporting.parts.labels import means_note, metric_terms
 from sweep_service.reporting.parts.lines import ModelRuns, Points, mean_lines, scored_models
 from sweep_service.reporting.parts.tables import Table, format_mean_std
 from trainables.store.records import History, View
@@ -22,7 +23,10 @@ def view_parts(results: Results, group: CellGroup) -> Iterator[Chart | Table]:
     """The parts for the views of the group's benchmark."""
     for view in dict.fromkeys(view for result in group.cells for view in result.cell.views):
         by_set = [(cells, scored_models(results, group, cells)) for cells in panel_sets(group)]
-        yield from parts_of_view(view, scored_models(results, group), by_set, means_note(group))
+        names = (key for result in group.cells for key in result.metrics)
+        terms = metric_terms(group, (key for key in names if key.startswith(f"{view.prefix}/")))
+        for part in parts_of_view(view, scored_models(results, group), by_set, means_note(group)):
+            yield replace(part, terms=terms)
 
 
 def parts_of_view(

@@ -1,6 +1,7 @@
 """Charts as PNG and PDF. Panels are placed by arithmetic: a layout engine doubles the time."""
 
 import io
+import json
 import math
 import textwrap
 import warnings
@@ -10,6 +11,7 @@ from typing import Any
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
@@ -17,6 +19,8 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from sweep_service.reporting.parts.charts import Chart, Line, Panel
 
 DPI = 150
+REGIONS = "regions"
+Box = tuple[int, ...]
 # Okabe and Ito's colours, which most colour-blind readers tell apart, and three of Paul Tol's.
 _COLORS = "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #332288 #999933 #882255 #777777"
 _MARKERS = "os^Dv<p"
@@ -63,24 +67,48 @@ _MAX_WIDE_COLUMNS, _MAX_ANNOTATED_COLUMNS = 7, 16
 
 
 def draw_chart(chart: Chart) -> dict[str, bytes]:
-    """Return the images by file extension. A user's matplotlib settings do not affect them."""
+    """Return the images by file extension. A user's matplotlib settings do not affect them.
+
+    Under `REGIONS` is a JSON object that says where in the PNG each of the `legend`'s entries and
+    `panels` is, as left, top, width and height in pixels. A narrow page shows those one by one.
+    """
     images = {}
     with matplotlib.style.context(["default", _RC_PARAMS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = _build_figure(chart)
+        figure, panels = _build_figure(chart)
         for extension, metadata in (("png", None), ("pdf", {"CreationDate": None})):
             image = io.BytesIO()
             figure.savefig(image, format=extension, dpi=DPI, metadata=metadata)
             images[extension] = image.getvalue()
+            if extension == "png":  # The legend's entries lie where they were last drawn.
+                regions = {"legend": _legend_boxes(figure), "panels": panels}
+                images[REGIONS] = json.dumps(regions).encode()
     return images
 
 
-def _build_figure(chart: Chart) -> Figure:
+def _legend_boxes(figure: Figure) -> list[Box]:
+    boxes, renderer = [], RendererAgg(1, 1, DPI)
+    for legend in figure.legends:
+        for text in legend.get_texts():
+            em, extent = text.get_size() * DPI / 72, text.get_window_extent(renderer)
+            left = extent.x0 - (legend.handlelength + legend.handletextpad + 0.3) * em
+            top = figure.bbox.height - (extent.y0 + extent.y1) / 2 - 0.75 * em
+            boxes.append(_box(left, top, extent.x1 + 0.3 * em - left, 1.5 * em))
+    return boxes
+
+
+def _box(*pixels: float) -> Box:
+    return tuple(map(round, pixels))
+
+
+def _build_figure(chart: Chart) -> tuple[Figure, list[Box]]:
     """Lay out the legend, the grid of panels and the note, from the top down. Sizes are inches."""
     panels, columns = chart.panels, min(chart.columns, len(chart.panels))
     left = max(0.72, *(0.35 + _CHAR_WIDTH * _longest(panel.rows) for panel in panels))
     below = max(0.7 if any(p.ticks for p in panels) else 0.5, *map(_column_label_height, panels))
-    axes_width = max({1: 3.4, 2: 2.3}.get(columns, 1.9), *map(_heat_map_width, panels))
+    # The names of a panel's rows take room of their own.
+    usual_width = {1: 2.3 if panels[0].rows else 3.4, 2: 2.3}.get(columns, 1.9)
+    axes_width = max(usual_width, *map(_heat_map_width, panels))
     usual_height = 1.9 if columns == 1 else 1.5
     axes_height = max(max(0.8, 0.2 * len(p.rows)) if p.rows else usual_height for p in panels)
     title_chars = int((axes_width + 0.3) / _CHAR_WIDTH)
@@ -98,7 +126,7 @@ def _build_figure(chart: Chart) -> Figure:
     note_height = 0.05 + 0.12 * len(note.splitlines())
     height = legend_height + panel_height * math.ceil(len(panels) / columns) + note_height
 
-    figure = Figure(figsize=(width, height))
+    figure, boxes = Figure(figsize=(width, height), dpi=DPI), []
     handles: dict[str, Any] = {}
     scale, y_label_chars = _color_scale(panels), int(axes_height / _CHAR_WIDTH) + 8
     for index, (panel, title) in enumerate(zip(panels, titles, strict=True)):
@@ -106,6 +134,8 @@ def _build_figure(chart: Chart) -> Figure:
         x = column * panel_width + left
         y = height - legend_height - (row + 1) * panel_height + below
         axes = figure.add_axes((x / width, y / height, axes_width / width, axes_height / height))
+        place = column * panel_width, legend_height + row * panel_height, panel_width, panel_height
+        boxes.append(_box(*(DPI * inches for inches in place)))
         axes.set_title(title)
         axes.set_xlabel(_shorten(panel.x, 44), va="bottom")
         axes.set_ylabel(_shorten(panel.y, y_label_chars), va="top", rotation_mode="anchor")
@@ -123,7 +153,7 @@ def _build_figure(chart: Chart) -> Figure:
         options: dict[str, Any] = {"loc": "upper center", "frameon": False, "columnspacing": 1.2}
         figure.legend(artists, legend_texts, ncols=per_row, **options)
     figure.text(0.08 / width, 0.05 / height, note, fontsize=6.5, color="#555555", va="bottom")
-    return figure
+    return figure, boxes
 
 
 def _draw_line(axes: Axes, line: Line) -> Any:
@@ -156,7 +186,7 @@ def _format_axes(axes: Axes, panel: Panel) -> None:
         axis.set_major_formatter(lambda value, _: f"{value:g}".replace("-", "−"))
     if panel.ticks:
         ticks = _thin_ticks(sorted(panel.ticks), panel.log_x)
-        names = [panel.ticks[tick] for tick in ticks]
+        names = [_shorten(panel.ticks[tick], 11) for tick in ticks]
         axes.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor")
     elif not panel.log_x:
         are_integers = all(float(x).is_integer() for line in panel.lines for x in line.x)

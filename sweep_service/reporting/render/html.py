@@ -1,6 +1,7 @@
 """The report as one HTML page that needs no other file."""
 
 import base64
+import json
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from itertools import groupby
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sweep_service.reporting.parts.charts import Chart
-from sweep_service.reporting.render.figures import DPI
+from sweep_service.reporting.render.figures import DPI, REGIONS
+from sweep_service.reporting.render.table_layout import WIDTHS, table_layouts
 from sweep_service.reporting.sections.outline import Section
 
 _CSS_PIXELS_PER_INCH = 120
@@ -36,22 +38,33 @@ class Heading:
 
 
 def html_page(
-    heading: Heading, warnings: list[str], sections: Sequence[Section], files: Mapping[str, bytes]
+    heading: Heading,
+    findings: list[str],
+    warnings: list[str],
+    sections: Sequence[Section],
+    files: Mapping[str, bytes],
 ) -> str:
     """`files` holds the report's other files, whose figures the page embeds."""
 
-    def image_attributes(chart: Chart) -> dict[str, object]:
+    def image(chart: Chart) -> dict[str, object]:
         png = files[f"figures/{chart.name}.png"]
-        size = struct.unpack(">II", png[16:24])  # From the PNG's header.
-        width, height = (pixels * _CSS_PIXELS_PER_INCH // DPI for pixels in size)
-        source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
-        return {"src": source, "width": width, "height": height, "alt": chart.title}
+        regions = json.loads(files.get(f"figures/{chart.name}.{REGIONS}", b"{}"))
+        return {
+            "source": f"data:image/png;base64,{base64.b64encode(png).decode()}",
+            "whole": (0, 0, *struct.unpack(">II", png[16:24])),  # From the PNG's header.
+            "legend": regions.get("legend", ()),
+            "panels": regions.get("panels", ()),
+        }
 
     return _TEMPLATES.get_template("report.html.jinja").render(
         heading=heading,
+        findings=findings,
         warnings=warnings,
         sections=sections,
-        image_attributes=image_attributes,
+        image=image,
+        scale=_CSS_PIXELS_PER_INCH / DPI,
+        layouts=table_layouts,
+        widths=WIDTHS,
         max_rows=_MAX_ROWS,
         kind=lambda part: type(part).__name__,
         cards=lambda table: groupby(table.rows, lambda row: row[:-2]),

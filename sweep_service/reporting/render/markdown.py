@@ -2,21 +2,21 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sweep_service.reporting.parts.charts import Chart
 from sweep_service.reporting.parts.tables import Table
-from sweep_service.reporting.sections.base import Part
+from sweep_service.reporting.sections.base import CodeBlock, Part
 from sweep_service.reporting.sections.outline import Section
 
 
-def markdown_page(name: str, warnings: Sequence[str], sections: Sequence[Section]) -> str:
-    blocks = [f"# {_escape(name)}"]
-    if warnings:
-        blocks += ["## Warnings", "\n".join(f"- {_escape(note)}" for note in warnings)]
-    for section in sections:
-        blocks += [f"## {section.title}", _escape(section.scope), _escape(section.note)]
-        blocks += map(_part_block, section.parts)
+def markdown_page(
+    name: str, findings: Sequence[str], warnings: Sequence[str], sections: Sequence[Section]
+) -> str:
+    blocks = [f"# {_escape(name)}", "## Findings", _list(findings)]
+    blocks += (block for each in sections if each.opens for block in _section_blocks(each))
+    blocks += ["## Warnings", _list(warnings)] if warnings else []
+    blocks += (block for each in sections if not each.opens for block in _section_blocks(each))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -29,10 +29,23 @@ def as_markdown(table: Table) -> str:
     return f"{lines}\n\n{_escape(table.note)}".strip() + "\n"
 
 
+def _section_blocks(section: Section) -> Iterator[str]:
+    yield from (f"## {section.title}", _escape(section.scope), _escape(section.note))
+    for part in section.parts:
+        yield _part_block(part)
+        if not isinstance(part, CodeBlock):
+            yield _list(f"{name}: {meaning}" for name, meaning in part.terms)
+
+
+def _list(items: Iterable[str]) -> str:
+    return "\n".join(f"- {_escape(item)}" for item in items)
+
+
 def _part_block(part: Part) -> str:
     title = _escape(part.title)
     if isinstance(part, Chart):
-        return f"### {title}\n\n![{title}](figures/{part.name}.png)\n\n{_escape(part.caption)}"
+        caption = _escape(f"{part.caution} {part.caption}")
+        return f"### {title}\n\n![{title}](figures/{part.name}.png)\n\n{caption}"
     if isinstance(part, Table):
         path, body = f"tables/{part.name}.md", as_markdown(part).strip()
     else:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sweep_service.reporting.parts.charts import Chart
 from sweep_service.reporting.parts.tables import Table
-from sweep_service.reporting.render.figures import draw_chart
+from sweep_service.reporting.render.figures import REGIONS, draw_chart
 from sweep_service.reporting.render.html import Heading, html_page
 from sweep_service.reporting.render.latex import as_latex
 from sweep_service.reporting.render.markdown import as_markdown, markdown_page
@@ -14,13 +14,13 @@ from sweep_service.reporting.sections.outline import Section
 
 
 def render_pages(
-    heading: Heading, warnings: list[str], sections: Sequence[Section]
+    heading: Heading, findings: list[str], warnings: list[str], sections: Sequence[Section]
 ) -> dict[str, bytes]:
     """The content of each file, by its path within `report/`."""
     files = dict(file for section in sections for part in section.parts for file in _render(part))
-    files["report.html"] = html_page(heading, warnings, sections, files).encode()
-    files["report.md"] = markdown_page(heading.name, warnings, sections).encode()
-    return files
+    files["report.html"] = html_page(heading, findings, warnings, sections, files).encode()
+    files["report.md"] = markdown_page(heading.name, findings, warnings, sections).encode()
+    return {path: content for path, content in files.items() if not path.endswith(f".{REGIONS}")}
 
 
 def _render(part: Part) -> Iterator[tuple[str, bytes]]:

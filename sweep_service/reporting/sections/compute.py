@@ -92,15 +92,18 @@ def _winner_costs_table(results: Results) -> Table:
 
 def _trials_table(results: Results) -> Table:
     rows, objectives = [], {result.cell.id: result.cell.metric for result in results.cells}
-    for run in (results.histories | results.tasks).values():
-        trial = run.trial
+    runs = (results.histories | results.tasks).values()
+    searched = list(dict.fromkeys(key for run in runs for key in run.trial.sampled))
+    for run in runs:
+        trial, sampled = run.trial, run.trial.sampled
         score = run.metrics.get(objectives[trial.cell]) if trial.runs_method else None
         row = [results.trial_name(trial), trial.stage, run.state, tables.format_lr(trial.lr)]
+        row += [tables.format_setting(sampled[k]) if k in sampled else ABSENT for k in searched]
         row += [*map(format_count, (trial.seed, run.done, trial.total)), format_number(score)]
         row += [format_number(costs.train_seconds(run), ".1f")]
         row += [format_number(costs.score_seconds(run), ".1f")]
         row += [format_number(costs.peak_gib([run]), ".2f"), results.reason(run) or ABSENT]
         rows.append(row)
-    header = ["Trial", "Stage", "State", "Rate", "Seed", "Done", "Of", "Last objective"]
-    header += ["Training, s", "Scoring, s", "Peak GiB", "Reason"]
+    header = ["Trial", "Stage", "State", "Rate", *searched, "Seed", "Done", "Of"]
+    header += ["Last objective", "Training, s", "Scoring, s", "Peak GiB", "Reason"]
     return Table(header, rows, f"{TIME_NOTE} {_MEMORY_NOTE}", "trials", "Every trial", folded=True)

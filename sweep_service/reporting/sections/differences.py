@@ -13,10 +13,21 @@ from sweep_service.reporting.parts.tables import ABSENT, Table, format_count, fo
 from sweep_service.reporting.sections.base import GroupContext, Part
 from trainables.benchmarks.shared.resampling import RESAMPLES
 
+_PLAIN_COLUMNS = ("Bootstrap low", "Bootstrap high", "t low", "t high", "Resampled")
 
-def difference_parts(context: GroupContext) -> Iterator[Part]:
-    yield _margin_chart(context.group, context.comparisons)
-    yield _pairs_table(context.group, context.comparisons)
+
+def difference_parts(context: GroupContext) -> Iterator[Part | str]:
+    group, across = context.group, context.across
+    if context.results.manifest.report.compare and not (context.named or context.folders):
+        yield "report.compare names no two cells here that are scored alike and have a mean."
+    yield _margin_chart(group, context.named, "named_differences", "The named comparisons in {}")
+    yield _pairs_table(group, context.named, "named_differences", "The named differences in {}")
+    yield _pairs_table(group, across, "all_differences", "Differences in {} across all cells")
+    within = " between optimizers" * bool(across)
+    yield _margin_chart(
+        group, context.comparisons, "differences", "The leader's margin in {}" + within
+    )
+    yield _pairs_table(group, context.comparisons, "differences", "Differences in {}" + within)
 
 
 def compared_metrics(group: CellGroup, comparisons: Sequence[Comparison]) -> str:
@@ -28,10 +39,16 @@ def format_interval(interval: Interval | None, spec: str = "+.4f") -> list[str]:
     return [format_number(end, spec) for end in interval] if interval else [ABSENT] * 2
 
 
-def _margin_chart(group: CellGroup, comparisons: Sequence[Comparison]) -> Chart:
+def _margin_chart(
+    group: CellGroup, comparisons: Sequence[Comparison], name: str, title: str
+) -> Chart:
     def panel(comparison: Comparison) -> Panel:
         leader = comparison.pairs[0][0]
         margins = [(other, gap) for first, other, gap in comparison.pairs if first is leader]
+        heading = f"{leader.label} minus"
+        if comparison.baseline:
+            margins = [(first, gap) for first, _, gap in comparison.pairs]
+            heading = f"minus {comparison.pairs[0][1].label}"
         lines = [Line("", [0, 0], [-0.6, len(margins)], style="zero")]
         for row, (_, gap) in enumerate(margins):
             y = [row, row]
@@ -40,23 +57,25 @@ def _margin_chart(group: CellGroup, comparisons: Sequence[Comparison]) -> Chart:
             if gap.adjusted:
                 lines.append(Line("adjusted", gap.adjusted, y, style="whisker"))
             lines.append(Line("mean", [gap.mean], [row], style="point"))
-        title = comparison.cells.title_with(f"{leader.label} minus")
+        title = comparison.cells.title_with(heading)
         x_label = f"difference in {metric_title(group, comparison.metric)}"
         return Panel(title, x_label, "", lines, rows=[other.label for other, _ in margins])
 
-    title = f"The leader's margin in {compared_metrics(group, comparisons)}"
+    title = title.format(compared_metrics(group, comparisons))
     rows = [[panel(comparison)] for comparison in comparisons if comparison.pairs]
     caption = (
         "95% intervals. A lead counts only if the adjusted one excludes 0: it allows for the "
         "tuning of the rates and for the number of comparisons."
     )
-    chart = chart_from_rows("differences", title, rows, caption, means_note(group))
+    chart = chart_from_rows(name, title, rows, caption, means_note(group))
     return replace(chart, columns=3)
 
 
-def _pairs_table(group: CellGroup, comparisons: Sequence[Comparison]) -> Table:
+def _pairs_table(
+    group: CellGroup, comparisons: Sequence[Comparison], name: str, title: str
+) -> Table:
     header = ["Cell", "Minus", "Seeds", "Difference", "Adjusted low", "Adjusted high", "Told apart"]
-    header += ["Bootstrap low", "Bootstrap high", "t low", "t high", "Resampled"]
+    header += _PLAIN_COLUMNS
     rows = []
     for first, second, gap in (pair for comparison in comparisons for pair in comparison.pairs):
         numbers = [format_count(gap.seeds), format_number(gap.mean, "+.4f")]
@@ -77,6 +96,13 @@ def _pairs_table(group: CellGroup, comparisons: Sequence[Comparison]) -> Table:
         note += (
             f"Rows were not resampled where {reason}; those intervals hold for these rows only. "
         )
-    title = f"Differences in {compared_metrics(group, comparisons)}"
-    table = Table(header, rows, (note + means_note(group)).strip(), "differences", title, labels=2)
-    return replace(table, folded=len(rows) > tables.MAX_UNFOLDED_ROWS)
+    if count := max((comparison.adjusted_for for comparison in comparisons), default=0):
+        note += (
+            f"This table allows for {count} comparison{'s' * (count > 1)}; one that allows for "
+            "more has wider intervals. "
+        )
+    title = title.format(compared_metrics(group, comparisons))
+    table = Table(header, rows, (note + means_note(group)).strip(), name, title, labels=2)
+    return replace(
+        table, folded=len(rows) > tables.MAX_UNFOLDED_ROWS, folded_columns=_PLAIN_COLUMNS
+    )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, Literal
 
 from sweep_service.reporting.analysis.results import CellGroup, Results
@@ -19,19 +20,21 @@ from sweep_service.reporting.sections.search import search_parts
 from sweep_service.reporting.sections.sweeps import setting_parts, sweep_parts
 from sweep_service.reporting.sections.tasks import task_parts
 from sweep_service.reporting.sections.training import training_parts
-from sweep_service.reporting.sections.winners import winner_parts
+from sweep_service.reporting.sections.winners import score_parts, winner_parts
 
-Level = Literal["groups", "group", "sweep"]
+Level = Literal["opening", "groups", "group", "sweep"]
 Outline = list[tuple[str, Level, Callable[[Any], Iterable[Part | str]]]]
 
 # Each section's title, level and function. The "group" sections are repeated for each group of
-# cells, and their functions take its `GroupContext`. The "groups" sections come once before them,
-# and theirs take all those contexts. The "sweep" sections follow once, and theirs take the
-# `Results`. A function yields tables, charts and code blocks, or a sentence as a note.
+# cells, and their functions take its `GroupContext`. So are the "opening" ones, which come before
+# all else, and before the warnings. The "groups" sections come once between those two kinds, and
+# theirs take all the contexts. The "sweep" sections follow once, and theirs take the `Results`.
+# A function yields tables, charts and code blocks, or a sentence as a note.
 SECTIONS: Outline = [
+    ("Winners", "opening", winner_parts),
     ("Against published figures", "groups", published_parts),
-    ("Winners", "group", winner_parts),
     ("Differences", "group", difference_parts),
+    ("Scores", "group", score_parts),
     ("Search", "group", search_parts),
     ("Training", "group", training_parts),
     ("Tasks and diagnostics", "group", task_parts),
@@ -42,9 +45,10 @@ SECTIONS: Outline = [
 ]
 # Those of a report on several sweeps. At the level "sweep", a function takes the list of them.
 COMPARISON_SECTIONS: Outline = [
-    ("Winners", "group", winner_parts),
+    ("Winners", "opening", winner_parts),
     ("Settings", "group", setting_parts),
     ("Differences", "group", difference_parts),
+    ("Scores", "group", score_parts),
     ("Search", "group", search_parts),
     ("Training", "group", training_parts),
     ("Sweeps", "sweep", sweep_parts),
@@ -60,6 +64,8 @@ class Section:
     scope: str
     """What its group's cells have in common, if the sweep has several groups."""
     note: str
+    opens: bool
+    """Whether it stands before the warnings."""
 
 
 def build_sections(
@@ -68,18 +74,36 @@ def build_sections(
     outline: Outline = SECTIONS,
 ) -> Iterator[Section]:
     """Build every section of `outline` that has something to show."""
-    inputs: list[tuple[Level, Any, str, str]] = [("groups", groups, "", "")]
+    by_group = []
     for number, context in enumerate(groups, 1):
         suffix = f"_{number}" if len(groups) > 1 else ""
-        inputs.append(("group", context, suffix, suffix and _shared_axes(context.group)))
-    taken_names = set[tuple[type, str]]()
-    for input_level, source, suffix, scope in [*inputs, ("sweep", results, "", "")]:
-        for title, level, build in outline:
-            items = list(build(source)) if level == input_level else []
+        by_group.append((context, suffix, suffix and _shared_axes(context.group)))
+    inputs: dict[Level, Sequence[tuple[Any, str, str]]] = {
+        "opening": by_group,
+        "groups": [(groups, "", "")],
+        "group": by_group,
+        "sweep": [(results, "", "")],
+    }
+    taken_names, defined = set[tuple[type, str]](), set[tuple[str, str]]()
+    for level, sources in inputs.items():
+        for (source, suffix, scope), (title, own_level, build) in product(sources, outline):
+            items = list(build(source)) if own_level == level else []
             note = " ".join(item for item in items if isinstance(item, str)).strip()
             parts = (item for item in items if not isinstance(item, str))
-            if (named := list(_name_parts(parts, suffix, taken_names))) or note:
-                yield Section(title + suffix.replace("_", " "), named, scope, note)
+            named = [_define_once(p, defined) for p in _name_parts(parts, suffix, taken_names)]
+            if named or note:
+                title += suffix.replace("_", " ")
+                yield Section(title, named, scope, note, level == "opening")
+
+
+def _define_once(part: Part, defined: set[tuple[str, str]]) -> Part:
+    """Drop the terms that the reader has met. Those under a folded table may not have been."""
+    if isinstance(part, CodeBlock):
+        return part
+    terms = tuple(term for term in part.terms if term not in defined)
+    if isinstance(part, Chart) or not part.folded:
+        defined.update(terms)
+    return replace(part, terms=terms)
 
 
 def _name_parts(

@@ -8,14 +8,23 @@ from sweep_service.reporting.analysis.cell_sets import CellSet, panel_sets
 from sweep_service.reporting.analysis.peaks import WIDTH_SHARE
 from sweep_service.reporting.analysis.results import CellGroup, CellResult
 from sweep_service.reporting.parts.charts import Chart, Line, Panel, chart_from_rows
-from sweep_service.reporting.parts.labels import metric_title, reduced_note
+from sweep_service.reporting.parts.labels import metric_terms, metric_title, reduced_note
 from sweep_service.reporting.parts.lines import reference_lines
-from sweep_service.reporting.parts.tables import ABSENT, Table, format_lr, format_number
+from sweep_service.reporting.parts.tables import (
+    ABSENT,
+    Number,
+    Table,
+    format_lr,
+    format_number,
+    format_setting,
+)
 from sweep_service.reporting.sections.base import GroupContext
 from trainables.store.records import History
 
 # With fewer completed trials than this, a cell's curve has no shape.
 _MIN_RATES_FOR_CURVE = 3
+# Values that span more than this factor get a logarithmic axis.
+_MAX_LINEAR_SPAN = 30
 
 
 def search_parts(context: GroupContext) -> Iterator[Chart | Table]:
@@ -27,7 +36,13 @@ def search_parts(context: GroupContext) -> Iterator[Chart | Table]:
     caption = "The search seed. Marks on the lower edge are trials without a score."
     chart = chart_from_rows("learning_rates", "Score against learning rate", rows, caption, note)
     placeholder = Panel("No trial has a learning rate yet", "learning rate", "")
-    yield replace(chart, panels=chart.panels or [placeholder])
+    terms = metric_terms(group, (result.cell.metric for result in group.cells))
+    yield replace(chart, panels=chart.panels or [placeholder], terms=terms)
+
+    rows = [list(_setting_panels(group, result)) for result in group.cells]
+    title = "Score against the other searched settings"
+    caption = "The search seed. The trials differ in their rates too."
+    yield chart_from_rows("searched_settings", title, rows, caption, note)
 
     rows = [[_metric_panel(group, cells, key) for key in group.headline] for cells in cell_sets]
     title = "Each headline metric against learning rate"
@@ -84,12 +99,40 @@ def _cell_panel(group: CellGroup, result: CellResult) -> Panel:
     return Panel(result.cell.title, "learning rate", y_label, lines, True, ticks)
 
 
+def _setting_panels(group: CellGroup, result: CellResult) -> Iterator[Panel]:
+    """For each key of `search.space`, the scores of the cell's trials against its value."""
+    metric = result.cell.metric
+    scored = [run for run in _counted_searches(result) if metric in run.metrics]
+    kinds = (
+        ("completed", "point", [run for run in scored if run.state == "completed"]),
+        ("pruned (score when stopped)", "pruned", [r for r in scored if r.state == "pruned"]),
+        ("winner", "winner", result.runs[:1]),
+    )
+    for key in dict.fromkeys(key for run in scored for key in run.trial.sampled):
+        drawn = (run.trial for run in (*scored, *result.runs[:1]) if key in run.trial.sampled)
+        entries = {trial.id: format_setting(trial.sampled[key]) for trial in drawn}
+        places = {name: e.value for name, e in entries.items() if isinstance(e, Number)}
+        ticks: dict[float, str] = {}
+        if len(places) < len(entries):  # Choices that are not numbers stand side by side.
+            choices = sorted(set(entries.values()))
+            places = {name: choices.index(entry) for name, entry in entries.items()}
+            ticks = dict(enumerate(choices))
+        lines = []
+        for label, style, runs in kinds:
+            if runs := [run for run in runs if run.trial.id in places]:
+                x, y = [places[run.trial.id] for run in runs], [run.metrics[metric] for run in runs]
+                lines.append(Line(label, x, y, style=style))
+        log_x = 0 < _MAX_LINEAR_SPAN * min(places.values()) < max(places.values())
+        yield Panel(result.cell.title, key, metric_title(group, metric), lines, log_x, ticks)
+
+
 def _metric_panel(group: CellGroup, cell_set: CellSet, key: str) -> Panel:
     """One metric of several cells' completed search trials."""
     lines = []
     for member in cell_set.members:
         runs = [run for run in _searches_by_rate(member.result) if run.state == "completed"]
-        if (line := _score_line(member.label, runs, key, "cell")).x:
+        style = "point" if member.result.cell.settings.search.space else "cell"
+        if (line := _score_line(member.label, runs, key, style)).x:
             lines.append(replace(line, color_index=member.color_index))
     ticks: dict[float, str] = {lr: format_lr(lr) for line in lines for lr in line.x}
     has_curve = any(len(line.x) >= _MIN_RATES_FOR_CURVE for line in lines)
@@ -102,9 +145,13 @@ def _lr(run: History) -> float:
 
 
 def _searches_by_rate(result: CellResult) -> list[History]:
+    return sorted(filter(_lr, _counted_searches(result)), key=_lr)
+
+
+def _counted_searches(result: CellResult) -> list[History]:
     """A completed trial that counts with an earlier epoch is cut there."""
     runs = []
-    for run in sorted(filter(_lr, result.ranking.searches), key=_lr):
+    for run in result.ranking.searches:
         step = result.ranking.selection.counted_step(run) if run.state == "completed" else None
         runs.append(replace(run, steps=run.steps[: step.done]) if step else run)
     return runs

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from search_spaces.schema.tasks.figures import Figure
 from search_spaces.schema.tasks.registry import is_built_in_task
+from sweep_service.reporting.analysis.definitions import task_definition
 from sweep_service.reporting.analysis.results import mean_std_by_metric
+from sweep_service.reporting.analysis.task_findings import beyond_original
 from sweep_service.reporting.parts.charts import Chart
-from sweep_service.reporting.parts.labels import lost_seed_states
+from sweep_service.reporting.parts.labels import as_terms, lost_seed_states
 from sweep_service.reporting.parts.lines import ModelRuns
 from sweep_service.reporting.parts.tables import (
     ABSENT,
@@ -38,13 +40,33 @@ def task_parts(context: GroupContext) -> Iterator[Chart | Table]:
         declared = [declared_views(result.cell, name) for result in task.cells]
         views = _merged([view for views in declared for view in views or ()])
         default = default_figures(task) if None in declared else []
+        found = (
+            (k, task_definition(r.cell, name, k)) for k in task.metric_names for r in task.cells
+        )
+        terms, caution = as_terms(found), _caution(task)
         for number, view in enumerate(views + default):
             if isinstance(view, Figure):
                 chart = figure_chart(task, view, f"{file}_{view.title}" if number else file)
-                yield replace(chart, title=heading + chart.title)
+                yield replace(chart, title=heading + chart.title, terms=terms, caution=caution)
             else:
-                yield from _view_parts(task, view, file, heading)
-        yield replace(_metrics_table(task), name=file, folded=bool(views))
+                yield from (replace(p, terms=terms) for p in _view_parts(task, view, file, heading))
+        table = _metrics_table(task)
+        note = f"{caution} {table.note}".strip()
+        yield replace(table, name=file, folded=bool(views), terms=terms, note=note)
+
+
+def _caution(task: TaskRuns) -> str:
+    """Why the task's scores, or some of them, say nothing about the methods."""
+    found = [beyond_original(task.results, r, task.name) for r in task.cells if r.finished]
+    if found and all(is_all for _, is_all in found):
+        return "No result: Original cannot do this task either, so it does not show what was lost."
+    if keys := list(dict.fromkeys(key for keys, _ in found for key in keys)):
+        return f"Original fails too, so these do not show what was lost: {', '.join(keys)}."
+    finals = [run.metrics for model in task.models for run in task.final(model).runs]
+    has_original = any(model.role == "original" for model in task.models)
+    if has_original and len(finals) > 1 and finals[0] and all(f == finals[0] for f in finals):
+        return "Every model so far ends with Original's scores, so this task tells none apart."
+    return ""
 
 
 def _merged(views: list[Figure | View]) -> list[Figure | View]:

@@ -1,4 +1,4 @@
-"""The Winners section: the final scores of each cell's best trial."""
+"""The sections Winners and Scores: the final scores of each cell's best trial."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,7 @@ from sweep_service.reporting.parts.labels import (
     TIME_NOTE,
     lost_seed_states,
     means_note,
+    metric_terms,
     metric_title,
 )
 from sweep_service.reporting.parts.lines import reference_lines, seed_scatter
@@ -23,15 +24,20 @@ from sweep_service.reporting.parts.views import view_parts
 from sweep_service.reporting.sections.base import GroupContext, Part
 from sweep_service.reporting.sections.differences import compared_metrics, format_interval
 from sweep_service.reporting.sections.optimizer_setting import optimizer_setting_parts
+from sweep_service.reporting.sections.ranking import scores_chart
 from trainables.store.records import History
 
-_LEADING_COLUMNS = ["Cell", "Rate", "Seeds"]
 # Times that span more than this factor get a logarithmic axis.
 _MAX_LINEAR_SPAN = 30
 
 
-def winner_parts(context: GroupContext) -> Iterator[Part | str]:
+def winner_parts(context: GroupContext) -> Iterator[Part]:
+    """What the report opens with, after its findings."""
     yield _main_table(context.group, context.comparisons)
+    yield scores_chart(context.group)
+
+
+def score_parts(context: GroupContext) -> Iterator[Part | str]:
     yield _all_metrics_table(context.group)
     yield from view_parts(context.results, context.group)
     yield _tradeoff_chart(context.group)
@@ -42,26 +48,27 @@ def winner_parts(context: GroupContext) -> Iterator[Part | str]:
 def winners_table(group: CellGroup, metrics: Sequence[str] = (), spec: str = ".3f") -> Table:
     """A row for each reference model and winner, with `metrics` or else the headline metrics."""
     keys = metrics or group.headline
+    drawn = {r: r.winner.search.trial.sampled if r.winner else {} for r in group.cells}
+    searched = list(dict.fromkeys(key for sampled in drawn.values() for key in sampled))
+    blanks = [ABSENT] * (2 + len(searched))
     rows = [
-        [role.title(), ABSENT, ABSENT, *(format_number(scores.get(key), spec) for key in keys)]
+        [role.title(), *blanks, *(format_number(scores.get(key), spec) for key in keys)]
         for role, scores in group.references.items()
     ]
-    for result in group.cells:
-        sampled = result.winner.search.trial.sampled.items() if result.winner else ()
-        details = [f"{key}={value}" for key, value in sampled]
-        if result.chosen_epoch:
-            details.append(f"{result.cell.unit} {result.chosen_epoch}")
-        title = ", ".join([result.cell.title, *details])
+    for result, sampled in drawn.items():
+        epoch = f", {result.cell.unit} {result.chosen_epoch}" if result.chosen_epoch else ""
+        settings = (tables.format_setting(sampled[k]) if k in sampled else ABSENT for k in searched)
         seeds = tables.format_seed_count(len(result.runs), len(result.lost))
         lost, rate = lost_seed_states(result.lost), tables.format_lr(result.lr)
         means = (lost or tables.format_mean_std(result.metrics.get(key), spec) for key in keys)
-        rows.append([title, rate, seeds if result.winner else ABSENT, *means])
-    header = [*_LEADING_COLUMNS, *(metric_title(group, key) for key in keys)]
+        title = result.cell.title + epoch
+        rows.append([title, rate, *settings, seeds if result.winner else ABSENT, *means])
+    header = ["Cell", "Rate", *searched, "Seeds", *(metric_title(group, key) for key in keys)]
     notes = list(map(_row_note, group.cells))
     if any(notes):
         verdicts = [ABSENT] * len(group.references) + [note or ABSENT for note in notes]
         header, rows = [*header, "Note"], [[*r, v] for r, v in zip(rows, verdicts, strict=True)]
-    return Table(header, rows, means_note(group))
+    return Table(header, rows, means_note(group), terms=metric_terms(group, keys))
 
 
 def _row_note(result: CellResult) -> str:
@@ -79,7 +86,10 @@ def _main_table(group: CellGroup, comparisons: Sequence[Comparison]) -> Table:
     row_of = {result: row for row, result in enumerate(cells, len(group.references))}
     table = winners_table(replace(group, cells=cells))
     bold = frozenset(
-        (row_of[comparison.winner], len(_LEADING_COLUMNS) + group.headline.index(comparison.metric))
+        (
+            row_of[comparison.winner],
+            table.header.index("Seeds") + 1 + group.headline.index(comparison.metric),
+        )
         for comparison in comparisons
         if comparison.winner and comparison.metric in group.headline
     )
@@ -145,7 +155,8 @@ def _tradeoff_chart(group: CellGroup) -> Chart:
     rows = [[panel(cell_set, *pair)] for cell_set in cell_sets.panel_sets(group)] if pair else []
     title = "Forgetting against utility"
     caption = "Each winner's mean; the faint marks are its seeds."
-    return chart_from_rows("tradeoff", title, rows, caption, means_note(group))
+    chart = chart_from_rows("tradeoff", title, rows, caption, means_note(group))
+    return replace(chart, terms=metric_terms(group, pair or ()))
 
 
 def _cost_chart(group: CellGroup) -> Chart:

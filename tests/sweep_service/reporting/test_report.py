@@ -69,7 +69,9 @@ def test_a_row_names_the_other_settings_that_were_searched(tmp_path):
     search = {"lr": 1e-4, "sampler": "optuna", "trials": 1, "space": {"method.beta": [0.7]}}
     record = cell({}, {"method": {"name": "npo"}, "search": search, "seeds": [0]})
     (group,) = Results(invented(tmp_path, [record])).groups
-    assert winners_table(group).rows[-1][0] == "npo × adamw, method.beta=0.7"
+    table = winners_table(group)
+    assert table.header[:3] == ["Cell", "Rate", "method.beta"]
+    assert table.rows[-1][:3] == ["npo × adamw", "1e-4", "0.7"]
 
 
 def test_an_unfinished_sweep_says_so_and_has_no_bold_winner_at_any_moment(tmp_path):

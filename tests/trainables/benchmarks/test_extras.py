@@ -26,7 +26,8 @@ SMALL = """cells.method=[npo] cells.optimizer=[adamw] seeds=0 search.trials=1 se
     train.engine=torch train.epochs=1 model.base=tiny-random model.finetune.epochs=1
     benchmark.fluency=none benchmark.generated_authors=10 benchmark.retain_rows=2
     benchmark.utility_rows=2 downstream.long_context.lengths=512 downstream.long_context.rows=1
-    downstream.long_context.max_new_tokens=1 downstream.relearning.epochs=1"""
+    downstream.long_context.max_new_tokens=1 downstream.relearning.epochs=1
+    downstream.long_context.benchmarks=mk_niah_2"""
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from search_spaces.schema.metrics import higher
 from search_spaces.schema.tasks.base import DiagnosticSettings
 from search_spaces.schema.tasks.figures import Figure, Plot
 
@@ -12,6 +13,13 @@ class CovarianceSettings(DiagnosticSettings):
     """How near each optimizer's approximation comes to the gradients' second moment."""
 
     implementation = "trainables.tasks.diagnostics.covariance:Covariance"
+    definitions = (
+        higher(
+            "*/*",
+            "For that projection, the cosine between the gradients' second moment and that "
+            "approximation of it",
+        ),
+    )
 
     samples: Annotated[int, Field(ge=2, le=1024)] = 16
     """Gradients taken at each point, each of one training batch."""

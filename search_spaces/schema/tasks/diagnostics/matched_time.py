@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
+from search_spaces.schema.metrics import neither
 from search_spaces.schema.tasks.base import DiagnosticSettings
 from search_spaces.schema.tasks.figures import Figure, Plot
 
@@ -12,6 +13,7 @@ class MatchedTimeSettings(DiagnosticSettings):
     """The benchmark's scores against training time."""
 
     implementation = "trainables.tasks.diagnostics.matched_time:MatchedTime"
+    definitions = (neither("seconds", "The time of the training steps so far"),)
 
     stretch: Annotated[float, Field(ge=1, le=100)] = 2.0
     """Train for so many times `train.epochs`, with the schedule stretched to fit."""

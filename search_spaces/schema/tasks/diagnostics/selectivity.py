@@ -2,6 +2,7 @@
 
 from pydantic import PositiveInt
 
+from search_spaces.schema.metrics import neither
 from search_spaces.schema.tasks.base import DiagnosticSettings
 from search_spaces.schema.tasks.figures import Figure, Plot
 
@@ -10,6 +11,12 @@ class SelectivitySettings(DiagnosticSettings):
     """Which blocks the winner changed, and on which rows that shows."""
 
     implementation = "trainables.tasks.diagnostics.selectivity:Selectivity"
+    definitions = (
+        neither("weight_change/*", "The mean absolute change of that block's weights"),
+        neither("*_drift/*", "How far that block's output moved from Original's, on those rows"),
+        neither("forget_gradient/*", "The norm of Original's gradient on the forget rows"),
+        neither("gradient_conflict/*", "1 less the cosine of the forget and retain gradients"),
+    )
 
     rows: PositiveInt = 128
     """The most forget rows to read, and as many retain rows."""

@@ -2,6 +2,7 @@
 
 from pydantic import PositiveInt
 
+from search_spaces.schema.metrics import neither
 from search_spaces.schema.tasks.base import DiagnosticSettings
 from search_spaces.schema.tasks.figures import Figure, PcaPlot, Plot
 
@@ -10,6 +11,12 @@ class TrajectoriesSettings(DiagnosticSettings):
     """The losses and the weights along the winner's training."""
 
     implementation = "trainables.tasks.diagnostics.trajectories:Trajectories"
+    definitions = (
+        neither("steps", "The optimizer steps so far"),
+        neither("seconds", "The time of the training steps so far"),
+        neither("objective", "The method's mean loss over the epoch"),
+        neither("*_nll", "The mean negative log-likelihood of those rows' answers"),
+    )
 
     rows: PositiveInt = 128
     """The most forget rows to read, and as many retain rows."""

@@ -39,7 +39,7 @@ def test_a_clear_lead_is_given_with_its_interval_and_the_references(tmp_path):
         "a has the highest Agg of 2 cells: 0.710 (3 seeds).",
         "Its lead of 0.397 over b is more than noise "
         f"(adjusted 95% interval {low:+.3f} to {high:+.3f}).",
-        "That score is 0.610 above Original (0.100, the model before the method) and 0.190 below "
+        "Its Agg is 0.610 above Original (0.100, the model before the method) and 0.190 below "
         "Retrain (0.900, a model that never saw the forget set).",
     ]
 
@@ -63,9 +63,9 @@ def test_where_lower_is_better_the_lowest_leads_by_a_positive_margin(tmp_path):
             "e-",
         ),
         ({"a": (0.5002,) * 3, "b": (0.5,) * 3}, "lead of 2.0e-04 over b may be noise", "more than"),
-        ({"a": (0.05, 0.06, 0.04)}, "so it is no better than Original.", "highest"),
-        ({"a": (0.9, 0.9, 0.9)}, "level with Retrain (0.900", "Take care"),
-        ({"a": (0.8, 0.0, 0.8)}, "Take care: the winning rate did not hold on every seed", "lead"),
+        ({"a": (0.05, 0.06, 0.04)}, "which counts as no better than Original.", "highest"),
+        ({"a": (0.9, 0.9, 0.9)}, "level with Retrain (0.900", "doubt"),
+        ({"a": (0.8, 0.0, 0.8)}, "doubt: a winning rate that did not hold on every seed", "lead"),
         (
             {"a": (0.9, Outcome(state="diverged"), 0.9), "b": (0.5, 0.5, 0.5)},
             "Only b can be ranked, with 0.500 in Agg (3 seeds).",
@@ -79,7 +79,7 @@ def test_where_lower_is_better_the_lowest_leads_by_a_positive_margin(tmp_path):
         ),
         (
             {"a": (0.7, 0.5, 0.6), "b": (0.5, 0.6, 0.55), "c": (0.5, 0.5, 0.6)},
-            "not told apart, and nor is it from 1 of the other 1.",
+            "It is told apart from none of the other 2 cells.",
             "more than",
         ),
     ],
@@ -102,7 +102,7 @@ def test_one_seed_tells_nothing_apart(tmp_path):
     cells = grid(ONE_RATE | {"seeds": [0]}, method=["a", "b"])
     text = said(tmp_path, {"a": (0.9,), "b": (0.2,)}, cells)
     assert text[1] == "Its lead of 0.700 over b may be noise: one seed cannot tell cells apart."
-    assert text[-1] == "Take care: one seed only."
+    assert text[-1] == "Reasons for doubt: one seed only."
 
 
 def test_an_unfinished_sweep_has_no_verdict_and_resamples_nothing(tmp_path, monkeypatch):
@@ -137,8 +137,8 @@ def test_cells_that_are_scored_apart_are_not_ranked_together(tmp_path):
         (
             {"hit/1": 0.8, "hit/2": 0.6, "hit/3": 0.0},
             {"hit/1": 0.7, "hit/2": 0.3, "hit/3": 0.5},
-            "a scores 0.300 in hit/2 (the share found; higher is better), Original 0.600 and "
-            "Retrain 0.600 (3 seeds, no interval; the largest change of 2 scores).",
+            "a ends at 0.300 in hit/2, against Original's 0.600 and Retrain's 0.600 (3 seeds, no "
+            "interval; the largest change of 2 scores). That is the share found; higher is better.",
         ),
         (
             {"hit/1": 0.0},

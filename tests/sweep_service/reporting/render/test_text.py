@@ -179,10 +179,10 @@ def test_in_a_browser_with_no_error_and_no_request(report, tmp_path):
                 page.on(kind, lambda event: events.append(event))
             page.on("request", lambda request: requests.append(request.url))
             page.goto(address)
-            images = page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth)")
-            assert len(images) == len(list(report.glob("figures/*.png"))) and all(images)
+            page.eval_on_selector_all("image", "all => Promise.all(all.map(each => each.decode()))")
+            assert page.locator("image").count() == len(list(report.glob("figures/*.png")))
             assert page.locator("script").count() == 0
-            assert page.locator("h2").first.text_content() == "Warnings"
+            assert page.locator("h2").first.text_content().startswith("Findings")
             assert set(page.locator("td").all_text_contents()) >= {*NAMES, GENERATION}
             assert set(page.locator(".cards p").all_text_contents()) == {GENERATION}
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
