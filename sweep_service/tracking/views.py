@@ -32,6 +32,7 @@ class _OnServer(Record):
 def view_tags(manifest: Manifest) -> Iterator[tuple[str, str]]:
     """The experiment's tags that hold the two views."""
     ours, created = f"tags.`sweep.id` = '{manifest.id}'", milliseconds(manifest.created)
+    # MLflow pins the names, so wider ones would push the results off the screen of a laptop.
     longest = max((len(cell.title) for cell in manifest.cells), default=0)
     metric = max((len(cell.compared_metric) for cell in manifest.cells), default=0)
     searched = 120 * max((len(cell.settings.search.space) for cell in manifest.cells), default=0)
@@ -43,7 +44,7 @@ def view_tags(manifest: Manifest) -> Iterator[tuple[str, str]]:
         created,
         search=f"{ours} and tags.`{CELLS_TAG}` = 'true'",
         order_by=ORDER_TAG,
-        name_width=min(140 + 7 * max(longest, len(manifest.name)), 480),
+        name_width=min(140 + 7 * max(longest, len(manifest.name)), 340),
         tag_widths=results,
     )
     yield mlflow_compat.saved_view(
@@ -52,7 +53,7 @@ def view_tags(manifest: Manifest) -> Iterator[tuple[str, str]]:
         created,
         search=f"{ours} and tags.level = 'trial'",
         order_by="cell",
-        name_width=min(400 + searched + 7 * longest, 700),
+        name_width=min(400 + searched + 7 * longest, 500),
         tag_widths={"stop_reason": 640},
     )
 
