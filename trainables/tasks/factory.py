@@ -105,6 +105,5 @@ def _record(task: Task, key: str, data: str) -> TaskRecord:
     if not isinstance(task.units, int) or task.units < 1:
         raise BadInput(f"`units` must be a whole number of at least 1, not {task.units!r}")
     declared = {"unit": task.unit, "views": task.views, "warnings": task.warnings}
-    declared["definitions"] = task.definitions
     fields = {"key": key, "data": data, "total": task.units, "reduced": task.reductions()}
-    return validate(TaskRecord, fields | declared)
+    return validate(TaskRecord, fields | declared | {"definitions": task.definitions})

@@ -34,7 +34,7 @@ _Places = tuple[int, int]
 
 Folders = Mapping[CellResult, RunFolder]
 # Resampling is the slow part, and a completed trial's rows do not change. The inner key is a
-# metric, with each of a winner's trials and the time of its last step.
+# metric, with each of a winner's trials and the time and score of its last step.
 _RESAMPLED = WeakKeyDictionary[RunFolder, dict[object, dict[int, Values]]]()
 
 
@@ -205,7 +205,10 @@ def _seed_scores(
 
     def cached(result: CellResult) -> dict[int, Values]:
         known = _RESAMPLED.setdefault(folders[result], {})
-        key = metric, *((run.trial.id, run.steps[-1].time) for run in result.runs)
+        key = (
+            metric,
+            *((run.trial.id, run.steps[-1].time, run.metrics[metric]) for run in result.runs),
+        )
         if key not in known:
             known[key] = dict(resample(folders[result], result, metric))
         return known[key]

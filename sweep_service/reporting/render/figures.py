@@ -90,7 +90,7 @@ def _legend_boxes(figure: Figure) -> list[Box]:
     boxes, renderer = [], RendererAgg(1, 1, DPI)
     for legend in figure.legends:
         for text in legend.get_texts():
-            em, extent = text.get_size() * DPI / 72, text.get_window_extent(renderer)
+            em, extent = float(text.get_fontsize()) * DPI / 72, text.get_window_extent(renderer)
             left = extent.x0 - (legend.handlelength + legend.handletextpad + 0.3) * em
             top = figure.bbox.height - (extent.y0 + extent.y1) / 2 - 0.75 * em
             boxes.append(_box(left, top, extent.x1 + 0.3 * em - left, 1.5 * em))
@@ -218,7 +218,9 @@ def _share_y_limits(all_axes: Sequence[Axes], panels: Sequence[Panel]) -> None:
         alike = [axes for axes, panel in zip(all_axes, panels, strict=True) if panel.y == label]
         limits = [axes.get_ylim() for axes in alike if np.isfinite(axes.dataLim.intervaly).all()]
         for axes in alike if limits else ():
-            axes.set_ylim(np.min(limits), np.max(limits))
+            # Each panel's own margin may be too small on the common scale, and cut its marks.
+            margin = 0.04 * np.ptp(limits) * (len(limits) > 1)
+            axes.set_ylim(np.min(limits) - margin, np.max(limits) + margin)
 
 
 def _color_scale(panels: Sequence[Panel]) -> dict[str, Any]:

@@ -105,5 +105,6 @@ def _trials_table(results: Results) -> Table:
         row += [format_number(costs.peak_gib([run]), ".2f"), results.reason(run) or ABSENT]
         rows.append(row)
     header = ["Trial", "Stage", "State", "Rate", *searched, "Seed", "Done", "Of"]
-    header += ["Last objective", "Training, s", "Scoring, s", "Peak GiB", "Reason"]
-    return Table(header, rows, f"{TIME_NOTE} {_MEMORY_NOTE}", "trials", "Every trial", folded=True)
+    used = ("Training, s", "Scoring, s", "Peak GiB")
+    header, note = [*header, "Last objective", *used, "Reason"], f"{TIME_NOTE} {_MEMORY_NOTE}"
+    return Table(header, rows, note, "trials", "Every trial", folded=True, folded_columns=used)

@@ -98,8 +98,8 @@ def _pairs_table(
         )
     if count := max((comparison.adjusted_for for comparison in comparisons), default=0):
         note += (
-            f"This table allows for {count} comparison{'s' * (count > 1)}; one that allows for "
-            "more has wider intervals. "
+            f"This table allows for {count} comparison{'s' * (count > 1)} and pools the noise of "
+            "the cells that it compares, so another table adjusts the same pair differently. "
         )
     title = title.format(compared_metrics(group, comparisons))
     table = Table(header, rows, (note + means_note(group)).strip(), name, title, labels=2)

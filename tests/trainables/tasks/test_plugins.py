@@ -243,6 +243,7 @@ def test_its_code_and_files_are_frozen_and_travel_to_a_cluster(write_module):
         ("", {"name": "lab:Scaled", "scal": 2}, "scal"),
         ("units = 0", "lab:Scaled", "`units` must be a whole number"),
         ("views = ['recall']", "lab:Scaled", "views"),
+        ("definitions = ['recall']", "lab:Scaled", "definitions"),
         ("def test_data(self): return object()", "lab:Scaled", "JSON-like"),
         ("def check(self, source): raise BadInput(source.name)", "lab:Scaled", "d: tiny-random"),
         ("def test_examples(self): return [Example('?' * 2000, 'A')]", "lab:Scaled", "1024"),

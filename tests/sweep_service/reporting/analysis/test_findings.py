@@ -10,6 +10,7 @@ from sweep_service.reporting.analysis import differences
 from sweep_service.reporting.analysis.findings import findings
 from sweep_service.reporting.analysis.results import Results
 from tests.support.invented_results import ONE_RATE, cell, grid, invented, references
+from trainables.store.controls import ProgressRecord, set_cancelled, write_progress
 from trainables.store.records import Outcome, TaskRecord
 
 REFERENCES = {"original": 0.1, "retrain": 0.9}
@@ -159,3 +160,53 @@ def test_a_task_is_quoted_only_where_original_can_do_it(tmp_path, original, own,
     cells = [cell({"method": "a"}, settings, tasks={"find": task})]
     by_role = {"original": original, "retrain": original, None: own}
     assert said(tmp_path, {"a": (0.5,) * 3}, cells, task=by_role)[2] == f"find: {expected}"
+
+
+@pytest.mark.slow
+def test_a_cancelled_cell_is_not_ranked_and_holds_up_no_verdict(tmp_path):
+    scores = {"a": (0.70, 0.72, 0.71), "b": (0.30, 0.31, 0.33), "c": (0.9, 0.9, 0.9)}
+    folder = folder_with(tmp_path, scores)
+    last = folder.manifest.cells[-1].id
+    histories = {
+        name: run
+        for name, run in folder.histories().items()
+        if (run.trial.cell, run.trial.seed) != (last, 2)
+    }
+    assert findings(Results(folder, histories))[1].startswith("c has the highest Agg of 3 cells so")
+    set_cancelled(folder.files, last, True)
+    first, lead, _, doubts = findings(Results(folder, histories))
+    assert first == "a has the highest Agg of 2 cells that can be ranked: 0.710 (3 seeds)."
+    assert "over b is more than noise" in lead
+    assert doubts == "Reasons for doubt: a cancelled search in c."
+
+
+def test_a_spent_budget_is_named(tmp_path):
+    folder = folder_with(tmp_path, {"a": (0.7,) * 3}, steps=4)
+    write_progress(folder.files, ProgressRecord(spent_budget="budget.wall_hours"))
+    assert findings(Results(folder))[0].startswith(
+        "budget.wall_hours ended the sweep early: 0 of 1"
+    )
+
+
+def test_a_failed_trial_qualifies_a_clear_lead(tmp_path):
+    failed = Outcome(state="failed", cause="bad_input")
+    scores = {"a": (0.70, 0.72, 0.71), "b": (0.30, 0.31, 0.33), "c": (failed,) * 3}
+    state, _, lead, _, doubts = said(tmp_path, scores)
+    assert state == "The sweep failed, so its results are incomplete."
+    assert lead.endswith(", but a trial that failed might have won.")
+    assert doubts == "Reasons for doubt: no winner in c; a failed trial in c."
+
+
+@pytest.mark.slow
+def test_a_noisy_cell_further_down_keeps_the_leader_from_beating_all(tmp_path):
+    scores = {"a": (0.90, 0.92, 0.91), "b": (0.50, 0.51, 0.53), "c": (0.2, 0.8, 0.4)}
+    scores |= dict.fromkeys("defg", (0.3, 0.31, 0.33))
+    lead = said(tmp_path, scores)[1]
+    assert "over b is more than noise" in lead and lead.endswith("it is not told apart from c.")
+
+
+def test_rows_are_resampled_once_however_often_the_findings_are_asked_for(tmp_path, monkeypatch):
+    folder = invented(tmp_path, grid(ONE_RATE, {"total": 1}, method=["a", "b"]))
+    first = findings(Results(folder))
+    monkeypatch.delattr(differences, "decode_resamplings")
+    assert findings(Results(folder)) == first and "95% interval" in first[1]
