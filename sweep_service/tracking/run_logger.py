@@ -1,7 +1,7 @@
 """Logging a run folder to MLflow as nested runs: sweep → cell → trial → task."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -124,9 +124,12 @@ class RunLogger:
                 self._client.set_terminated(run.id, "KILLED")
         for row in summary.standings:
             if not row.result.finished:
-                self._set_status(self._cell_run(row.result.cell), "KILLED")
+                self._set_status(
+                    self._cell_run(row.result.cell), "KILLED", row.result.ranking.histories
+                )
         statuses = {"completed": "FINISHED", "failed": "FAILED"}
-        self._set_status(self._sweep_run(), statuses.get(summary.results.outcome or "", "KILLED"))
+        status = statuses.get(summary.results.outcome or "", "KILLED")
+        self._set_status(self._sweep_run(), status, summary.results.all_histories.values())
 
     def _trial_run(self, history: History) -> tuple[_StoredRun, str]:
         """The trial's run, and the name that it should now have."""
@@ -171,7 +174,7 @@ class RunLogger:
         tags[views.CELLS_TAG] = "true"
         self._set_tags(run, {key: text for key, text in tags.items() if text or key in run.tags})
         if result.finished:
-            self._set_status(run, "FINISHED")
+            self._set_status(run, "FINISHED", result.ranking.histories)
 
     def _log_curves(self, result: CellResult) -> _StoredRun:
         """Put the winner's curves on its cell's run, and return that run.
@@ -291,12 +294,14 @@ class RunLogger:
             run.tags |= tags
             self._on_answer()
 
-    def _set_status(self, run: _StoredRun, status: str) -> None:
+    def _set_status(self, run: _StoredRun, status: str, trials: Iterable[History] = ()) -> None:
+        """A run ends when the last of its `trials` did, however much later it is sent."""
         if status != run.status:
             if status == "RUNNING":
                 self._client.update_run(run.id, status)
             else:
-                self._client.set_terminated(run.id, status)
+                ends = (milliseconds(each.outcome.time) for each in trials if each.outcome)
+                self._client.set_terminated(run.id, status, max(ends, default=None))
             run.status = status
             self._on_answer()
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 import requests
 from mlflow import MlflowClient
+from playwright.sync_api import expect, sync_playwright
 
 from search_spaces.schema.sweep import Tracking
 from sweep_service.tracking.tracker import Tracker
@@ -20,7 +21,7 @@ from trainables.store.layout import SWEEP_FILE
 from trainables.store.records import Outcome
 
 pytestmark = pytest.mark.slow
-PATIENCE = 300_000  # Milliseconds. It is used up only by a test that fails.
+PATIENCE = 180_000  # Milliseconds. It is used up only by a test that fails.
 MARKUP = "<img src=x> [a](http://127.0.0.1:1) **b** `c` @d :smile: www.e.invalid | $1 &amp;"
 LEVELS = {"grad_diff": 0.412, "npo": 0.734, MARKUP: 0.256}
 
@@ -46,8 +47,6 @@ def address_in(output):
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
     known = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
     program = next(filter(None, known), None) or pytest.skip("needs chromium or google-chrome")
     with sync_playwright() as driver:
@@ -141,6 +140,12 @@ def test_a_moved_folder_opens_on_its_winner_and_has_its_report(browser, printed)
         page.goto(report)
         pane = page.frame_locator("iframe.mlflow-html-iframe")
         pane.get_by_text("npo has the highest Agg of 3 cells: 0.734").wait_for()
+        # A link that navigates would blank the pane, which has no address of its own.
+        link = pane.locator("a[href^='#']:visible").first
+        section = pane.locator(link.get_attribute("href"))
+        expect(section).not_to_be_in_viewport()
+        link.click()
+        expect(section).to_be_in_viewport(timeout=PATIENCE)
 
 
 def test_a_sweep_with_a_failed_trial_on_a_remote_server(browser, remote, tmp_path):
@@ -153,7 +158,7 @@ def test_a_sweep_with_a_failed_trial_on_a_remote_server(browser, remote, tmp_pat
     with visit(browser, address) as page:
         assert table_row(page, 1) == ("npo", "Agg 0.734")
         description = open_the_findings(page)
-        assert "a trial failed (fails)" in description.inner_text()
+        assert "fails: Agg 0.500 at lr=1e-4; a trial failed" in description.inner_text()
         page.goto(description.get_by_role("link", name="All trials").evaluate("link => link.href"))
         failed = page.get_by_role("link", name="lr=1e-3 seed=0, failed · fails")
         failed.wait_for()

@@ -8,13 +8,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from mlflow import MlflowClient
 
 from search_spaces.schema.sweep import Tracking
 from sweep_service.reporting.analysis.findings import findings
 from sweep_service.reporting.analysis.results import Results
 from sweep_service.tracking import tracker
 from sweep_service.tracking.descriptions import MAX_LENGTH, Descriptions
+from sweep_service.tracking.run_logger import RunLogger
 from sweep_service.tracking.store import sqlite_uri
 from sweep_service.tracking.summary import Summary
 from tests.support.commands import invoke
@@ -57,6 +57,14 @@ def test_the_sweeps_run_has_the_findings_and_links_to_each_winner_best_first(cli
         ("low", "Agg 0.300", "2 of 3"),
         ("tied", "Agg 0.300", "2 of 3"),
     ]
+
+
+def test_a_run_ends_with_its_last_trial_and_not_when_it_is_sent(client, tmp_path):
+    record = cell({}, ONE_TRIAL)
+    folder = invented(tmp_path, [record])
+    end = int(1000 * folder.histories()[f"{record.id}-000"].outcome.time)
+    runs = synced(client, folder)
+    assert [runs[key].info.end_time for key in ("sweep", f"cell/{record.id}")] == [end, end]
 
 
 def test_where_lower_is_better_the_lowest_is_first(tmp_path):
@@ -190,21 +198,15 @@ def test_a_costly_summary_is_not_repeated_for_each_trial(client, tmp_path, monke
     monkeypatch.setattr(tracker, "_POLL_SECONDS", 0.01)
     monkeypatch.setattr(tracker, "_SUMMARY_SECONDS", 0)
     monkeypatch.setattr(tracker.time, "thread_time", iter(range(0, 10**9, 3600)).__next__)
-    ended, set_terminated = threading.Semaphore(0), MlflowClient.set_terminated
-
-    def noting(self, run_id, status, *end):
-        set_terminated(self, run_id, status, *end)
-        if end:
-            ended.release()
-
-    monkeypatch.setattr(MlflowClient, "set_terminated", noting)
+    sent, log_trial = threading.Semaphore(0), RunLogger.log_trial
+    monkeypatch.setattr(RunLogger, "log_trial", lambda *given: log_trial(*given) and sent.release())
     with (
         patch.object(Summary, "of", wraps=Summary.of) as summaries,
         tracker.Tracker(folder, Tracking(), print) as live,
     ):
         for history in folder.histories().values():
             live.enqueue(history)
-            assert ended.acquire(timeout=300)
+            assert sent.acquire(timeout=300)
     assert summaries.call_count == 2
 
 
