@@ -141,7 +141,8 @@ def test_a_moved_folder_opens_on_its_winner_and_has_its_report(browser, printed)
         pane = page.frame_locator("iframe.mlflow-html-iframe")
         pane.get_by_text("npo has the highest Agg of 3 cells: 0.734").wait_for()
         # A link that navigates would blank the pane, which has no address of its own.
-        link = pane.locator("a[href^='#']:visible").first
+        page.set_viewport_size({"width": 2400, "height": 768})  # Room for the list of sections.
+        link = pane.get_by_role("navigation").get_by_role("link").last
         section = pane.locator(link.get_attribute("href"))
         expect(section).not_to_be_in_viewport()
         link.click()
