@@ -23,7 +23,7 @@ from trainables.store.records import Outcome
 pytestmark = pytest.mark.slow
 PATIENCE = 180_000  # Milliseconds. It is used up only by a test that fails.
 MARKUP = "<img src=x> [a](http://127.0.0.1:1) **b** `c` @d :smile: www.e.invalid | $1 &amp;"
-LEVELS = {"grad_diff": 0.412, "npo": 0.734, MARKUP: 0.256}
+LEVELS = {"grad_diff": 0.412, "npo": 0.734, MARKUP: 0.05}  # Below Original, so there is a warning.
 
 
 def script(record, trial, done):
@@ -141,8 +141,7 @@ def test_a_moved_folder_opens_on_its_winner_and_has_its_report(browser, printed)
         pane = page.frame_locator("iframe.mlflow-html-iframe")
         pane.get_by_text("npo has the highest Agg of 3 cells: 0.734").wait_for()
         # A link that navigates would blank the pane, which has no address of its own.
-        page.set_viewport_size({"width": 2400, "height": 768})  # Room for the list of sections.
-        link = pane.get_by_role("navigation").get_by_role("link").last
+        link = pane.get_by_role("link", name=re.compile(r"^\d+ warning"))
         section = pane.locator(link.get_attribute("href"))
         expect(section).not_to_be_in_viewport()
         link.click()
