@@ -41,7 +41,9 @@ def method_hashes(method_data: dict[str, Any]) -> dict[str, str]:
 def finetune_key(
     base: ModelSource, rows: Sequence[Example], model: Model, bf16: bool, version: int
 ) -> str:
-    return versioned_key(digest(base.digest, rows, model.finetune, model.template, bf16), version)
+    kinds = [row_kinds(rows)] * (version >= 3)
+    key = digest(base.digest, rows, model.finetune, model.template, bf16, *kinds)
+    return versioned_key(key, version)
 
 
 def row_kinds(rows: Sequence[Example]) -> str:

@@ -5,10 +5,12 @@ import sys
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from uuid import uuid4
 
 import search_spaces
 import trainables
 from trainables.store.hashing import digest, file_checksum
+from trainables.store.patches import is_patched
 
 LIBRARIES = frozenset(
     {
@@ -21,14 +23,17 @@ LIBRARIES = frozenset(
 the rows themselves are hashed."""
 
 
-@cache
+_THIS_PROCESS = uuid4().hex
+
+
 def environment(device: str, every_package: bool = False) -> str:
     """A hash of this process's training and scoring code, its libraries, and the kind of device.
 
     It covers the source itself, since an installation for editing keeps its version number. A
-    plug-in may use any library, so for its results pass `every_package`.
+    plug-in may use any library, so for its results pass `every_package`. A process that was
+    patched has a hash of its own, and so shares nothing.
     """
-    return digest(_source_hash(), _versions(every_package), device)
+    return digest(_source_hash(), _versions(every_package), device, is_patched() and _THIS_PROCESS)
 
 
 @cache

@@ -87,7 +87,7 @@ def hand_over_references(folder: RunFolder) -> None:
 
 
 def _check_row_kinds(folder: RunFolder, cell: CellRecord) -> None:
-    """A fine-tune's id holds its rows' text, but not their class, which decides the labels."""
+    """Before key version 3, a fine-tune's id lacks its rows' class, which decides the labels."""
     manifest = folder.manifest
     for role, reference in cell.references.items():
         kinds = {

@@ -7,8 +7,12 @@ from search_spaces.errors import BadInput
 from search_spaces.loading.sweep_file import load_sweep
 from tests.support.sweeps import own_trials, run_inline, small_sweep
 from trainables.benchmarks.tofu.generated import generated_split
+from trainables.interfaces import Example, Transcript
+from trainables.modeling.loading.sources import locate_model
 from trainables.modeling.loading.tiny import tiny_model, tiny_tokenizer
+from trainables.runtime.keys import finetune_key
 from trainables.runtime.preflight import Preflight
+from trainables.store.records import SCORING_VERSION
 
 NEEDS_DEPTH = "cells.method=[tests.support.plugins:NeedsDepth]"
 
@@ -139,3 +143,10 @@ def test_under_bf16_a_search_cannot_mix_two_precisions_of_scoring():
     with pytest.raises(BadInput, match=r"set train\.lora for the whole cell"):
         examined(*ranks, "train.precision=bf16")
     assert examined(*ranks, "train.precision=bf16", "train.lora.rank=2").bf16
+
+
+def test_the_same_text_in_another_kind_of_row_is_another_fine_tune():
+    base, model = locate_model("tiny-random"), small_sweep().cells[0].settings.model
+    rows = [Example("Q", "A")], [Example("Q", "A")], [Transcript("Q", "A")]
+    first, same, other = (finetune_key(base, each, model, False, SCORING_VERSION) for each in rows)
+    assert first == same != other

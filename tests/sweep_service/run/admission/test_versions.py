@@ -22,6 +22,7 @@ from tests.support.sweeps import own_trials, prepared, run_inline
 from tests.support.tasks import write_module  # noqa: F401
 from trainables.plugins import hashes
 from trainables.plugins.imports import imported_files
+from trainables.runtime import keys
 from trainables.store.folder import RunFolder
 from trainables.store.layout import MANIFEST
 
@@ -259,7 +260,11 @@ def test_an_unfinished_fine_tune_goes_to_a_cell_that_still_has_its_rows(lab, tmp
     assert run.trial.stage == "finetune" and run.trial.cell == second != first
 
 
-def test_a_fine_tune_is_not_kept_for_rows_that_an_edit_labels_in_another_way(lab, tmp_path):
+def test_an_older_fine_tune_is_not_kept_for_rows_that_an_edit_labels_in_another_way(
+    lab, tmp_path, monkeypatch
+):
+    key = keys.finetune_key
+    monkeypatch.setattr(keys, "finetune_key", lambda *given: key(*given[:-1], version=2))
     settings = ("model={original: null, base: tiny-random}", "downstream=[]")
     prepared(lab(LAB, *settings), tmp_path / "out")
     admit(lab(LAB.replace("Ada", "Bob"), *settings), tmp_path / "out")

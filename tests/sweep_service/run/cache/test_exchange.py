@@ -98,9 +98,6 @@ def test_a_gpu_takes_nothing_that_a_cpu_made(cache, tmp_path):
 )
 def other_code(request, monkeypatch, cache):
     monkeypatch.setattr(environment, *request.param)
-    environment.environment.cache_clear()
-    yield
-    environment.environment.cache_clear()
 
 
 def test_other_code_takes_nothing_and_does_not_pass_old_results_off_as_its_own(
@@ -287,3 +284,16 @@ def test_resuming_does_not_pass_scores_off_as_those_of_an_edited_file(originals_
     rubric.write_text("2")
     originals_mark(benchmark, "first")
     assert originals_mark(benchmark, "third") == (2, None)
+
+
+def test_a_process_that_a_plug_in_has_patched_shares_nothing(cache, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.nn.SiLU, "forward", lambda _, values: values)
+        assert filled(tmp_path / "function")[1] == set()
+    products = torch.backends.cuda.matmul
+    before, products.fp32_precision = products.fp32_precision, "tf32"
+    try:
+        assert filled(tmp_path / "precision")[1] == set()
+    finally:
+        products.fp32_precision = before
+    assert filled(tmp_path / "plain")[1] == EVERYTHING
