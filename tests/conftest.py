@@ -35,6 +35,12 @@ def finished(tmp_path_factory):
     return run_inline(sweep, tmp_path_factory.mktemp("finished"))
 
 
+@pytest.fixture(autouse=True)
+def no_rank():
+    """The DeepSpeed engine leaves this set, and trainers would look for other ranks."""
+    os.environ.pop("LOCAL_RANK", None)
+
+
 def pytest_collection_finish():
     gc.freeze()  # So that no later collection of garbage searches all that the tests import.
 

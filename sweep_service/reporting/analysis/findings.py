@@ -219,7 +219,8 @@ def _verdict(comparison: Comparison, ranked: Sequence[CellResult], margin: str) 
     if rivals[0] in close:
         interval += ", but the plain intervals do not confirm it" * (low > 0)
         apart = len(rivals) - len(close)
-        others = f" It is told apart from {apart or 'none'} of the other {len(rivals)} cells."
+        told = f"is told apart from {apart}" if apart else "cannot be told apart from any"
+        others = f" It {told} of the other {len(rivals)} cells."
         return f"Its lead of {margin} may be noise ({interval}).{others * (len(rivals) > 1)}"
     if close:
         return (
@@ -247,8 +248,8 @@ def _references(group: CellGroup, cells: CellSet) -> str:
     if not distances:
         return ""
     verdict = f", which counts as {NO_BETTER}" * leader.no_better_than_original
-    whose = f"{'Their' if tied else 'Its'} {metric_name(metric)}"
-    return f"{whose} is {' and '.join(distances)}{verdict}."
+    subject = f"In {metric_name(metric)}, {'they are' if tied else 'it is'}"
+    return f"{subject} {' and '.join(distances)}{verdict}."
 
 
 def _definition(result: CellResult) -> str:

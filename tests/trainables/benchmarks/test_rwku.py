@@ -153,7 +153,7 @@ def test_refusals(real, settings, message):
 def test_the_preset_trains_a_model_for_each_target(tmp_path):
     words = """model.original=tiny-random benchmark.data=generated benchmark.targets=2 seeds=0
         cells.method=[npo] cells.optimizer=[adamw] search.lr=1e-2 train.workers=1 train.epochs=1
-        train.engine=torch"""
+        train.engine=torch train.zero_stage=0"""
     folder = run_inline(load_sweep("rwku-8b", words.split()), tmp_path)
     (cell,), (trial,) = folder.manifest.cells, own_trials(folder).values()
     original = folder.histories()[cell.references["original"].scored_by].metrics

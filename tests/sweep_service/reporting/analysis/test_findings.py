@@ -40,7 +40,7 @@ def test_a_clear_lead_is_given_with_its_interval_and_the_references(tmp_path):
         "a has the highest Agg of 2 cells: 0.710 (3 seeds).",
         "Its lead of 0.397 over b is more than noise "
         f"(adjusted 95% interval {low:+.3f} to {high:+.3f}).",
-        "Its Agg is 0.610 above Original (0.100, the model before the method) and 0.190 below "
+        "In Agg, it is 0.610 above Original (0.100, the model before the method) and 0.190 below "
         "Retrain (0.900, a model that never saw the forget set).",
     ]
 
@@ -80,7 +80,7 @@ def test_where_lower_is_better_the_lowest_leads_by_a_positive_margin(tmp_path):
         ),
         (
             {"a": (0.7, 0.5, 0.6), "b": (0.5, 0.6, 0.55), "c": (0.5, 0.5, 0.6)},
-            "It is told apart from none of the other 2 cells.",
+            "It cannot be told apart from any of the other 2 cells.",
             "more than",
         ),
     ],
