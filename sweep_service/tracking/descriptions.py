@@ -7,6 +7,7 @@ such block on one line, in which escaping for HTML is all that users' text needs
 import html
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from operator import le
 
 from sweep_service.reporting.analysis.results import Results
 from sweep_service.reporting.parts.tables import format_number
@@ -17,7 +18,8 @@ from trainables.store.records import History
 from trainables.store.redaction.urls import scrub_text
 
 MAX_LENGTH = 8000
-"""MLflow cuts a longer tag."""
+"""MLflow cuts a longer tag, also when a user saves notes at its end."""
+_ROOM_FOR_NOTES = 2000
 _START, _END = "<div><!-- Rewritten by the sweep. -->", "<!-- Write your notes below. --></div>"
 
 
@@ -95,7 +97,10 @@ def _winning_trial(row: Standing) -> str:
 
 
 def _merge(present: str, opening: list[str], items: Sequence[str], where_the_rest_is: str) -> str:
-    """As much of the opening and of the list as fits before the user's own notes."""
+    """As much of the opening and of the list as fits before the user's own notes.
+
+    The list leaves room for more notes.
+    """
     before, _, rest = present.partition(_START)
     after = rest.partition(_END)[2] if _END in rest else rest
     notes = "\n\n".join(filter(None, (before.strip("\n"), after.strip("\n"))))
@@ -105,7 +110,8 @@ def _merge(present: str, opening: list[str], items: Sequence[str], where_the_res
     if room < 0:
         return present
     parts = opening + [f"<li>{item}</li>" for item in items]
-    count = sum(length <= room for length in accumulate(map(len, parts)))
+    limits = [room] * len(opening) + [room - _ROOM_FOR_NOTES] * len(items)
+    count = sum(map(le, accumulate(map(len, parts)), limits))
     text, listed = "".join(parts[:count][: len(opening)]), "".join(parts[len(opening) : count])
     text += f"<ul>{listed}</ul>" * bool(listed) + more * (count < len(parts))
     return f"{_START}{text}{_END}{notes}"

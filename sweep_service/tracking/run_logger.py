@@ -31,6 +31,7 @@ from trainables.store.redaction.urls import scrub
 _STATUS = {"completed": "FINISHED", "pruned": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
 _SWEEP_KEY, _PROGRESS_TAG, _CURVES_TAG = "sweep", "sweep.shown", "sweep.curves"
 _EARLIER_TAG, _EARLIER_PREFIX = "earlier_version", "[earlier version] "
+_RANK_TAG = "result.rank"
 _NAME_TAG, _PARENT_TAG, _NOTE_TAG = "mlflow.runName", "mlflow.parentRunId", "mlflow.note.content"
 
 
@@ -162,7 +163,7 @@ class RunLogger:
         for history in result.ranking.histories:
             if child := self._runs.get(history.trial.id):
                 self._set_tags(child, {_PARENT_TAG: run.id})
-        tags = {"result.score": row.score, "result.rank": row.rank, "result.note": result.doubt}
+        tags = {"result.score": row.score, _RANK_TAG: row.rank, "result.note": result.doubt}
         tags |= {"result.settings": row.settings, views.ORDER_TAG: f"{place:06}"}
         if result.finished:
             winner = result.winner.search.trial if result.winner else None
@@ -179,18 +180,20 @@ class RunLogger:
     def _log_curves(self, result: CellResult) -> _StoredRun:
         """Put the winner's curves on its cell's run, and return that run.
 
-        MLflow can delete no point. So a run that has other curves is deleted, and a new one gets
-        its tags and description. A metric that the cell no longer has is blank there.
+        MLflow can delete no point. So a run that has other curves is deleted, once a new one has
+        its name, tags and description. A metric that the cell no longer has is blank there.
         """
         run, points = self._cell_run(result.cell), winner_points(result)
         if run.tags.get(_CURVES_TAG) == (curves := digest(list(map(list, points)))):
             return run
         if run.metrics:
             old, tags = run, self._client.get_run(run.id).data.tags
-            self._client.delete_run(self._runs.pop(_cell_key(result.cell)).id)
+            kept = {k: v for k, v in tags.items() if k != _CURVES_TAG}
+            start = milliseconds(self._manifest.created)
+            made = self._client.create_run(self._experiment_id, start, kept).info.run_id
+            self._runs[_cell_key(result.cell)] = _StoredRun(made, kept, params=frozenset())
             run = self._cell_run(result.cell)
-            kept = {k: v for k, v in tags.items() if k not in run.tags and k != _CURVES_TAG}
-            self._send_tags(run, kept)
+            self._client.delete_run(old.id)
             gone = old.metrics - {point.key for point in points}
             time, step = self._manifest.created, result.cell.total
             points += [Point(key, math.nan, time, step) for key in sorted(gone)]
@@ -206,6 +209,9 @@ class RunLogger:
         ids = {key: run.id for key, run in self._runs.items()}
         descriptions = Descriptions(summary.results, self._experiment_id, ids)
         rows = {_cell_key(row.result.cell): row for row in summary.standings}
+        for key, run in self._runs.items():
+            if key != _SWEEP_KEY and key not in rows:
+                self._unlist(run)
         of_sweep = partial(
             descriptions.of_sweep,
             findings=summary.findings,
@@ -219,6 +225,10 @@ class RunLogger:
                 # A user may have added notes since.
                 present = self._client.get_run(run.id).data.tags.get(_NOTE_TAG, "")
                 self._send_tags(run, {_NOTE_TAG: write(present)})
+
+    def _unlist(self, run: _StoredRun) -> None:
+        """A cell that was dropped or edited must not keep a rank that another one now has."""
+        self._set_tags(run, {tag: "" for tag in (views.CELLS_TAG, _RANK_TAG) if tag in run.tags})
 
     def _sweep_run(self) -> _StoredRun:
         manifest = self._manifest
@@ -333,8 +343,7 @@ class RunLogger:
             stored.status = "KILLED" if stored.status == "RUNNING" else stored.status
             self._client.update_run(stored.id, stored.status, name)
             stored.tags[_NAME_TAG] = name
-            unlisted = {views.CELLS_TAG: ""} if views.CELLS_TAG in stored.tags else {}
-            self._set_tags(stored, unlisted | {_EARLIER_TAG: "true" * is_earlier})
+            self._set_tags(stored, {_EARLIER_TAG: "true" * is_earlier})
 
 
 def _cell_key(cell: CellRecord) -> str:

@@ -140,6 +140,7 @@ def _sweep_doubts(results: Results) -> list[str]:
         "a task or a reference model failed": any(
             not r.trial.runs_method for r in results.failures
         ),
+        "cells that were dropped are not ranked or adjusted for": bool(manifest.dropped_cells),
         "the benchmark warns of its rows": any(cell.cautions for cell in manifest.cells),
         "a reference model may not suit every cell": any(
             chain(shared_retrain_warnings(results), wrongly_shared_references(manifest.cells))
@@ -216,6 +217,8 @@ def _verdict(comparison: Comparison, ranked: Sequence[CellResult], margin: str) 
         return f"Its lead of {margin} may be noise: the two share fewer than two seeds."
     low, high = sorted(better * end for end in gap.adjusted)
     interval = f"adjusted 95% interval {_number(low, '+', True)} to {_number(high, '+', True)}"
+    if gap.seeds < max(len(leader.runs), len(rivals[0].runs)):
+        interval += f", on the {gap.seeds} seeds that they share"
     if rivals[0] in close:
         interval += ", but the plain intervals do not confirm it" * (low > 0)
         apart = len(rivals) - len(close)

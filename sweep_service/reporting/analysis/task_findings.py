@@ -23,12 +23,13 @@ def task_findings(results: Results, result: CellResult) -> Iterator[str]:
 
 
 def beyond_original(results: Results, result: CellResult, task: str) -> tuple[list[str], bool]:
-    """The task's main metrics on which Original is unable, and whether those are all of them."""
-    runs = (run for run in results.tasks_of(result) if run.trial.task == task)
+    """The task's main metrics that Original fails, and whether it and the winner fail them all."""
+    runs = [run for run in results.tasks_of(result) if run.trial.task == task]
     original = _final_scores([run for run in runs if run.trial.role == "original"])
     main = _main_metrics(result, task, original)
     unable = [key for key, metric in main.items() if _is_unable(metric, original[key])]
-    return unable, bool(unable) and len(unable) == len(main)
+    own = _final_scores([run for run in runs if not run.trial.role])
+    return unable, bool(main) and not (_able(main, original) or _able(main, own))
 
 
 def _finding(result: CellResult, task: str, runs: Sequence[History]) -> str:
@@ -38,7 +39,7 @@ def _finding(result: CellResult, task: str, runs: Sequence[History]) -> str:
     }
     original, retrain, own = map(_final_scores, by_role.values())
     main = _main_metrics(result, task, original)
-    able = [key for key, metric in main.items() if not _is_unable(metric, original[key])]
+    able = _able(main, original) or _able(main, own)
     if main and not able:
         return "Original cannot do this task either, so it does not show what was lost."
     seeds = result.winner.runs[: result.cell.settings.tasks[task].seeds] if result.winner else []
@@ -71,6 +72,10 @@ def _final_scores(runs: Sequence[History]) -> dict[str, float]:
 def _main_metrics(result: CellResult, task: str, scores: dict[str, float]) -> dict[str, Metric]:
     found = {key: task_definition(result.cell, task, key) for key in scores}
     return {key: metric for key, metric in found.items() if metric and metric.main}
+
+
+def _able(main: dict[str, Metric], scores: dict[str, float]) -> list[str]:
+    return [key for key in main if key in scores and not _is_unable(main[key], scores[key])]
 
 
 def _is_unable(metric: Metric, score: float) -> bool:

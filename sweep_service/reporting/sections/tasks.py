@@ -61,7 +61,7 @@ def _caution(task: TaskRuns) -> str:
     if found and all(is_all for _, is_all in found):
         return "No result: Original cannot do this task either, so it does not show what was lost."
     if keys := list(dict.fromkeys(key for keys, _ in found for key in keys)):
-        return f"Original fails too, so these do not show what was lost: {', '.join(keys)}."
+        return f"Original fails these, so they do not show what was lost: {', '.join(keys)}."
     finals = [run.metrics for model in task.models for run in task.final(model).runs]
     has_original = any(model.role == "original" for model in task.models)
     if has_original and len(finals) > 1 and finals[0] and all(f == finals[0] for f in finals):

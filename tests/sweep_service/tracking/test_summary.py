@@ -114,6 +114,39 @@ def test_a_store_of_an_earlier_release_loses_its_false_point(client, tmp_path):
     assert curve(client, synced(client, folder)[ids["sweep.key"]], "agg") == [(1, 0.25), (2, 0.5)]
 
 
+@pytest.mark.parametrize("request_lost", ["create_run", "delete_run"])
+def test_an_outage_while_a_cells_run_is_replaced_loses_no_notes(client, tmp_path, request_lost):
+    record = cell({}, ONE_TRIAL)
+    folder, key = invented(tmp_path, [record], scoring(lambda *_: 0.5)), f"cell/{record.id}"
+    old = synced(client, folder)[key].info.run_id
+    mine = {"mine": "kept", NOTE: "My note", "mlflow.runName": "My name", "sweep.curves": "other"}
+    for tag in mine.items():
+        client.set_tag(old, *tag)
+    with (
+        patch.object(type(client), request_lost, side_effect=ConnectionError),
+        pytest.raises(ConnectionError),
+    ):
+        synced(client, folder)
+    run = synced(client, folder)[key]
+    assert run.info.run_id != old and curve(client, run, "agg") == [(1, 0.5), (2, 0.5)]
+    assert (run.info.run_name, run.data.tags["mine"]) == ("My name", "kept")
+    assert run.data.tags[NOTE].endswith("My note") and run.data.params
+
+
+def test_a_dropped_cell_gives_up_its_rank_until_it_returns(client, tmp_path):
+    def ranks(folder):
+        tags = [run.data.tags for run in synced(client, folder).values()]
+        return {t["cell"]: t["result.rank"] for t in tags if "cell" in t and t.get("sweep.listed")}
+
+    low, high = cells = grid(ONE_TRIAL, {"total": 1}, method=["a", "bb"])
+    folder = invented(tmp_path, cells, scoring(lambda record, *_: len(record.title) / 4))
+    changes = {"cells": (low,), "dropped_cells": (high,)}
+    without = folder.with_manifest(folder.manifest.model_copy(update=changes))
+    both = {"bb": "1 of 2", "a": "2 of 2"}
+    assert [ranks(each) for each in (folder, without, folder)] == [both, {"a": "1 of 1"}, both]
+    assert "cells that were dropped" in findings(Results(without))[-1]
+
+
 def test_a_pruned_trial_is_no_failure_and_its_cell_says_why_it_stopped(client, tmp_path):
     record = cell({}, {"search": {"lr": [1e-5, 1e-4, 1e-3]}, "seeds": [0]}, total=10)
     folder = invented(tmp_path, [record])
@@ -162,9 +195,10 @@ def test_a_long_description_is_cut_between_entries_and_never_in_a_users_notes(tm
     summary = Summary.of(folder, folder.histories())
     rows = {row.result.cell.id: row for row in summary.standings}
     writer = Descriptions(summary.results, "1", dict.fromkeys(rows, "0" * 32))
-    for notes in ("", "x" * 5000):
+    for notes in ("", "x" * 3000):
         text = writer.of_sweep(notes, summary.findings, rows, has_report=False)
-        assert MAX_LENGTH - 600 < len(text) <= MAX_LENGTH and text.endswith(notes)
+        # MLflow would cut off whatever a user added beyond its limit.
+        assert 2000 <= MAX_LENGTH - len(text) < 2600 and text.endswith(notes)
         assert "</li></ul><p>No more fits" in text
         assert writer.of_sweep(text, summary.findings, rows, has_report=False) == text
     assert writer.of_sweep("x" * 7990, summary.findings, rows, has_report=False) == "x" * 7990

@@ -46,16 +46,17 @@ def test_a_plug_ins_definitions_reach_the_findings_and_stand_once(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("short", "long", "caution"),
+    ("short", "long", "own", "caution"),
     [
-        (0.0, 0.0, "No result: Original cannot do this task either"),
-        (0.5, 0.0, "these do not show what was lost: mk_niah_2/1024/accuracy."),
-        (0.5, 0.25, ""),
+        (0.0, 0.0, 0.0, "No result: Original cannot do this task either"),
+        (0.0, 0.0, 0.75, "Original fails these"),
+        (0.5, 0.0, 0.0, "they do not show what was lost: mk_niah_2/1024/accuracy."),
+        (0.5, 0.25, 0.0, ""),
     ],
 )
-def test_a_task_that_original_cannot_do_says_so(tmp_path, short, long, caution):
+def test_a_task_that_original_cannot_do_says_so(tmp_path, short, long, own, caution):
     def step(trial, done):
-        scores = (short, long) if trial.role else (0.0, 0.0)
+        scores = (short, long) if trial.role else (own, 0.0)
         names = ("mk_niah_2/512/accuracy", "mk_niah_2/1024/accuracy")
         return {"metrics": dict(zip(names, scores, strict=True))}
 

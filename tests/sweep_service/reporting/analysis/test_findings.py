@@ -99,6 +99,16 @@ def test_the_interval_widens_with_every_pair_that_the_leader_was_picked_from(tmp
     assert f"{mean - margin:+.3f} to {mean + margin:+.3f}" in said(tmp_path, scores)[1]
 
 
+def test_an_interval_over_fewer_seeds_than_the_lead_says_so(tmp_path):
+    scores = {"a": (0.70, 0.72, 0.71, 0.99), "b": (0.30, 0.31, 0.33)}
+    cells = [cell({"method": k}, ONE_RATE | {"seeds": [*range(len(v))]}) for k, v in scores.items()]
+    low, high = stats.ttest_rel(scores["a"][:3], scores["b"]).confidence_interval()
+    assert said(tmp_path, scores, cells)[1] == (
+        "Its lead of 0.467 over b is more than noise "
+        f"(adjusted 95% interval {low:+.3f} to {high:+.3f}, on the 3 seeds that they share)."
+    )
+
+
 def test_one_seed_tells_nothing_apart(tmp_path):
     cells = grid(ONE_RATE | {"seeds": [0]}, method=["a", "b"])
     text = said(tmp_path, {"a": (0.9,), "b": (0.2,)}, cells)
@@ -147,13 +157,19 @@ def test_cells_that_are_scored_apart_are_not_ranked_together(tmp_path):
             "Original cannot do this task either, so it does not show what was lost.",
         ),
         (
+            {"hit/1": 0.0},
+            {"hit/1": 0.75},
+            "a ends at 0.750 in hit/1, against Original's 0.000 and Retrain's 0.000 (3 seeds, no "
+            "interval). That is the share found; higher is better.",
+        ),
+        (
             {"hit/1": 0.8},
             Outcome(state="diverged"),
             "a has no final score, as a run diverged, failed or ended early.",
         ),
     ],
 )
-def test_a_task_is_quoted_only_where_original_can_do_it(tmp_path, original, own, expected):
+def test_a_task_is_quoted_only_where_a_model_can_do_it(tmp_path, original, own, expected):
     hit = Metric(name="hit/*", meaning="The share found", better="higher", main=True, unable=0)
     task = TaskRecord(key="key", total=1, unit="part", definitions=(hit,))
     settings = ONE_RATE | {"downstream": {"find": {"name": "lab:Find"}}}
