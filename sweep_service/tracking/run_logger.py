@@ -29,6 +29,7 @@ from trainables.store.redaction.urls import scrub
 
 # MLflow draws a killed run as it does a failed one, and pruning is no failure.
 _STATUS = {"completed": "FINISHED", "pruned": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
+_GIVEN_TAG = "sweep.name"
 _SWEEP_KEY, _PROGRESS_TAG, _CURVES_TAG = "sweep", "sweep.shown", "sweep.curves"
 _EARLIER_TAG, _EARLIER_PREFIX = "earlier_version", "[earlier version] "
 _RANK_TAG = "result.rank"
@@ -104,7 +105,9 @@ class RunLogger:
         self._log_points(run, trial_points(history, skip=int(sent.partition(" ")[0])))
         # These follow the points, since the last one says that all have arrived.
         tags = {"state": history.state, "stop_reason": reason, _NAME_TAG: name}
-        self._set_tags(run, tags | {_PROGRESS_TAG: progress})
+        if stored and (present := run.tags.get(_NAME_TAG)) not in (name, run.tags.get(_GIVEN_TAG)):
+            tags["earlier_name"] = present  # A user may have chosen it.
+        self._set_tags(run, tags | {_GIVEN_TAG: name, _PROGRESS_TAG: progress})
         return True
 
     def log_summary(self, summary: Summary) -> None:

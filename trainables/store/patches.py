@@ -11,8 +11,8 @@ _PACKAGES = ("search_spaces", "trainables", "transformers", "peft", "torch")
 
 def is_patched() -> bool:
     """Whether torch's precision was lowered, or a function that computes replaced by the user's."""
-    installed = (sys.prefix, sys.base_prefix, site.getusersitepackages(), "<")
-    installed += tuple(sys.modules[name].__path__[0] for name in _PACKAGES if name in sys.modules)
+    packages = (sys.modules[name].__path__[0] for name in _PACKAGES if name in sys.modules)
+    installed = (sys.prefix, sys.base_prefix, site.getusersitepackages(), "<", *packages)
     files = {function.__code__.co_filename for function in _functions()}
     return _has_other_precision() or not all(file.startswith(installed) for file in files)
 

@@ -87,9 +87,10 @@ def compare_all(
 
 
 def compare_across(folder: RunFolder | Folders, group: CellGroup) -> Iterator[Comparison]:
-    """`compare_all` for each set; nothing if `compare_cells` already covers all their pairs."""
+    """`compare_all` for each set; nothing if `compare_cells` gives the same."""
     cell_sets = criterion_sets(group)
-    if len(cell_sets) < len(list(comparison_sets(group))):
+    has_cancelled = any(result.metrics and not _counts(result) for result in group.cells)
+    if has_cancelled or len(cell_sets) < len(list(comparison_sets(group))):
         for cells in cell_sets:
             if sum(bool(result.metrics) and _counts(result) for result in cells.results) > 1:
                 yield compare_all(folder, group, cells, neighbours=True)

@@ -55,6 +55,7 @@ def _finding(result: CellResult, task: str, runs: Sequence[History]) -> str:
     others = f"Original's {original[key]:.3f}"
     others += f" and Retrain's {retrain[key]:.3f}" if key in retrain else ""
     chosen = f"; the largest change of {len(able)} scores" if len(able) > 1 else ""
+    chosen += "; a reduced form of the task" * bool(result.cell.tasks[task].reduced)
     return (
         f"{result.cell.title} ends at {own[key]:.3f} in {key}, against {others} "
         f"({count} seed{'s' * (count > 1)}, no interval{chosen}). That is {as_phrase(main[key])}."

@@ -8,7 +8,7 @@ from mlflow import MlflowClient
 from search_spaces.schema.sweep import Tracking
 from sweep_service.reporting.analysis.results import Results
 from sweep_service.reporting.report_files import replace_report
-from sweep_service.tracking import tracker
+from sweep_service.tracking import run_logger, tracker
 from sweep_service.tracking.report_artifacts import attach_report
 from sweep_service.tracking.store import tracking_uri
 from tests.support.invented_results import ONE_RATE, cell, invented, script_with
@@ -138,6 +138,24 @@ def test_a_store_that_comes_back_gets_everything_after_one_warning(tmp_path, mon
     assert {run.info.status for run in runs.values()} == {"FINISHED"}
     for name, history in folder.histories().items():
         assert runs[name].data.metrics["agg"] == history.metrics["agg"]
+
+
+def test_a_name_that_a_user_gave_a_trial_is_kept_in_a_tag(tmp_path):
+    folder = invented(tmp_path, [record := cell({}, ONE_RATE | {"seeds": [0]})])
+    tracker.sync(folder, Tracking())
+    run, client = (
+        runs_by_key(folder)[f"{record.id}-000"],
+        MlflowClient(tracking_uri(Tracking(), folder)),
+    )
+    assert "earlier_name" not in run.data.tags
+    client.update_run(run.info.run_id, name="my favourite")
+    client.set_tag(run.info.run_id, run_logger._PROGRESS_TAG, "0 steps")
+    tracker.sync(folder, Tracking())
+    again = runs_by_key(folder)[f"{record.id}-000"]
+    assert (again.info.run_name, again.data.tags["earlier_name"]) == (
+        run.info.run_name,
+        "my favourite",
+    )
 
 
 def test_any_name_and_any_number_of_metrics_and_settings_arrive(tmp_path):

@@ -9,6 +9,7 @@ from search_spaces.schema.metrics import Metric
 from sweep_service.reporting.analysis import differences
 from sweep_service.reporting.analysis.findings import findings
 from sweep_service.reporting.analysis.results import Results
+from sweep_service.run.export.write import _best_cell
 from tests.support.invented_results import ONE_RATE, cell, grid, invented, references
 from trainables.store.controls import ProgressRecord, set_cancelled, write_progress
 from trainables.store.records import Outcome, TaskRecord
@@ -178,6 +179,15 @@ def test_a_task_is_quoted_only_where_a_model_can_do_it(tmp_path, original, own, 
     assert said(tmp_path, {"a": (0.5,) * 3}, cells, task=by_role)[2] == f"find: {expected}"
 
 
+def test_a_reduced_task_is_called_so(tmp_path):
+    hit = Metric(name="hit", meaning="The share found", better="higher", main=True)
+    task = TaskRecord(key="key", total=1, unit="part", definitions=(hit,), reduced=("8 rows",))
+    settings = ONE_RATE | {"downstream": {"find": {"name": "lab:Find"}}}
+    cells = [cell({"method": "a"}, settings, tasks={"find": task})]
+    by_role = dict.fromkeys(("original", "retrain", None), {"hit": 0.5})  # noqa: RUF024
+    assert "a reduced form" in said(tmp_path, {"a": (0.5,) * 3}, cells, task=by_role)[2]
+
+
 @pytest.mark.slow
 def test_a_cancelled_cell_is_not_ranked_and_holds_up_no_verdict(tmp_path):
     scores = {"a": (0.70, 0.72, 0.71), "b": (0.30, 0.31, 0.33), "c": (0.9, 0.9, 0.9)}
@@ -194,6 +204,11 @@ def test_a_cancelled_cell_is_not_ranked_and_holds_up_no_verdict(tmp_path):
     assert first == "a has the highest Agg of 2 cells that can be ranked: 0.710 (3 seeds)."
     assert "over b is more than noise" in lead
     assert doubts == "Reasons for doubt: a cancelled search in c."
+    # That interval is in a table too, and the same cell is the one to export.
+    results = Results(folder, histories)
+    [table] = differences.compare_across(folder, results.groups[0])
+    assert [result.cell.id for result in table.cells.results] == ["a", "b"]
+    assert _best_cell(results.cells).cell.id == "a"
 
 
 def test_a_spent_budget_is_named(tmp_path):
