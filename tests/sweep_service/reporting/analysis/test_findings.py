@@ -207,8 +207,8 @@ def test_a_cancelled_cell_is_not_ranked_and_holds_up_no_verdict(tmp_path):
     # That interval is in a table too, and the same cell is the one to export.
     results = Results(folder, histories)
     [table] = differences.compare_across(folder, results.groups[0])
-    assert [result.cell.id for result in table.cells.results] == ["a", "b"]
-    assert _best_cell(results.cells).cell.id == "a"
+    assert [result.cell.title for result in table.cells.results] == ["a", "b"]
+    assert _best_cell(results.cells).cell.title == "a"
 
 
 def test_a_spent_budget_is_named(tmp_path):
