@@ -21,12 +21,14 @@ def first(tmp_path):
     return shutil.copytree(Path(__file__).with_name("version-1"), tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_version_1_gives_the_report_that_it_gave(first):
     stored, folder = json.loads((first / "report/report.json").read_text()), RunFolder(str(first))
     now = json.loads(json.dumps(write_report(folder, Results(folder))))
     assert (now["cells"], now["references"]) == (stored["cells"], stored["references"])
 
 
+@pytest.mark.slow
 def test_version_1_resumes_from_its_checkpoint(first, tmp_path):
     sweep, trained = resume_request(str(first), (), None).sweep, []
     resumed = Results(run_inline(sweep, first, lambda _, step: trained.append(step.done)))

@@ -58,6 +58,7 @@ def test_a_tie_is_said_to_be_one(finished):
     assert "the winning rate is arbitrary" in unmerged_warnings(Results(finished, histories))[0]
 
 
+@pytest.mark.slow
 def test_scores_of_different_kinds_never_share_a_table(tmp_path):
     sweep = small_sweep("cells.model.template.system_prompt=[null,Hello]", "train.epochs=1")
     groups = Results(run_inline(sweep, tmp_path)).groups
@@ -74,6 +75,7 @@ def test_a_row_names_the_other_settings_that_were_searched(tmp_path):
     assert table.rows[-1][:3] == ["npo × adamw", "1e-4", "0.7"]
 
 
+@pytest.mark.slow
 def test_an_unfinished_sweep_says_so_and_has_no_bold_winner_at_any_moment(tmp_path):
     settings = {"search": {"lr": [1e-4, 1e-3], "pruning": "none"}, "downstream": ["relearning"]}
     fields = {"total": 1, "tasks": {"relearning": TaskRecord(key="key", total=2, unit="epoch")}}

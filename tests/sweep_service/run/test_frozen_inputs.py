@@ -34,6 +34,7 @@ def editing(path):
     return lambda *_: not path.write_text("question,answer\nItaly?,Rome\n")
 
 
+@pytest.mark.slow
 def test_trials_read_the_rows_that_were_hashed(sweep, tmp_path):
     calm = own_trials(run_inline(sweep, tmp_path / "calm"))
     with frozen_inputs(prepared(sweep, tmp_path / "out").files, sweep, {}):

@@ -42,6 +42,7 @@ def test_gc_frees_the_cache_and_what_kills_left_and_nothing_else(finished, tmp_p
     ]
 
 
+@pytest.mark.slow
 def test_a_paused_trial_keeps_its_checkpoint_and_can_do_without_it(tmp_path):
     models = ("model.original=tiny-random", "model.retrain=tiny-random")
     sweep = small_sweep(*models, "train.checkpoint_minutes=0", "train.epochs=3")

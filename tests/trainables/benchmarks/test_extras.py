@@ -47,6 +47,7 @@ def imported_on_loading(node):
             yield from imported_on_loading(child)
 
 
+@pytest.mark.slow
 def test_every_module_imports(plain_install):
     """Other tests have loaded many of them with the extras, so their source is read as well."""
     for package in PACKAGES:
@@ -58,6 +59,7 @@ def test_every_module_imports(plain_install):
                     assert "math_verify_compat" not in name, module.name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["smoke", "quickstart"])
 def test_the_first_presets_run(plain_install, tmp_path, preset):
     histories = run_inline(load_sweep(preset, SMALL.split()), tmp_path).histories().values()

@@ -87,6 +87,7 @@ def sweep_of_texts(tmp_path, **settings):
     return load_sweep(str(tmp_path / "sweep.yaml"), [])
 
 
+@pytest.mark.slow
 def test_fine_tunes_methods_and_tasks_all_train_on_the_whole_text(tmp_path, monkeypatch):
     trained, study = [], descent.trace_loss
 

@@ -8,6 +8,7 @@ from tests.support.sweeps import run_inline, small_sweep
 TASK = "downstream=[{relearning: {share: 0.5, lr: 0.01, epochs: 2, seeds: 1}}]"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", ["train.lora={}", "train.weights=mlp"])
 def test_a_task_starts_from_the_weights_that_its_subject_was_scored_on(tmp_path, weights):
     learn = ("model.finetune.epochs=12", "model.finetune.lr=0.01", "benchmark.retain_rows=1")
@@ -24,6 +25,7 @@ def test_a_task_starts_from_the_weights_that_its_subject_was_scored_on(tmp_path,
     assert len(set(map(tuple, found))) == 3
 
 
+@pytest.mark.slow
 def test_a_killed_task_goes_on_from_its_stored_results(finished, tmp_path):
     words = ("cells.method=[grad_diff,npo]", "seeds=[0,1]", "search.trials=3", TASK)
     sweep = small_sweep(*words)

@@ -66,6 +66,7 @@ def test_the_frozen_reference_is_computed_once_for_all_trials(finished):
     assert len(finished.files.names("cache")) == 1
 
 
+@pytest.mark.slow
 def test_a_trial_does_not_depend_on_the_trials_before_it(finished, tmp_path):
     last = [run for run in own_trials(finished).values() if run.trial.stage == "search"][-1]
     method = finished.cells[last.trial.cell].axes["method"]
@@ -75,6 +76,7 @@ def test_a_trial_does_not_depend_on_the_trials_before_it(finished, tmp_path):
     assert list(curves(alone).values()) == [curves(finished)[last.trial.id]]
 
 
+@pytest.mark.slow
 def test_a_diverged_trial_is_labelled_and_keeps_no_weights(tmp_path):
     sweep = small_sweep("search.lr=[1e-3,1e30]", "cells.optimizer=soap", "train.max_grad_norm=null")
     states = {run.trial.lr: run for run in own_trials(run_inline(sweep, tmp_path)).values()}

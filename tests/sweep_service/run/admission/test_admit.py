@@ -50,6 +50,7 @@ def test_the_same_sweep_in_a_moved_folder_has_nothing_left_to_run(finished, copy
     assert again.manifest.id == finished.manifest.id
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "added"),
     [

@@ -54,6 +54,7 @@ def refusal(path):
     return result.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "slots", "share"),
     [("given", 1, 0.4), ("given", 8, 0.4), ("doublings", 1, 0.4), ("doublings", 8, 0.43)],

@@ -250,6 +250,7 @@ def test_too_few_authors_are_refused_before_any_trial(tmp_path):
         prepared(small_sweep(*SPLIT), tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_sweep_chooses_on_validation_rows_and_runs_its_tasks(tmp_path):
     tasks = "downstream={relearning: {epochs: 1, seeds: 1}}"
     folder = run_inline(small_sweep(*SPLIT, *TWO_AUTHORS, tasks), tmp_path)
