@@ -1,5 +1,7 @@
 import gc
+import importlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,6 +41,31 @@ def finished(tmp_path_factory):
 def no_rank():
     """The DeepSpeed engine leaves this set, and trainers would look for other ranks."""
     os.environ.pop("LOCAL_RANK", None)
+
+
+@pytest.fixture
+def write_module(tmp_path, monkeypatch):
+    """Write or edit a user's module, which is then imported afresh, as a new process would."""
+    folder, names = tmp_path / "lab", set()
+    folder.mkdir()
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def forget_modules():
+        for name in [name for name in sys.modules if name.partition(".")[0] in names]:
+            del sys.modules[name]
+
+    def write(name, source):
+        path = folder / f"{name.replace('.', '/')}.py"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(source)
+        names.add(name.partition(".")[0])
+        forget_modules()
+        importlib.invalidate_caches()
+        return path
+
+    yield write
+    forget_modules()
 
 
 def pytest_collection_finish():

@@ -11,7 +11,7 @@ from search_spaces.errors import BadInput, BadSetting, did_you_mean
 from search_spaces.loading.cells import Cell, Label, Sweep, cell_title
 from search_spaces.loading.plugin_source import path_reader
 from search_spaces.loading.published import check_published
-from search_spaces.loading.rules import check_keys, matches
+from search_spaces.loading.rules import apply_rules, check_keys
 from search_spaces.schema.comparisons import check_comparisons
 from search_spaces.schema.documents import (
     Document,
@@ -19,7 +19,6 @@ from search_spaces.schema.documents import (
     check_values,
     dotted_items,
     validate,
-    with_values,
 )
 from search_spaces.schema.find_paths import PathArguments
 from search_spaces.schema.settings import ExtraCells, match_spelling
@@ -87,12 +86,10 @@ def _build_cell(document: Document, sweep: SweepSettings, axes: _Axes, point: _P
     axis_labels = {key: list(map(_label, values)) for key, values in axes.items()}
     labels = {key: _label(value) for key, value in point.items()}
     values = {key: _without_label(value) for key, value in point.items()}
-    before_rules = with_values(document, values)
-    for rule in sweep.per_cell:
-        if matches(rule, before_rules, dict.fromkeys(axes) | labels, axis_labels):
-            document = with_values(document, rule.set)
+    every_label = dict.fromkeys(axes) | labels
+    document = apply_rules(sweep.per_cell, document, values, every_label, axis_labels)
     note = f"(in the cell {cell_title(labels)})" if labels else ""
-    whole = validate(SweepFile, with_values(document, values), note)
+    whole = validate(SweepFile, document, note)
     settings = CellSettings(**{key: getattr(whole, key) for key in CellSettings.model_fields})
     cell = Cell(id=_cell_id(labels), axes=labels, settings=settings)
     _check_validations("search.space", count, len(settings.search.extreme_draws()))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from search_spaces.errors import BadInput, BadSetting
-from search_spaces.loading.rules import check_keys, matches
+from search_spaces.loading.rules import apply_rules, check_keys
 from search_spaces.schema.documents import COMPONENTS, dotted_items, validate, with_values
 from search_spaces.schema.published import Published, PublishedFigure
 from search_spaces.schema.sweep import CellSettings, TrialSettings
@@ -68,11 +68,7 @@ class Source:
                 raise BadInput(f"it has over {_MAX_CELLS:,} cells; keep those that you compare")
             point = {k: v for k, v in zip(self.keys, values, strict=True) if v is not None}
             document = with_values({}, self.declared.settings)
-            before_rules = with_values(document, point)
-            for rule in self.declared.per_cell:
-                if matches(rule, before_rules, {}, {}):
-                    document = with_values(document, rule.set)
-            document = with_values(document, point)
+            document = apply_rules(self.declared.per_cell, document, point, {}, {})
             self._built[values] = validate(CellSettings, document)
         return self._built[values]
 

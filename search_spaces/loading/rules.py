@@ -19,7 +19,22 @@ from search_spaces.schema.per_cell import PerCellRule
 from search_spaces.schema.sweep import CellSettings
 
 
-def matches(
+def apply_rules(
+    rules: Iterable[PerCellRule],
+    document: Document,
+    point: Document,
+    labels: Mapping[str, Any],
+    axes: Mapping[str, list[Any]],
+) -> Document:
+    """`document`, then the rules that match the cell, then its values on the axes (`point`)."""
+    before_rules = with_values(document, point)
+    for rule in rules:
+        if _matches(rule, before_rules, labels, axes):
+            document = with_values(document, rule.set)
+    return with_values(document, point)
+
+
+def _matches(
     rule: PerCellRule, document: Document, labels: Mapping[str, Any], axes: Mapping[str, list[Any]]
 ) -> bool:
     """Whether a cell meets the rule's `when`.

@@ -46,8 +46,7 @@ def disk_bytes(sweep: Sweep, at_once: int, has_gpu: bool = True) -> int | None:
 def _bytes_of_a_kept_weight(cell: Cell, has_gpu: bool) -> int:
     """Under bf16, weights are kept as they are scored, if they are all that a method changes."""
     train, method = cell.settings.train, type(cell.settings.method)
-    on_gpu = train.device == "cuda" or (train.device == "auto" and has_gpu)
-    bf16 = train.precision == "bf16" or (train.precision == "auto" and on_gpu)
+    bf16 = train.uses_bf16(train.wants_gpu(has_gpu))
     is_rounded = bf16 and not train.lora and method in (*LOSSES, NgDiffSettings)
     return _BFLOAT16_BYTES if is_rounded else FLOAT_BYTES
 

@@ -18,6 +18,11 @@ from search_spaces.planning.parameters import (
     trained_shapes,
 )
 from search_spaces.planning.weight_files import Shapes
+from search_spaces.schema.batch_limits import (
+    CPU_PASS,
+    GPU_PASS,
+    gpu_cache_bytes,
+)
 from search_spaces.schema.optimizers.base import OptimizerSettings
 from search_spaces.schema.workload import MethodMemory
 
@@ -29,9 +34,8 @@ _KEPT, _KEPT_UNDER_BF16 = 4.8, 3.2
 _FROZEN_SHARE, _SCORING_SHARE = 0.6, 0.8
 # Bytes that a memory level keeps for a position, per feature of the hidden state.
 _KEPT_BY_A_LEVEL = 6
-# The limits of trainables/modeling/forward: `batch_sizes.py` and `head.py`.
-_CPU_PASS, _GPU_PASS, _LOGITS_IN_A_SLICE = 2048, 16384, 2**26
-_NARROW_WIDTH, _NARROW_CACHE_BYTES, _WIDE_CACHE_BYTES = 2048, 12 * 2**30, 8 * 2**30
+# As in trainables/modeling/forward/head.py.
+_LOGITS_IN_A_SLICE = 2**26
 
 
 def memory_bytes(cell: Cell, gpus_exist: bool = True) -> int | None:
@@ -39,7 +43,7 @@ def memory_bytes(cell: Cell, gpus_exist: bool = True) -> int | None:
     if not (shapes := shapes_of(cell)):
         return None
     settings, train = cell.settings, cell.settings.train
-    on_gpu = train.device == "cuda" or (train.device == "auto" and gpus_exist)
+    on_gpu = train.wants_gpu(gpus_exist)
     steps = settings.method.memory_use(settings.benchmark.row_sizes, train)
     ranks = (_Rank(cell, shapes, step, on_gpu) for step in steps)
     return _RUNTIME_BYTES + int(max(max(r.loading(), r.training(), r.scoring()) for r in ranks))
@@ -56,9 +60,7 @@ class _Rank:
 
     def __post_init__(self) -> None:
         self.train, self.rows = self.cell.settings.train, self.cell.settings.benchmark.row_sizes
-        self.bf16 = self.train.precision == "bf16" or (
-            self.train.precision == "auto" and self.on_gpu
-        )
+        self.bf16 = self.train.uses_bf16(self.on_gpu)
         self.vocabulary, self.width = embedding_shape(self.shapes)
 
     def loading(self) -> float:
@@ -130,13 +132,13 @@ class _Rank:
         return method.positions * kept + 14 * min(logits, _LOGITS_IN_A_SLICE) + head
 
     def _scoring_pass(self, bf16: bool) -> float:
-        positions = _GPU_PASS if self.on_gpu else _CPU_PASS
+        positions = GPU_PASS if self.on_gpu else CPU_PASS
         return positions * _SCORING_SHARE * self._block_position(bf16)
 
     def _decoding(self, positions: int, bf16: bool) -> float:
         position = self._cached_position(bf16)
-        on_gpu = _NARROW_CACHE_BYTES if self.width <= _NARROW_WIDTH else _WIDE_CACHE_BYTES
-        return min(positions * position, on_gpu if self.on_gpu else 4 * _CPU_PASS * position)
+        on_gpu = gpu_cache_bytes(self.width)
+        return min(positions * position, on_gpu if self.on_gpu else 4 * CPU_PASS * position)
 
     def _block_position(self, bf16: bool) -> float:
         return (_KEPT_UNDER_BF16 if bf16 else _KEPT) * self._features / self._blocks

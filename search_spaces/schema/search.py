@@ -20,6 +20,8 @@ from search_spaces.schema.train import Hardware
 
 MAX_TRIALS = 10_000
 _DEFAULT_EXTENSIONS = 8
+# The forecast's rungs, as shares of a trial. A later one would not pay for its scoring.
+_RUNG_SHARES = (0.1, 0.2, 0.4, 0.6)
 # What a peak search tends to add to its starting rates, for plans and progress.
 _TYPICAL_REFINEMENTS = 3
 
@@ -146,6 +148,18 @@ class Search(Settings):
         if isinstance(self.lr, Range):
             return rates_within(self.lr.low, self.lr.high)
         return self.grid()
+
+    def forecast_rungs(self, total: int) -> tuple[int, ...]:
+        """The units, short of a trial's `total`, after which the forecast has it scored."""
+        return tuple(sorted({max(1, round(share * total)) for share in _RUNG_SHARES} - {total}))
+
+    def asha_rungs(self, total: int) -> tuple[int, ...]:
+        """The same for ASHA."""
+        rungs, rung = [], self.grace_epochs
+        while rung < total:
+            rungs.append(rung)
+            rung *= self.reduction_factor
+        return tuple(rungs)
 
     def extreme_draws(self) -> list[dict[str, Any]]:
         """Draws that take one dimension of `space` to each of its ends, or each of its choices."""

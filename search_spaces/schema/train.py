@@ -69,6 +69,12 @@ class Hardware(Settings):
     """Whether Ray Tune or Ray Train fine-tunes Original and Retrain. `auto` takes Ray Train for 500
     steps or more."""
 
+    def wants_gpu(self, gpus_exist: bool) -> bool:
+        return self.device == "cuda" or (self.device == "auto" and gpus_exist)
+
+    def uses_bf16(self, on_gpu: bool) -> bool:
+        return self.precision == "bf16" or (self.precision == "auto" and on_gpu)
+
     @model_validator(mode="after")
     def _zero_needs_deepspeed(self) -> Self:
         if self.zero_stage and self.engine != "deepspeed":

@@ -39,7 +39,7 @@ def standings(results: Results) -> list[Standing]:
             result: apply_sign(result.cell, score.mean)
             for result in cells.results
             if (score := result.metrics.get(result.cell.compared_metric))
-            if result.finished or not result.cancelled
+            if result.is_ranked
         }
         for result in sorted(merits, key=lambda result: -merits[result]):
             place = 1 + sum(other - merits[result] >= TIE_TOLERANCE for other in merits.values())

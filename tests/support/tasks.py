@@ -1,9 +1,7 @@
 """What the tests of tasks share: the manual's task, users' modules, and a task of lm-eval."""
 
-import importlib
 import json
 import re
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -31,31 +29,6 @@ def manual_task(language, heading="A task"):
     """The first block in `language` under a heading of the manual's page on plug-ins."""
     page = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
     return re.search(f"\n## {heading}\n.*?```{language}\n(.*?)```", page, re.DOTALL)[1]
-
-
-@pytest.fixture
-def write_module(tmp_path, monkeypatch):
-    """Write or edit a user's module, which is then imported afresh, as a new process would."""
-    folder, names = tmp_path / "lab", set()
-    folder.mkdir()
-    monkeypatch.syspath_prepend(folder)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-
-    def forget_modules():
-        for name in [name for name in sys.modules if name.partition(".")[0] in names]:
-            del sys.modules[name]
-
-    def write(name, source):
-        path = folder / f"{name.replace('.', '/')}.py"
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(source)
-        names.add(name.partition(".")[0])
-        forget_modules()
-        importlib.invalidate_caches()
-        return path
-
-    yield write
-    forget_modules()
 
 
 def write_harness_tasks(folder, monkeypatch):

@@ -16,10 +16,6 @@ def select_device(setting: str, has_gpu: bool) -> Device:
     return "cuda" if has_gpu and setting != "cpu" else "cpu"
 
 
-def uses_bf16(precision: str, device: str) -> bool:
-    return precision == "bf16" or (precision == "auto" and device == "cuda")
-
-
 def scores_in_bf16(train: Train, trains_in_bf16: bool) -> bool:
     """An adapter is scored in float32, and so is all that it is compared with; see precision.py."""
     return trains_in_bf16 and not train.lora

@@ -47,14 +47,17 @@ def _reach_hash(import_path: str, sources: Sources, defined_in: str) -> str:
 def _read_modules(sources: Sources) -> Iterator[tuple[str, list[Statement]]]:
     text = b"\n".join(source for _, _, source in sources)
     own_packages = {name.partition(".")[0] for name, _, _ in sources}
+    reads_docstrings = _READS_DOCSTRINGS.search(text)
+    reads_annotations = _READS_ANNOTATIONS.search(text)
+    has_class_hooks = bool(_CLASS_HOOKS.search(text))
     for name, file, source in (each for each in sources if each[1].suffix == ".py"):
         tree = parse(source, file)
-        if not _READS_DOCSTRINGS.search(text):
+        if not reads_docstrings:
             drop_docstrings(tree)
-        if not _READS_ANNOTATIONS.search(text):
+        if not reads_annotations:
             drop_path_declarations(tree)
         package = name if file.stem == "__init__" else name.rpartition(".")[0]
-        reader = ModuleReader(tree, name, package, own_packages, bool(_CLASS_HOOKS.search(text)))
+        reader = ModuleReader(tree, name, package, own_packages, has_class_hooks)
         try:
             yield name, reader.statements()
         except SyntaxError:  # One that only compiling finds. Importing the module reports it.

@@ -13,19 +13,18 @@ from trainables.benchmarks.factory import open_benchmark
 from trainables.errors import Diverged
 from trainables.interfaces import ExampleScores, all_finite
 from trainables.modeling.checks.models import check_model, check_models
-from trainables.modeling.devices import select_device, uses_bf16
+from trainables.modeling.devices import select_device
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.loading.adapters import AdapterSource, is_adapter, locate_adapter
 from trainables.modeling.loading.sources import locate_model
 from trainables.modeling.model_cache import ModelCache
-from trainables.modeling.precision import scoring_weights
-from trainables.modeling.scoring.predictor import ModelPredictor
 from trainables.runtime.keys import scoring_key, versioned_key
 from trainables.store.hashing import digest
 from trainables.store.records import ModelSource
 from trainables.task import TargetModel
 from trainables.tasks.factory import build_task, task_records
 from trainables.tasks.results import task_results
+from trainables.tasks.scores import score_model
 
 
 @dataclass(frozen=True)
@@ -75,10 +74,8 @@ class Evaluation:
         return Scores(self._benchmark.aggregate(examples, reference), examples, references)
 
     def _examples(self, source: ModelSource) -> list[ExampleScores]:
-        benchmark, episodes = self._benchmark, range(self._benchmark.episode_count)
-        with scoring_weights(_load_model(source, self._settings, self._bf16)) as model:
-            predictor = ModelPredictor(model)
-            examples = [row for episode in episodes for row in benchmark.score(predictor, episode)]
+        load = partial(_load_model, source, self._settings, self._bf16)
+        examples = score_model(self._benchmark, load)
         if not all_finite(examples):
             raise _diverged_error(source)
         return examples
@@ -153,7 +150,7 @@ def _device(settings: TrialSettings) -> str:
 def _bf16(settings: TrialSettings, scored: ModelSource) -> bool:
     """An adapter is scored in float32, as in a sweep."""
     is_whole = not isinstance(scored, AdapterSource)
-    return is_whole and uses_bf16(settings.train.precision, _device(settings))
+    return is_whole and settings.train.uses_bf16(_device(settings) == "cuda")
 
 
 def _load_model(source: ModelSource, settings: TrialSettings, bf16: bool) -> LanguageModel:

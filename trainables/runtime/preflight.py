@@ -15,7 +15,7 @@ from trainables.interfaces import Benchmark
 from trainables.method import Method
 from trainables.methods.factory import check_method, method_class
 from trainables.modeling.checks.models import check_models, checked_meta_model, truncation_warnings
-from trainables.modeling.devices import scores_in_bf16, select_device, uses_bf16
+from trainables.modeling.devices import scores_in_bf16, select_device
 from trainables.modeling.loading.sources import locate_model
 from trainables.modeling.long_documents import planned_episodes
 from trainables.modeling.trainable_weights import prepare_for_training
@@ -98,7 +98,7 @@ class Preflight:
                 f"{settings.method.name} keeps beside it; choose another method"
             )
         template = settings.model.template
-        bf16 = uses_bf16(train.precision, select_device(train.device, self._has_gpu))
+        bf16 = train.uses_bf16(select_device(train.device, self._has_gpu) == "cuda")
         _check_one_precision(cell, bf16)
         scoring = scoring_key(
             settings.benchmark,

@@ -17,7 +17,6 @@ from trainables.errors import Diverged
 from trainables.interfaces import all_finite
 from trainables.method import Context
 from trainables.methods.factory import build_method
-from trainables.modeling.devices import uses_bf16
 from trainables.modeling.long_documents import split_episode
 from trainables.modeling.model_cache import ModelCache
 from trainables.modeling.trainable_weights import prepare_for_training
@@ -54,7 +53,7 @@ def probe_cell(cell: CellRecord, models: ModelCache) -> ProbeResult:
     with ExitStack() as stack:
         scratch = RunFolder(stack.enter_context(tempfile.TemporaryDirectory()))
         heartbeat = Heartbeat(scratch.trial("probe"), 60 * train.stall_minutes, device)
-        bf16, template = uses_bf16(train.precision, device.type), settings.model.template
+        bf16, template = train.uses_bf16(device.type == "cuda"), settings.model.template
         model = models.load(start, template, bf16, True, for_adapter=bool(train.lora))
         timer = _StepTimer(partial(build_engine, model, settings, lr, world), device)
         context = Context(model, train, lr, 0, world, timer.build, optimizer=settings.optimizer)

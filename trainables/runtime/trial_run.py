@@ -18,7 +18,7 @@ from trainables.errors import Diverged
 from trainables.interfaces import ExampleScores, all_finite
 from trainables.method import Context, Method, State
 from trainables.methods.factory import build_method
-from trainables.modeling.devices import scores_in_bf16, uses_bf16
+from trainables.modeling.devices import scores_in_bf16
 from trainables.modeling.long_documents import split_episode
 from trainables.modeling.model_cache import ModelCache
 from trainables.modeling.trainable_weights import prepare_for_training
@@ -195,7 +195,7 @@ class TrialRun:
         """The trial's method, on the starting weights."""
         trial, settings = self._trial, self._config.settings
         train, lr, trains = settings.train, trial.lr or 0.0, trial.stage != "reference"
-        bf16 = uses_bf16(train.precision, self._models.device.type)
+        bf16 = train.uses_bf16(self._models.device.type == "cuda")
         bf16 = bf16 if trains else scores_in_bf16(train, bf16)
         start, template = self._config.start, settings.model.template
         model = self._models.load(start, template, bf16, trains, self._fetch, bool(train.lora))

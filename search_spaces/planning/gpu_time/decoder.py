@@ -12,9 +12,13 @@ from search_spaces.planning.gpu_time.workloads import Rows
 from search_spaces.planning.models import model_config
 from search_spaces.planning.parameters import block_index, floats
 from search_spaces.planning.weight_files import Shapes
+from search_spaces.schema.batch_limits import (
+    DECODED_ROWS,
+    GPU_PASS,
+    MASKED_CHUNK,
+    gpu_cache_bytes,
+)
 
-# As `trainables.modeling.forward.batch_sizes` has them on a GPU.
-PASS_POSITIONS, MASKED_CHUNK, DECODED_ROWS = 16384, 2048, 2048
 _CACHE_ALIGNMENT = 16
 
 
@@ -69,12 +73,12 @@ class Decoder:
     @property
     def cache_positions(self) -> int:
         """The most in a batch of decoding, beside a trial's training state."""
-        return (12 if self.sizes.width <= 2048 else 8) * 2**30 // self.cache_bytes
+        return gpu_cache_bytes(self.sizes.width) // self.cache_bytes
 
     @property
     def causal_positions(self) -> int:
         """How much of a long text is read without a mask."""
-        return 2 * PASS_POSITIONS if self.precision == "bf16" else MASKED_CHUNK
+        return 2 * GPU_PASS if self.precision == "bf16" else MASKED_CHUNK
 
     def pack(self, sets: Sequence[Rows], prefix: int) -> Packing:
         """One pass over these rows, each tree of which repeats the `prefix`."""
@@ -105,7 +109,7 @@ class Decoder:
 
     def read(self, sets: Sequence[Rows], prefix: int, blocks: int | None = None) -> Work:
         """Packed forward passes through the first `blocks`, or all of them, without the head."""
-        passes = math.ceil(sum(rows.positions for rows in sets) / PASS_POSITIONS)
+        passes = math.ceil(sum(rows.positions for rows in sets) / GPU_PASS)
         packing = self.pack([rows.take(rows.count / passes) for rows in sets], prefix)
         return self.block(packing.positions, packing.width) * (blocks or self.sizes.layers) * passes
 

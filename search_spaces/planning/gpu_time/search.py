@@ -53,7 +53,5 @@ def search_cost(cell: Cell) -> SearchCost:
 
 def rungs(search: Search, total: int) -> set[int]:
     """The epochs, short of the last, after which the pruning rule has a trial scored."""
-    forecast = {max(1, round(share * total)) for share in (0.1, 0.2, 0.4, 0.6)}
-    asha = {search.grace_epochs * search.reduction_factor**n for n in range(total.bit_length())}
-    chosen = {"forecast": forecast, "asha": asha, "none": forecast | asha}[search.pruning]
-    return {epoch for epoch in chosen if epoch < total}
+    forecast, asha = set(search.forecast_rungs(total)), set(search.asha_rungs(total))
+    return {"forecast": forecast, "asha": asha, "none": forecast | asha}[search.pruning]

@@ -82,17 +82,17 @@ def compare_all(
     The adjustment counts every pair in each such set. A cancelled cell is counted, but not shown.
     """
     pairs = sum(comb(_scored(each), 2) for each in criterion_sets(group))
-    kept = CellSet(cells.title, [m for m in cells.members if _counts(m.result)])
+    kept = CellSet(cells.title, [m for m in cells.members if m.result.is_ranked])
     return _compare(_folders(folder, group), kept, pairs, neighbours=neighbours)
 
 
 def compare_across(folder: RunFolder | Folders, group: CellGroup) -> Iterator[Comparison]:
     """`compare_all` for each set; nothing if `compare_cells` gives the same."""
     cell_sets = criterion_sets(group)
-    has_cancelled = any(result.metrics and not _counts(result) for result in group.cells)
+    has_cancelled = any(result.metrics and not result.is_ranked for result in group.cells)
     if has_cancelled or len(cell_sets) < len(list(comparison_sets(group))):
         for cells in cell_sets:
-            if sum(bool(result.metrics) and _counts(result) for result in cells.results) > 1:
+            if sum(bool(result.metrics) and result.is_ranked for result in cells.results) > 1:
                 yield compare_all(folder, group, cells, neighbours=True)
 
 
@@ -115,10 +115,6 @@ def compare_named(
                 pairs |= own
     for cells, baseline in wanted:
         yield _compare(_folders(folder, group), cells, len(pairs), baseline, neighbours=True)
-
-
-def _counts(result: CellResult) -> bool:
-    return result.finished or not result.cancelled
 
 
 def _scored(cells: CellSet) -> int:
@@ -165,7 +161,7 @@ def _compare(
     baseline: CellResult | None = None,
     neighbours: bool = False,
 ) -> Comparison:
-    results = [member.result for member in cell_set.members]
+    results = cell_set.results
     cell, better = results[0].cell, 1 if results[0].cell.mode == "max" else -1
     metric = cell.compared_metric
     ranked = [member for member in cell_set.members if member.result.metrics]

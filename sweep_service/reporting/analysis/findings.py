@@ -161,7 +161,7 @@ def _ranked(cells: CellSet) -> list[CellResult]:
         result
         for result in cells.results
         if result.cell.compared_metric in result.metrics
-        if result.finished or not result.cancelled
+        if result.is_ranked
     ]
     return sorted(scored, key=lambda result: -apply_sign(result.cell, _score(result)))
 

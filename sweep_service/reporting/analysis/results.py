@@ -75,6 +75,11 @@ class CellResult:
     def finished(self) -> bool:
         return self._search.is_finished
 
+    @property
+    def is_ranked(self) -> bool:
+        """A cancelled cell's best so far does not compete with a finished one."""
+        return self.finished or not self.cancelled
+
     @cached_property
     def metrics(self) -> dict[str, MeanStd]:
         """The winner's final scores over seeds; none at all if it lost a seed.

@@ -159,6 +159,5 @@ def _best_cell(results: list[CellResult]) -> CellResult:
     if len(criteria) > 1 or len({cell.references["original"].scored_by for cell in cells}) > 1:
         names = ", ".join(cell.id for cell in cells)
         raise BadInput(f"the cells' scores do not compare, so give --cell: one of {names}")
-    # As in the report, a cancelled cell's best so far does not compete with a finished one.
-    ranked = [result for result in exportable if result.finished or not result.cancelled]
+    ranked = [result for result in exportable if result.is_ranked]
     return max(ranked or exportable, key=lambda result: result.rank, default=results[0])

@@ -22,11 +22,7 @@ class AshaPruner(Pruner):
     """
 
     def rungs(self) -> tuple[int, ...]:
-        rungs, rung = [], self.search.grace_epochs
-        while rung < self.cell.total:
-            rungs.append(rung)
-            rung *= self.search.reduction_factor
-        return tuple(rungs)
+        return self.search.asha_rungs(self.cell.total)
 
     def second_chance(self, pruned: Sequence[Curve], curves: Sequence[Curve]) -> Curve | None:
         finals = [curve.final for curve in curves if curve.state == "completed"]

@@ -67,6 +67,8 @@ class Pruner(ABC):
         return f"{apply_sign(self.cell, score):.4g}"
 
     def _describe_latest(self, curve: Curve) -> str:
+        if not curve.points:
+            return "not started"
         done, _, score = curve.points[-1]
         return f"{self.cell.metric} {self._format_score(score)} after {self.cell.unit} {done}"
 

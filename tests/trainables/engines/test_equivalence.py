@@ -74,10 +74,8 @@ CASES = {name: {"optimizer": name} for name in NAMES} | {
         "batch_size": 2,
     },
 }
-# One engine serves every matrix optimizer under ZeRO, so one of them shows that it accumulates.
-ACCUMULATED = [
-    case for case in CASES if case.removeprefix("zero 3 ") not in MATRIX or " " not in case
-]
+# One engine serves every matrix optimizer under ZeRO. Muon shows that it accumulates, at 1 and 2.
+ACCUMULATED = [case for case in CASES if case not in {f"zero 3 {name}" for name in MATRIX}]
 
 
 def model_with(short_window, odd):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.task_cases import BUILT_IN, SMALL, prepare
-from tests.support.tasks import manual_task, write_harness_tasks, write_module  # noqa: F401
+from tests.support.tasks import manual_task, write_harness_tasks
 from tests.support.training import language_model
 from trainables.interfaces import all_finite
 from trainables.store.records import TaskRecord
@@ -25,7 +25,7 @@ def without_times(results):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SECTIONS)
-def test_a_task_keeps_its_promises(name, write_module, tmp_path, monkeypatch):  # noqa: F811
+def test_a_task_keeps_its_promises(name, write_module, tmp_path, monkeypatch):
     write_module("my_lab", manual_task("python"))
     entry = {"name": name} | SMALL.get(name, {})
     if name == "lm_eval":

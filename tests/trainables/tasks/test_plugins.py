@@ -24,15 +24,13 @@ from tests.support.commands import invoke
 from tests.support.invented_results import parts_of
 from tests.support.plugins import Stream
 from tests.support.sweeps import prepared, run_inline, small_sweep
-from tests.support.tasks import manual_task, write_module  # noqa: F401
+from tests.support.tasks import manual_task
 from tests.support.training import language_model
 from trainables.benchmarks.factory import open_benchmark
 from trainables.modeling.loading.sources import locate_model
 from trainables.runtime.task_run import TaskRun
 from trainables.store.records import Outcome
 from trainables.tasks.factory import build_task, task_records
-
-# ruff: noqa: F811
 
 SCALED = """
 from trainables.task import Task, TaskResult

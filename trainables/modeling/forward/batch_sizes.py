@@ -7,13 +7,13 @@ that a run's batches can be repeated and counted beforehand. Each of `halvings` 
 from dataclasses import dataclass
 from typing import Any, Self
 
-_CPU_PASS, _GPU_PASS = 2048, 16384
-# Attention's mask, and its scores where those are stored, grow with a chunk's length.
-_MASKED_CHUNK = 2048
-# A wide model's own weights and training state leave less room for a cache.
-_NARROW_WIDTH, _NARROW_CACHE_BYTES, _WIDE_CACHE_BYTES = 2048, 12 * 2**30, 8 * 2**30
-# Every row has logits over the whole vocabulary, however small its cache is.
-_MAX_ROWS = 2048
+from search_spaces.schema.batch_limits import (
+    CPU_PASS,
+    DECODED_ROWS,
+    GPU_PASS,
+    MASKED_CHUNK,
+    gpu_cache_bytes,
+)
 
 
 @dataclass(frozen=True)
@@ -49,18 +49,18 @@ class BatchSizes:
 
         `causal_kernel` is false for a model that makes a mask, or stores its scores, in any pass.
         """
-        scoring = _GPU_PASS if on_gpu and separate_head else _CPU_PASS
+        scoring = GPU_PASS if on_gpu and separate_head else CPU_PASS
         growing = static = 4 * scoring
         if on_gpu:
             width = getattr(config.get_text_config(), "hidden_size", 0)
-            budget = _NARROW_CACHE_BYTES if width <= _NARROW_WIDTH else _WIDE_CACHE_BYTES
+            budget = gpu_cache_bytes(width)
             position = cache_bytes_per_position(config, bf16)
             static = budget // position if position else growing
-        rows = _MAX_ROWS if on_gpu else static
+        rows = DECODED_ROWS if on_gpu else static
         # FlashAttention has no float32 form, and without it a GPU may store every score.
         is_fused = causal_kernel and separate_head and (bf16 or not on_gpu)
-        causal = 2 * scoring if is_fused else _MASKED_CHUNK
-        sizes = scoring, _MASKED_CHUNK, causal, growing, static, 2 * static, rows
+        causal = 2 * scoring if is_fused else MASKED_CHUNK
+        sizes = scoring, MASKED_CHUNK, causal, growing, static, 2 * static, rows
         return cls(*(max(1, size >> halvings) for size in sizes))
 
 

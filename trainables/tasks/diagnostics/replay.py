@@ -16,7 +16,6 @@ from trainables.errors import Diverged
 from trainables.interfaces import Episode
 from trainables.method import Context, Method
 from trainables.methods.factory import build_method, method_class
-from trainables.modeling.devices import uses_bf16
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.long_documents import split_episode
 from trainables.modeling.trainable_weights import prepare_for_training
@@ -107,7 +106,7 @@ class ReplayingTask(BuiltInTask[SettingsT]):
         train = self.trial.train.model_copy(update={"epochs": self.epochs})
         trial, model = self.trial.model_copy(update={"train": train}), target.load_original()
         # A task gets an adapter's model in float32, as it is scored.
-        model.bf16 = model.bf16 or uses_bf16(train.precision, model.device.type)
+        model.bf16 = model.bf16 or train.uses_bf16(model.device.type == "cuda")
         torch.manual_seed(target.seed)
         with prepare_for_training(model.module, train, target.seed):
             replay = Replay(model, trial, target.lr, target.seed)

@@ -47,7 +47,7 @@ class PeakPruner(ForecastPruner):
             )
         is_alone = bool(curve.points) and all(c is curve or not c.points for c in curves)
         if is_alone or forecasts.has_fallen(curve) or not forecasts.can_win(curve):
-            own = self._describe_latest(curve) if curve.points else "not started"
+            own = self._describe_latest(curve)
             return f"{own}; paused in favour of other rates"
         return None
 

@@ -7,8 +7,6 @@ from sweep_service.scheduling.pruning.base import Pruner, furthest_curve
 from sweep_service.scheduling.pruning.forecast.cell_forecast import CellForecast
 from sweep_service.scheduling.pruning.forecast.common_curve import CommonCurve
 
-_RUNG_SHARES = (0.1, 0.2, 0.4, 0.6)
-"""The rungs, as shares of a trial. A later rung would save too little to pay for its scoring."""
 _LOOKAHEAD = 5.0
 """By its second rung a trial has shown where rates this many times slower will end."""
 
@@ -29,8 +27,7 @@ class ForecastPruner(Pruner):
     """
 
     def rungs(self) -> tuple[int, ...]:
-        total = self.cell.total
-        return tuple(sorted({max(1, round(share * total)) for share in _RUNG_SHARES} - {total}))
+        return self.search.forecast_rungs(self.cell.total)
 
     def next_rate(self, waiting: Sequence[Curve], curves: Sequence[Curve]) -> Curve | None:
         waiting = self._ready_rates(waiting, curves)
@@ -60,7 +57,7 @@ class ForecastPruner(Pruner):
 
     def _describe_stop(self, curve: Curve, leader: Curve) -> str:
         """Only measured scores are quoted, since a forecast is no bound."""
-        own = self._describe_latest(curve) if curve.points else "not started"
+        own = self._describe_latest(curve)
         rival = f"rate {leader.lr:g}" if leader.lr else "another trial"
         if leader.state == "completed":
             rival += f", which ended at {self._format_score(leader.points[-1].score)}"

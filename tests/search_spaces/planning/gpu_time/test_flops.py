@@ -129,7 +129,7 @@ def test_generation(build, tmp_path, monkeypatch):
 def test_batches_have_the_sizes_that_a_gpu_gets(model, precision):
     config, decoder = AutoConfig.for_model(**model_config(model)), Decoder.of(model, precision)
     sizes = BatchSizes.from_config(config, on_gpu=True, bf16=precision == "bf16")
-    fixed = counted.PASS_POSITIONS, counted.MASKED_CHUNK, counted.DECODED_ROWS
+    fixed = counted.GPU_PASS, counted.MASKED_CHUNK, counted.DECODED_ROWS
     assert (sizes.scoring, sizes.chunk, sizes.rows) == fixed
     assert (sizes.causal, sizes.static_cache) == (decoder.causal_positions, decoder.cache_positions)
     assert sizes.document_cache == 2 * decoder.cache_positions

@@ -12,8 +12,9 @@ import pytest
 import torch
 from transformers import AutoTokenizer
 
-from search_spaces.planning.gpu_time.decoder import PASS_POSITIONS, Decoder
+from search_spaces.planning.gpu_time.decoder import Decoder
 from search_spaces.planning.gpu_time.workloads import workload_of
+from search_spaces.schema.batch_limits import GPU_PASS
 from search_spaces.schema.benchmarks.tofu import TofuSettings
 from search_spaces.schema.benchmarks.wmdp import WmdpSettings
 from trainables.benchmarks.shared.general.multiple_choice import LetteredRow
@@ -48,9 +49,7 @@ def inputs(encode, row):
 
 
 def positions(sequences):
-    batches = (
-        [sequences[i] for i in group] for group in group_by_prefix(sequences, PASS_POSITIONS)
-    )
+    batches = ([sequences[i] for i in group] for group in group_by_prefix(sequences, GPU_PASS))
     return sum(
         pack_trees(rows, 768, torch.bfloat16).inputs["input_ids"].numel() for rows in batches
     )

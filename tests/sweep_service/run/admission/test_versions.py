@@ -19,14 +19,11 @@ from sweep_service.scheduling.retention import removable_files
 from sweep_service.tracking.store import tracking_uri
 from sweep_service.tracking.tracker import sync
 from tests.support.sweeps import own_trials, prepared, run_inline
-from tests.support.tasks import write_module  # noqa: F401
 from trainables.plugins import hashes
 from trainables.plugins.imports import imported_files
 from trainables.runtime import keys
 from trainables.store.folder import RunFolder
 from trainables.store.layout import MANIFEST
-
-# ruff: noqa: F811
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,6 @@ from sweep_service.run.cache.entries import Entries
 from sweep_service.run.cache.exchange import SharedCache
 from sweep_service.run.cache.places import is_private
 from tests.support.sweeps import own_trials, prepared, run_trials, small_sweep
-from tests.support.tasks import write_module  # noqa: F401
 from trainables.interfaces import Example, Transcript
 from trainables.runtime import sharing, tensor_files
 from trainables.runtime.keys import row_kinds
@@ -252,7 +251,7 @@ class Declared(Quiet):
 
 
 @pytest.fixture
-def originals_mark(tmp_path, write_module, monkeypatch):  # noqa: F811
+def originals_mark(tmp_path, write_module, monkeypatch):
     """Run a sweep on a plug-in benchmark. Gives Original's score, and where that came from."""
     monkeypatch.setenv("SWEEP_CACHE", str(tmp_path / "home"))
     write_module("graded", GRADED)
