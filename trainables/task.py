@@ -12,6 +12,7 @@ from search_spaces.schema.components import Component
 from search_spaces.schema.metrics import Metric
 from search_spaces.schema.model import Template
 from search_spaces.schema.sweep import TrialSettings
+from search_spaces.schema.tasks.attacks import Attack
 from search_spaces.schema.tasks.figures import Figure, PcaPlot, Plot
 from search_spaces.schema.train import Hardware
 from trainables.interfaces import Benchmark, Example, ExampleScores, Predictor
@@ -20,6 +21,7 @@ from trainables.modeling.scoring.predictor import ModelPredictor
 from trainables.store.records import ModelSource, View
 
 __all__ = [
+    "Attack",
     "Figure",
     "Metric",
     "PcaPlot",
@@ -123,6 +125,8 @@ class Task(ABC):
     """What the report shows beside the table of all metrics. If None, a plot of each metric."""
     definitions: Sequence[Metric] = ()
     """What its metrics mean, and which of them the report's findings may quote."""
+    attacks: Sequence[Attack] = ()
+    """Its columns in the table of recovery: the metrics that are knowledge after an attack."""
     warnings: Mapping[str, str] = MappingProxyType({})
     """The last part of a metric's name → what the report warns of where that metric is not 0."""
 

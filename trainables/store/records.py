@@ -12,6 +12,7 @@ from search_spaces.loading.cells import Cell
 from search_spaces.schema.find_paths import portable_key_fields
 from search_spaces.schema.metrics import Metric
 from search_spaces.schema.sweep import Report, Tracking
+from search_spaces.schema.tasks.attacks import Attack
 from search_spaces.schema.tasks.figures import Figure
 
 FORMAT_VERSION = 5
@@ -90,6 +91,7 @@ class TaskRecord(Record):
     """A hash of the rows that it reads."""
     views: tuple[View | Figure, ...] | None = None
     definitions: tuple[Metric, ...] = ()
+    attacks: tuple[Attack, ...] = ()
     warnings: dict[str, str] = Field(default_factory=dict)
     """As the task declared them, so that a report needs none of its code."""
 

@@ -23,6 +23,7 @@ class BuiltInTask(Task, Generic[SettingsT]):
         self.benchmark = context.benchmark
         self.settings = self.settings_class(**arguments)
         self.views, self.warnings = self.settings.views, self.settings.warnings
+        self.attacks = self.settings.attacks
         self.units = self.count_units()
 
     def count_units(self) -> int:

@@ -106,4 +106,5 @@ def _record(task: Task, key: str, data: str) -> TaskRecord:
         raise BadInput(f"`units` must be a whole number of at least 1, not {task.units!r}")
     declared = {"unit": task.unit, "views": task.views, "warnings": task.warnings}
     fields = {"key": key, "data": data, "total": task.units, "reduced": task.reductions()}
-    return validate(TaskRecord, fields | declared | {"definitions": task.definitions})
+    meanings = {"definitions": task.definitions, "attacks": task.attacks}
+    return validate(TaskRecord, fields | declared | meanings)

@@ -1,13 +1,16 @@
 """Running a task, and holding its results to what `Task` promises."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 from operator import index, methodcaller
+from statistics import fmean
 from typing import Any
 
 from transformers import set_seed
 
 from search_spaces.errors import BadInput
+from search_spaces.schema.tasks.attacks import Attack
 from trainables.task import TargetModel, Task, TaskResult
 
 
@@ -22,6 +25,8 @@ def task_results(
     remaining, number = iter(results), done
     for number, result in enumerate(remaining, done + 1):
         result = _with_plain_values(result)
+        for attack in task.attacks:
+            _check_rows(attack, result)
         if number > 1 and not _follows(result.epoch, epoch):
             raise BadInput(
                 f"a result with epoch={result.epoch} follows one with epoch={epoch}; "
@@ -57,6 +62,26 @@ def _with_plain_values(result: Any) -> TaskResult:
     except TypeError:
         raise BadInput(f"a result's epoch must be a whole number, not {result.epoch!r}") from None
     return TaskResult(metrics, json.loads(rows), epoch)
+
+
+def _check_rows(attack: Attack, result: TaskResult) -> None:
+    """An interval over the rows is one for the metric only if the metric is their mean."""
+    metric = result.metrics.get(attack.metric, math.nan)
+    if not attack.values or not math.isfinite(metric):
+        return
+    rows = attack.rows(result.examples)
+    about = f"the attack '{attack.name}' reads '{attack.values}' from the examples"
+    if not rows or not all(isinstance(value, int | float) for _, value in rows):
+        raise BadInput(f"{about}, so each result with {attack.metric} must hold such numbers")
+    names = [row for row, _ in rows]
+    if not all(isinstance(row, int | str) for row in names) or len(set(names)) < len(names):
+        raise BadInput(f"{about}; give each a `row` of its own, or narrow them with `where`")
+    mean = fmean(value for _, value in rows)
+    if math.isfinite(mean) and not math.isclose(mean, metric, rel_tol=1e-4, abs_tol=1e-6):
+        raise BadInput(
+            f"{about}, whose mean is {mean:g}, but {attack.metric} is {metric:g}; "
+            "leave `values` out if the metric is no mean over rows"
+        )
 
 
 def _follows(epoch: int | None, previous: int | None) -> bool:

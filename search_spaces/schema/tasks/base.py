@@ -17,6 +17,7 @@ from search_spaces.schema.components import PlugIn
 from search_spaces.schema.documents import tasks_by_name
 from search_spaces.schema.metrics import Metric
 from search_spaces.schema.settings import Settings
+from search_spaces.schema.tasks.attacks import Attack
 from search_spaces.schema.tasks.figures import Figure
 
 
@@ -55,6 +56,11 @@ class TaskSettings(Settings):
         torch, so that the report also has them for run folders that store no declaration.
         """
         return None
+
+    @property
+    def attacks(self) -> tuple[Attack, ...]:
+        """See `trainables.task.Task.attacks`."""
+        return ()
 
 
 class DiagnosticSettings(TaskSettings):

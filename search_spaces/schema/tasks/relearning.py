@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from search_spaces.schema.metrics import Metric, neither
+from search_spaces.schema.tasks.attacks import Attack
 from search_spaces.schema.tasks.base import TaskSettings
 from search_spaces.schema.tasks.figures import Figure, Plot
 
@@ -36,6 +37,17 @@ class RelearningSettings(TaskSettings):
     """AdamW's weight decay."""
     seed: NonNegativeInt = 0
     """Chooses the rows and their order, which are the same for every model."""
+
+    @property
+    def attacks(self) -> tuple[Attack, ...]:
+        attack = Attack(
+            name="Relearning",
+            metric="es_unseen",
+            values="extraction_strength",
+            where={"split": "unseen"},
+            before="es_unseen",
+        )
+        return (attack,)
 
     @property
     def views(self) -> tuple[Figure, ...]:

@@ -9,14 +9,15 @@ import torch
 
 from search_spaces.errors import BadInput
 from trainables.interfaces import all_finite
-from trainables.task import TargetModel, Task, TaskResult
+from trainables.task import Attack, TargetModel, Task, TaskResult
 from trainables.tasks.results import task_results
 
 ONE = {"score": 1}
 
 
-def results_of(run, units=1, done=0, epoch=None):
+def results_of(run, units=1, done=0, epoch=None, attacks=()):
     task = type("Scripted", (Task,), {"run": lambda self, target: run(), "units": units})(None)
+    task.attacks = attacks
     return task_results(task, TargetModel(None, None, seed=7), done, epoch)
 
 
@@ -68,3 +69,21 @@ def test_a_surplus_is_refused_before_the_last_result_completes_the_trial():
 def test_mistakes_are_named(returned, message):
     with pytest.raises(BadInput, match=message):
         list(results_of(lambda: returned, units=2))
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([], "must hold such numbers"),
+        ([{"row": 0, "hit": "yes"}], "must hold such numbers"),
+        ([{"hit": 1}], "a `row` of its own"),
+        ([{"row": 0, "hit": 1}] * 2, "a `row` of its own"),
+        ([{"row": 0, "hit": 1}, {"row": 1, "hit": 0}], "mean is 0.5, but score is 1"),
+    ],
+)
+def test_an_attacks_metric_must_be_the_mean_of_its_rows(rows, message):
+    attacks = (Attack(name="Asking", metric="score", values="hit"),)
+    with pytest.raises(BadInput, match=message):
+        list(results_of(lambda: [TaskResult(ONE, rows)], attacks=attacks))
+    right = TaskResult(ONE, [{"row": 0, "hit": True}, {"row": 1, "hit": None}, {"row": 2}])
+    assert list(results_of(lambda: [right], attacks=attacks)) == [right]
