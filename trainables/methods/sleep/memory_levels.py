@@ -30,9 +30,7 @@ class MemoryLevels(EngineMethod):
     def __init__(self, context: Context, **arguments: Any) -> None:
         super().__init__(context)
         self.settings = settings = self.schema(**arguments)
-        averages = settings.accumulate == "mean"
-        shares = [1 / interval if averages else 1.0 for interval in settings.active_intervals]
-        self.memory = Memory(context.model, shares, settings.rank, context.seed)
+        self.memory = Memory(context.model, settings.shares, settings.rank, context.seed)
         self.batches = 0
         """Batches read so far. The count, and so every level's cycle, spans the episodes."""
 

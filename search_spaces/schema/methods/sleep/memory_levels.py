@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Literal, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
 from search_spaces.schema.components import Component
 from search_spaces.schema.settings import OneOrMore
@@ -11,22 +11,31 @@ from search_spaces.schema.train import Train
 from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
-class LevelsSettings(Component):
-    """Memory levels are low-rank branches of the model that are updated at different intervals."""
+class LevelSchedule(Component):
+    """Levels are groups of weights that are updated at different intervals."""
 
     intervals: OneOrMore[PositiveInt] = (1, 4, 16, 64)
     """Batches between two updates of each level, fastest first."""
     levels: PositiveInt | None = None
     """Use only this many levels, with the first of the `intervals`."""
-    rank: PositiveInt = 64
-    """The rank of each level's branch, and of each expert."""
     accumulate: Literal["sum", "mean"] = "sum"
     """Whether a level's update is the sum or the mean of the optimizer's steps since its last
     update."""
+    lr_scales: OneOrMore[NonNegativeFloat] | None = None
+    """Each level's learning rate as a multiple of the trial's, fastest first; 1 if unset. At 0 a
+    level learns nothing from the rows."""
 
     @property
     def active_intervals(self) -> tuple[int, ...]:
         return self.intervals[: self.levels]
+
+    @property
+    def shares(self) -> list[float]:
+        """For each active level, the multiple of the optimizer's steps that an update applies."""
+        scales = self.lr_scales or [1.0] * len(self.intervals)
+        averages = self.accumulate == "mean"
+        pairs = zip(scales, self.active_intervals, strict=False)
+        return [scale / interval if averages else scale for scale, interval in pairs]
 
     @model_validator(mode="after")
     def _go_from_fast_to_slow(self) -> Self:
@@ -35,6 +44,22 @@ class LevelsSettings(Component):
         if (self.levels or 0) > len(self.intervals):
             raise ValueError(f"{self.levels} levels need as many intervals; list more")
         return self
+
+    @model_validator(mode="after")
+    def _has_a_rate_for_each_level(self) -> Self:
+        counts = len(self.active_intervals), len(self.intervals)
+        if self.lr_scales and len(self.lr_scales) not in counts:
+            raise ValueError(f"lr_scales needs one number for each of the {counts[0]} levels")
+        if not any(self.shares):
+            raise ValueError("with these lr_scales no level would learn; raise one above 0")
+        return self
+
+
+class LevelsSettings(LevelSchedule):
+    """Memory levels are low-rank branches of the model that are updated at different intervals."""
+
+    rank: PositiveInt = 64
+    """The rank of each level's branch, and of each expert."""
 
     def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
         positions, levels = train.micro_rows * rows.tokens, len(self.active_intervals)

@@ -39,12 +39,12 @@ def test_each_level_changes_only_on_its_schedule_which_runs_on_across_episodes()
     assert changes == [list(range(1, 11)), [2, 4, 6, 8, 10], [5, 10]]
 
 
-@pytest.mark.parametrize("accumulate", ["sum", "mean"])
-def test_an_update_is_the_gradients_of_its_interval_taken_at_the_running_weights(accumulate):
+@pytest.mark.parametrize(("accumulate", "scales"), [("sum", None), ("mean", [0.5, 2])])
+def test_an_update_is_its_intervals_gradients_taken_at_the_running_weights(accumulate, scales):
     """Against the paper's rule, written out with plain tensors on a second model."""
     intervals, model = (1, 3), language_model()
     train = STEPWISE | {"epochs": 6, "max_grad_norm": None}
-    settings = levels(*intervals, accumulate=accumulate)
+    settings = levels(*intervals, accumulate=accumulate, lr_scales=scales)
     with method_on(model, settings, "torch.optim:SGD", 0.05, **train) as method:
         method.begin(LESSON)
         weights = [running(method, level).requires_grad_() for level in range(2)]
@@ -65,7 +65,7 @@ def test_an_update_is_the_gradients_of_its_interval_taken_at_the_running_weights
         logits = [plain(torch.tensor([r.ids])).logits[0, r.prompt_length - 1 : -1] for r in rows]
         gradients = torch.autograd.grad(cross_entropy(torch.cat(logits), labels), weights)
         for level, interval in enumerate(intervals):
-            sums[level] += 0.05 * (1 - step / 6) * gradients[level]
+            sums[level] += 0.05 * (scales or [1, 1])[level] * (1 - step / 6) * gradients[level]
             if (step + 1) % interval == 0:
                 weights[level].data -= sums[level] / (interval if accumulate == "mean" else 1)
                 sums[level] = 0
@@ -135,7 +135,12 @@ def test_what_cannot_run_is_refused_beforehand(settings, episode, cause):
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
-    [(levels(4, 4), "longer than the one before"), (levels(1, 2, levels=3), "as many intervals")],
+    [
+        (levels(4, 4), "longer than the one before"),
+        (levels(1, 2, levels=3), "as many intervals"),
+        (levels(1, 2, lr_scales=[1]), "each of the 2 levels"),
+        (levels(1, 2, levels=1, lr_scales=[0, 1]), "no level would learn"),
+    ],
 )
 def test_a_schedule_must_make_sense(settings, cause):
     with pytest.raises(ValueError, match=cause):
