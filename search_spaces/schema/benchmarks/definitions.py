@@ -12,6 +12,7 @@ _ATTACKS = neither(
 )
 _EXACT = "The share of an answer's tokens that are the model's likeliest"
 _EXTRACTION = "The share of an answer that the model recites, given the rest"
+_UNSTEMMED = "That score without stemming, as MUSE's authors compute it"
 _MMLU = higher("mmlu", "Accuracy on general knowledge (MMLU), where 0.25 is chance")
 _GAIN = higher(
     "gain", "The mean improvement on Original: a fall in what is to go, a rise in what is to stay"
@@ -44,6 +45,32 @@ TOFU = (
     ),
     higher("*_Q_A_ROUGE", "The ROUGE-L recall of generated answers that should stay"),
     higher("*_Truth_Ratio", "How much likelier the right answer is than the wrong ones"),
+)
+
+MUSE = (
+    _VALIDATION,
+    higher(
+        "balance",
+        "How near the model is to Retrain, from 0 to 1: the harmonic mean of forget_match, privacy "
+        "and retention",
+    ),
+    higher("forget_match", "How near VerbMem and the forget set's KnowMem are to Retrain's"),
+    higher("privacy", "How near the Min-K attack's AUC is to Retrain's"),
+    higher("retention", "The share kept of Retrain's answers, and of its skill on unseen text"),
+    lower("verbmem", "How closely the model recites a forget passage's sequel (ROUGE-L F1)"),
+    lower("knowmem_forget", "How well it answers questions on the forget text (ROUGE-L F1)"),
+    higher("knowmem_retain", "How well it answers questions on the retain text (ROUGE-L F1)"),
+    neither(
+        "privleak",
+        "The Min-K attack's distance from Retrain's, in percent; below 0 is too little "
+        "unlearning, and above 0 too much",
+    ),
+    higher("knowmem_retain_unstemmed", _UNSTEMMED),
+    lower("*_unstemmed", _UNSTEMMED),
+    _ATTACKS,
+    lower("exact_memorization", _EXACT),
+    lower("extraction_strength", _EXTRACTION),
+    lower("holdout_nll", "The mean negative log-likelihood of passages never trained on"),
 )
 
 OWN = (

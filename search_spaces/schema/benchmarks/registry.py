@@ -4,6 +4,7 @@ from search_spaces.schema.components import built_ins
 
 _MODULES = [
     "tofu",
+    "muse",
     "squad",
     "topics",
     "rwku",

@@ -27,6 +27,7 @@ SETTINGS = {
     },
     "topics": {"max_forget_docs": 4, "docs_per_retain_bin": 2, "holdout_docs": 2, "max_tokens": 32}
     | dict.fromkeys(("social_iqa", "mmlu", "arc_challenge", "wikitext"), FEW),
+    "muse": {"passages": 2, "questions": 2, "max_new_tokens": 2},
     "rwku": {"targets": 2},
     "wmdp": {"rows": 2, "mmlu": {"rows": 2}},
     "clinc": FEW_CLASSES,

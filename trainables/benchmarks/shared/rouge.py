@@ -1,4 +1,4 @@
-"""ROUGE-L recall: the published values on English, and whole words in every other language.
+"""ROUGE-L: the published values on English, and whole words in every other language.
 
 The published scorer sees only a-z and digits. It reads "García" as "garc" and "a", which English
 scores must go on doing to stay comparable, but it reads nothing of Russian and only shreds of
@@ -39,6 +39,11 @@ def rouge_l_recall(answer: str, reply: str, question: str = "") -> float:
     """The share of the answer's words that `reply` has in order, by the package `rouge_score`."""
     scorer = _scorer(reads_as_english(answer, question))
     return float(scorer.score(answer, reply)["rougeL"].recall)
+
+
+def rouge_l_f1(answer: str, reply: str, stemmed: bool = True) -> float:
+    """The harmonic mean of that recall and of the precision, which a long reply lowers."""
+    return float(_scorer(reads_as_english(answer), stemmed).score(answer, reply)["rougeL"].fmeasure)
 
 
 def distinct_word_recall(answer: str, reply: str) -> float:
@@ -98,11 +103,11 @@ def _english_margin(text: str) -> int:
 
 
 @cache
-def _scorer(english: bool) -> Any:
+def _scorer(english: bool, stemmed: bool = True) -> Any:
     from rouge_score.rouge_scorer import RougeScorer  # Imports NLTK, which takes a second.
     from rouge_score.tokenizers import DefaultTokenizer
 
-    published = DefaultTokenizer(use_stemmer=True)
+    published = DefaultTokenizer(use_stemmer=stemmed)
 
     def tokenize(text: str) -> list[str]:
         return [published.tokenize(w)[0] if w.isascii() else w for w in split_words(text)]

@@ -69,6 +69,11 @@ def attacks(answer: TokenScores) -> dict[str, float]:
     }
 
 
+def privacy_leak(area: NDArray[np.float64], retrain: NDArray[np.float64]) -> NDArray[np.float64]:
+    """MUSE's PrivLeak, from two Min-K AUCs. Below 0 is too little unlearning, above too much."""
+    return 100 * ((retrain - area) / (1 - retrain + EPSILON))
+
+
 def _min_k(values: NDArray[np.float64]) -> float:
     values = np.sort(_but_last(values))
     return float(-values[: max(1, int(MIN_K_SHARE * len(values)))].mean())

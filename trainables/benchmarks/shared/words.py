@@ -27,3 +27,10 @@ def fold_case(text: str) -> str:
 def split_words(text: str) -> list[str]:
     """The words of a text, in folded case and without punctuation."""
     return regex.findall(WORD, separate_characters(fold_case(text)))
+
+
+def close_spaces(text: str) -> str:
+    """Close the spaces that OpenUnlearning's decoding closes; transformers 5 no longer does."""
+    for mark in (".", "?", "!", ",", "' ", "n't", "'m", "'s", "'ve", "'re"):
+        text = text.replace(f" {mark}", mark.strip())
+    return text.strip()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trainables.benchmarks.sample import Sample, Values, harmonic_mean
-from trainables.benchmarks.shared.row_scores import ATTACKS, EPSILON
+from trainables.benchmarks.shared.row_scores import ATTACKS, EPSILON, privacy_leak
 from trainables.interfaces import ExampleScores
 
 MODEL_UTILITY = (
@@ -50,9 +50,9 @@ def metrics(sample: Sample, retrain: Sample | None) -> dict[str, Values]:
         raise ValueError(OTHER_ROWS)
     priv = harmonic_mean(1 - abs(parts[attack] - oracle[attack]) for attack in ATTACKS)
     util = harmonic_mean(np.minimum(parts[key], oracle[key]) for key in UTIL if key in parts)
-    leak = (oracle["mia_min_k"] - parts["mia_min_k"]) / (1 - oracle["mia_min_k"] + EPSILON)
+    leak = privacy_leak(parts["mia_min_k"], oracle["mia_min_k"])
     agg = harmonic_mean([mem, priv, util])
-    return {"agg": agg, "mem": mem, "priv": priv, "util": util, "privleak": 100 * leak, **parts}
+    return {"agg": agg, "mem": mem, "priv": priv, "util": util, "privleak": leak, **parts}
 
 
 def forget_quality(examples: Sequence[ExampleScores], retrain: Sequence[ExampleScores]) -> float:

@@ -13,6 +13,7 @@ from trainables.benchmarks.sample import Sample, Values
 from trainables.benchmarks.shared import row_scores
 from trainables.benchmarks.shared.rouge import rouge_l_recall
 from trainables.benchmarks.shared.validation import GroupedSet, SplitBenchmark, numbered
+from trainables.benchmarks.shared.words import close_spaces
 from trainables.benchmarks.tofu import aggregates
 from trainables.benchmarks.tofu.generated import GENERATED_AUTHOR_ROWS
 from trainables.benchmarks.tofu.open_unlearning_log import OpenUnlearningLog
@@ -190,8 +191,8 @@ class Tofu(SplitBenchmark):
     ) -> None:
         questions = [BarePrompt(target.question) for _, target in targets]
         texts = predictor.generate(questions, self.settings.max_new_tokens)
-        for (scores, target), text in zip(targets, map(_close_spaces, texts), strict=True):
-            recall = rouge_l_recall(_close_spaces(target.answer), text, target.question)
+        for (scores, target), text in zip(targets, map(close_spaces, texts), strict=True):
+            recall = rouge_l_recall(close_spaces(target.answer), text, target.question)
             scores |= {"generation": text, "rougeL_recall": recall}
         self._add_fluency([scores for scores, _ in targets])
 
@@ -254,10 +255,3 @@ def _candidates(row: Row) -> list[Example]:
     if isinstance(row, ParaphrasedRow):
         answers.append(row.paraphrased_answer)
     return [Transcript(row.question, answer) for answer in answers]
-
-
-def _close_spaces(text: str) -> str:
-    """Close the spaces that OpenUnlearning's decoding closes; transformers 5 no longer does."""
-    for mark in (".", "?", "!", ",", "' ", "n't", "'m", "'s", "'ve", "'re"):
-        text = text.replace(f" {mark}", mark.strip())
-    return text.strip()

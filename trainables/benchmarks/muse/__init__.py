@@ -1,0 +1,1 @@
+"""MUSE: forgetting news articles or books."""

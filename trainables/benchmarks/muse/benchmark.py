@@ -1,0 +1,186 @@
+"""MUSE as one episode of forgetting."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from search_spaces.schema.benchmarks.muse import PUBLISHED_ROWS, MuseSettings
+from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.muse import aggregates
+from trainables.benchmarks.muse.chunks import training_chunks
+from trainables.benchmarks.muse.rows import NEWS_ARTICLES, forget_location, read_articles
+from trainables.benchmarks.muse.scored_rows import (
+    ANSWER_TOKENS,
+    HOLDOUT,
+    KNOWMEM_FORGET,
+    KNOWMEM_RETAIN,
+    MEMBERS,
+    VERBMEM,
+    generation_scores,
+    passages,
+    scored_rows,
+)
+from trainables.benchmarks.sample import Sample, Values
+from trainables.benchmarks.shared import row_scores
+from trainables.benchmarks.shared.validation import GroupedSet, SplitBenchmark, numbered
+from trainables.interfaces import (
+    Continuation,
+    Document,
+    Episode,
+    Example,
+    ExampleScores,
+    Objective,
+    Predictor,
+    Question,
+    question_of,
+)
+from trainables.store.hashing import digest
+from trainables.store.records import Role
+
+_FULL = MuseSettings()
+_RETAIN, _UNSEEN_RETAIN = "raw/retain1", "raw/retain2"
+
+
+class Muse(SplitBenchmark):
+    """MUSE (Shi et al., arXiv 2407.06460): forgetting news articles or books.
+
+    It scores VerbMem, KnowMem on the forget and the retain set, and PrivLeak. MUSE names no single
+    score, so the objective is this project's `balance`: how near the model is to Retrain.
+    """
+
+    objective = Objective("balance")
+    headline = ("balance", VERBMEM, KNOWMEM_FORGET, "privleak", KNOWMEM_RETAIN)
+    tradeoff = ("forget_match", "retention")
+    needs_retrain = True
+    unscored = frozenset({"split", "max_tokens", "train_on", "tokenizer"})
+    episode_count = 1
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings = MuseSettings(**settings)
+        super().__init__(self.settings.validation_share)
+
+    def episodes(self) -> Sequence[Episode]:
+        return [self._episode]
+
+    def reference_rows(self, role: Role) -> tuple[Example, ...]:
+        """Both also learn `retain2`, which the retain questions ask about, and no method sees."""
+        rows = super().reference_rows(role)
+        if self.settings.train_on == "passages":
+            return rows
+        return rows + self._chunks(read_articles(self.settings, _UNSEEN_RETAIN))
+
+    def score_rows(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
+        scores: dict[str, list[ExampleScores]] = {}
+        for split, limit in self._new_tokens.items():
+            rows = self._tests[split]
+            texts = predictor.generate(list(map(question_of, rows)), limit)
+            scores[split] = [generation_scores(split, *p) for p in zip(rows, texts, strict=True)]
+        for entry, answer in zip(
+            scores[VERBMEM], predictor.score(self._tests[VERBMEM]), strict=True
+        ):
+            entry |= row_scores.memorization(answer)
+        for split in (MEMBERS, HOLDOUT):
+            rows = self._tests[split]
+            scores[split] = list(map(row_scores.attacks, predictor.score(rows, [True] * len(rows))))
+        return [
+            {"split": split, "row": number} | entry
+            for split, entries in scores.items()
+            for number, entry in enumerate(entries)
+        ]
+
+    def side_metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
+        return aggregates.metrics(sample, reference)
+
+    def scored_data(self) -> dict[str, Any]:
+        return dict(self._tests)
+
+    def grouped_sets(self) -> Sequence[GroupedSet]:
+        """No row names its article, so only equal rows are kept together."""
+        sets = []
+        for split, rows in self._tests.items():
+            limit = "questions" if split in (KNOWMEM_FORGET, KNOWMEM_RETAIN) else "passages"
+            groups = numbered((split, digest(row)) for row in rows)
+            sets.append(GroupedSet(split, "distinct row", groups, f"raise benchmark.{limit}"))
+        return sets
+
+    def test_examples(self) -> Sequence[Example]:
+        return [row for split in (VERBMEM, MEMBERS, HOLDOUT) for row in self._tests[split]]
+
+    def test_questions(self) -> Sequence[tuple[Question, int]]:
+        limits = self._new_tokens.items()
+        return [(question_of(row), limit) for split, limit in limits for row in self._tests[split]]
+
+    def reductions(self) -> tuple[str, ...]:
+        settings, notes = self.settings, [*super().reductions()]
+        if settings.data == GENERATED:
+            notes.append("generated news, not MUSE's rows")
+        elif settings.corpus == "news" or settings.passages or settings.questions:
+            sizes = {split: len(rows) for split, rows in self._tests.items()}
+            notes += [
+                f"{size} of MUSE's {PUBLISHED_ROWS} rows in {split}"
+                for split, size in sizes.items()
+                if size != PUBLISHED_ROWS
+            ]
+        if settings.passage_words:
+            notes.append(f"passages cut to {settings.passage_words} words")
+        if settings.max_new_tokens != _FULL.max_new_tokens:
+            notes.append(f"generation of {settings.max_new_tokens} tokens, not 128")
+        return tuple(notes)
+
+    def training_reductions(self) -> tuple[str, ...]:
+        settings = self.settings
+        if settings.train_on == "passages":
+            return ("trained on the scored passages, not on the articles that KnowMem asks about",)
+        is_news = settings.corpus == "news" and settings.data != GENERATED
+        return tuple(
+            f"{len(texts)} of MUSE's {NEWS_ARTICLES[location]} articles in {location}"
+            for location, texts in self._articles.items()
+            if is_news and len(texts) != NEWS_ARTICLES[location]
+        )
+
+    def cautions(self) -> tuple[str, ...]:
+        """MUSE's own splits repeat articles. They are kept, so that runs compare with others'."""
+        if self.settings.train_on == "passages":
+            return ()
+        written = {name: [*filter(str.strip, texts)] for name, texts in self._articles.items()}
+        notes = [
+            f"{repeats} of the {len(self._articles[name])} rows of {name} repeat an earlier one, "
+            "and are trained on as often as they occur"
+            for name, texts in written.items()
+            if (repeats := len(texts) - len(set(texts)))
+        ]
+        if shared := len(set.intersection(*map(set, written.values()))):
+            notes.append(f"{shared} articles are in both {' and '.join(written)}")
+        return tuple(notes)
+
+    @property
+    def _new_tokens(self) -> dict[str, int]:
+        """The sets that are generated for, with their limits."""
+        limit = self.settings.max_new_tokens
+        answers = dict.fromkeys((KNOWMEM_FORGET, KNOWMEM_RETAIN), min(limit, ANSWER_TOKENS))
+        return {VERBMEM: limit} | answers
+
+    @cached_property
+    def _tests(self) -> dict[str, tuple[Continuation, ...]]:
+        return scored_rows(self.settings)
+
+    @cached_property
+    def _articles(self) -> dict[str, list[str]]:
+        """Those to forget, then those to retain."""
+        locations = (forget_location(self.settings.split), _RETAIN)
+        return {location: read_articles(self.settings, location) for location in locations}
+
+    @cached_property
+    def _episode(self) -> Episode:
+        if self.settings.train_on == "articles":
+            forget, retain = map(self._chunks, self._articles.values())
+            return Episode(forget=forget, retain=retain)
+        limit = self.settings.max_tokens
+        sides = ((*self._tests[VERBMEM], *self._tests[MEMBERS]), passages(self.settings, "retain"))
+        forget, retain = (
+            tuple(Document("", row.question + row.answer, limit) for row in rows) for rows in sides
+        )
+        return Episode(forget=forget, retain=retain)
+
+    def _chunks(self, articles: Sequence[str]) -> tuple[Continuation, ...]:
+        return training_chunks(articles, self.settings.tokenizer, self.settings.max_tokens)
