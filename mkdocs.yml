@@ -51,6 +51,7 @@ nav:
       - methods/optimizers.md
       - methods/ngdiff.md
       - methods/sleep.md
+      - methods/continual-baselines.md
       - methods/dreaming.md
   - Benchmarks:
       - benchmarks/tofu.md

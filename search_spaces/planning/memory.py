@@ -1,5 +1,6 @@
 """An estimate of the memory that one rank needs: the most over loading, training and scoring."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -86,7 +87,8 @@ class _Rank:
     @cached_property
     def trained(self) -> Shapes:
         if not (method := self.method).frozen:
-            return trained_shapes(self.cell, self.shapes)
+            chosen = trained_shapes(self.cell, self.shapes).items()
+            return {name: shape for name, shape in chosen if re.search(method.trains, name)}
         levels = {
             f"levels.{block}.{matrix}": (method.level_rank, self.width)
             for block in range(self._blocks)
@@ -98,6 +100,7 @@ class _Rank:
         """The weights and the optimizer's state, with what ZeRO keeps between steps."""
         train, optimizer = self.train, self.cell.settings.optimizer
         added = floats(self.trained) if train.lora or self.method.frozen else 0
+        added += self.method.copies * floats(self.trained)
         weights = (floats(self.shapes) + added) / (train.workers if train.zero_stage == 3 else 1)
         if train.offload and self.on_gpu:
             return FLOAT_BYTES * weights

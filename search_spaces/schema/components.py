@@ -33,6 +33,8 @@ class Component(Settings):
     implementation: ClassVar[str]
     definitions: ClassVar[tuple[Metric, ...]] = ()
     """What a built-in benchmark's metrics mean. See `Benchmark.definitions`."""
+    label: ClassVar[str] = ""
+    """What the report's tables say beside a method's scores, where its name alone would mislead."""
     uses_bare_prompts: ClassVar[bool] = False
     """Whether a benchmark asks with the chat template's generation prompt, unchanged."""
     uses_transcripts: ClassVar[bool] = False

@@ -42,6 +42,10 @@ class MethodMemory:
     levels: int = 0
     """The memory levels that it adds after each block."""
     level_rank: int = 0
+    trains: str = ""
+    """A regular expression. Of the weights that `train` chooses, it trains those that match."""
+    copies: int = 0
+    """The copies that it keeps of the trained weights."""
     reads_document: bool = False
     """Whether it keeps the keys and values of the benchmark's document."""
 

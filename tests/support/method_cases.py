@@ -24,6 +24,7 @@ SMALL = {
     "pdu": {"dual_warmup_epochs": 0},
     "ngdiff": {"micro_step_size": 2, "auto_lr_every": 2, "ppl_stop": False},
     "memory_levels": LEVELS,
+    "hope": {"intervals": [3]},
     "sleep": LEVELS | {"steps": 1, "prompts": 2, "max_new_tokens": 3, "encoder": "tiny-random"},
     "inca": {"encoder": "tiny-random", "tags": 0, "summary_tokens": 2},
     "cartridges": {
@@ -47,7 +48,9 @@ SMALL |= {
     settings["name"]: settings | {"dreams": 2, "reward": "best"} for settings in (SEAL, FULL_SLEEP)
 }
 LESSON = Episode(learn=FORGET)
-EPISODES = dict.fromkeys(["sleep", "memory_levels", "ewc", "in_context"], LESSON) | {
+EPISODES = dict.fromkeys(
+    ["sleep", "memory_levels", "ewc", "hope", "replay", "in_context"], LESSON
+) | {
     "inca": Episode(learn=tuple(Example(r.question, "ab"[i % 2]) for i, r in enumerate(RETAIN))),
     "cartridges": Episode(learn=tuple(Continuation("", row.answer) for row in FORGET)),
 }

@@ -1,7 +1,12 @@
-"""A check that several methods make of their sweep."""
+"""Checks that several methods make of their sweep."""
+
+import math
+from collections.abc import Sequence
 
 from search_spaces.errors import BadInput
 from search_spaces.schema.sweep import TrialSettings
+from search_spaces.schema.train import Train
+from trainables.interfaces import Episode
 
 
 def refuse_weight_choices(settings: TrialSettings, trained: str, *other_keys: str) -> None:
@@ -16,3 +21,13 @@ def refuse_weight_choices(settings: TrialSettings, trained: str, *other_keys: st
                 f"{settings.method.name} trains only {trained}, so train.{key} does not apply; "
                 "remove it, or set it for the other methods with per_cell"
             )
+
+
+def refuse_short_episodes(train: Train, episodes: Sequence[Episode], fastest: int) -> None:
+    """Refuse an episode with fewer batches than the `fastest` level's interval."""
+    shortest = min(len(episode.learn) for episode in episodes)
+    if (batches := math.ceil(shortest / train.batch_size) * train.epochs) < fastest:
+        raise BadInput(
+            f"method.intervals starts at {fastest} batches, but an episode has only {batches}, "
+            "so it could be tested unlearned; shorten the intervals or raise train.epochs"
+        )

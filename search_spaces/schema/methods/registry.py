@@ -19,6 +19,8 @@ _MODULES = [
     "sleep.sleep",
     "sleep.memory_levels",
     "continual.ewc",
+    "continual.hope",
+    "continual.replay",
     "continual.in_context",
     "continual.inca",
     "continual.cartridges",

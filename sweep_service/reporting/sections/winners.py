@@ -74,7 +74,7 @@ def winners_table(group: CellGroup, metrics: Sequence[str] = (), spec: str = ".3
 def _row_note(result: CellResult) -> str:
     """A row of a cell that is cancelled or unfinished is only its best so far."""
     notes = ["" if result.finished else result.doubt, NO_BETTER * result.no_better_than_original]
-    return ", ".join(filter(None, notes))
+    return ", ".join(filter(None, [result.cell.settings.method.label, *notes]))
 
 
 def _main_table(group: CellGroup, comparisons: Sequence[Comparison]) -> Table:

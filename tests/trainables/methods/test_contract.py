@@ -29,7 +29,7 @@ TRAIN_THE_MODEL = [
 WEIGHTS = {
     "chosen": {"weights": r"layers\.0\.mlp"},
     "lora": {
-        "lora": {"rank": 2, "targets": ["embed_tokens", "q_proj"]},
+        "lora": {"rank": 2, "targets": ["embed_tokens", "q_proj", "up_proj"]},
         "gradient_checkpointing": True,
     },
 }
