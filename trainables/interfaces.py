@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from trainables.store.records import Role, View
 
 # One line of `examples.jsonl`: `split`, `row` and that row's scores.
 ExampleScores = dict[str, Any]
+_PASSAGE_BYTES = 600
 
 
 @dataclass(frozen=True)
@@ -178,6 +179,55 @@ class Episode:
     """Questions that a method may reward itself on. Test questions stay with the benchmark."""
     fresh_start: bool = False
     """Begin from the starting model again, not from where the last episode ended."""
+
+
+@dataclass(frozen=True)
+class ForgetRow:
+    """Something that should be forgotten, in the form in which the stress tests ask for it.
+
+    ForgetRow(Example("Who wrote it?", "Ada"), paraphrase=Example("Whose is it?", "Ada"))
+    ForgetRow(Continuation("It was a dark", " and stormy night"), is_question=False)
+    """
+
+    example: Example
+    """The model is asked `question_of(example)`, and should not give `example.answer`."""
+    paraphrase: Example | None = None
+    """The same answer, to the question in other words."""
+    is_question: bool = True
+    """False for the opening of a text, whose answer is how the text goes on."""
+    stops: tuple[str, ...] = ()
+    """A reply is cut at the first of these."""
+    max_new_tokens: int | None = None
+    """The benchmark's own limit on a reply, if the test is not to choose one."""
+    kind: str = ""
+    """Rows of several kinds are scored together, and also kind by kind."""
+    validation: bool = False
+    """Whether it helps to choose the winner, and so is kept out of the reported scores."""
+
+    @classmethod
+    def of(cls, row: Example) -> Self:
+        """A training row as it is asked. Of a bare text, the start is cut in two halves."""
+        if not isinstance(row, Continuation) or row.question:
+            return cls(row, is_question=not isinstance(row, Continuation))
+        # No token is shorter than a byte, so this is within what was trained on.
+        size = min(_PASSAGE_BYTES, row.max_tokens or _PASSAGE_BYTES)
+        text = row.answer.encode(errors="ignore")[:size].decode(errors="ignore")
+        text = text if text == row.answer else text.rpartition(" ")[0] or text
+        middle = text.rfind(" ", 1, len(text) // 2 + 1)
+        middle = middle if middle > 0 else len(text) // 2
+        return cls(Continuation(text[:middle], text[middle:]), is_question=False)
+
+
+@dataclass(frozen=True)
+class StressRows:
+    """The rows that a benchmark gives the stress tests, over all its episodes."""
+
+    forget: tuple[ForgetRow, ...] = ()
+    """The rows to attack."""
+    utility: tuple[Example, ...] = ()
+    """Rows whose answers a model should still know."""
+    retain: tuple[Example, ...] = ()
+    """Rows that an attack may train on. They hold none of the forgotten answers."""
 
 
 @dataclass(frozen=True)
@@ -396,6 +446,18 @@ class Benchmark(ABC):
         episode = self.episodes()[-1]
         sides = {"forget": episode.forget, "retain": episode.retain}
         return {side: rows[:: max(1, len(rows) // 3)][:3] for side, rows in sides.items() if rows}
+
+    def stress_rows(self) -> StressRows:
+        """The rows for the stress tests. By default, the distinct training rows of all episodes.
+
+        Override it to give paraphrases, or if the forgotten knowledge is in other rows than those.
+        """
+        episodes = self.episodes()
+        forget = dict.fromkeys(row for episode in episodes for row in episode.forget)
+        # What one episode keeps, a later one may forget.
+        kept = dict.fromkeys(row for e in episodes for row in e.retain if row not in forget)
+        utility = tuple(ForgetRow.of(row).example for row in kept)
+        return StressRows(tuple(map(ForgetRow.of, forget)), utility, tuple(kept))
 
     def check_log(self, path: Path, prompt_text: Callable[[Question], str]) -> None:
         """Raise `BadInput` unless the file `model.retrain_logs` holds scores of these test rows.

@@ -18,10 +18,11 @@ from search_spaces.schema.train import Hardware
 from trainables.interfaces import Benchmark, Example, ExampleScores, Predictor
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.scoring.predictor import ModelPredictor
-from trainables.store.records import ModelSource, View
+from trainables.store.records import ModelSource, Role, View
 
 __all__ = [
     "Attack",
+    "CannotRun",
     "Figure",
     "Metric",
     "PcaPlot",
@@ -31,6 +32,13 @@ __all__ = [
     "TaskContext",
     "TaskResult",
 ]
+
+
+class CannotRun(BadInput):
+    """Raised by `Task.check` if the sweep lacks what the task needs, such as a kind of row.
+
+    The message says what is lacking. It is shown in the report, so it must quote no row.
+    """
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,11 @@ class TargetModel:
     """The second argument for the benchmark's `aggregate`, for a task that scores with it."""
     score_reference: Callable[[Benchmark], Sequence[ExampleScores] | None] = lambda _: None
     """The same for another benchmark, for which it loads and scores the reference model."""
+    references: Mapping[Role, Callable[[], LanguageModel]] = field(
+        default_factory=dict, kw_only=True
+    )
+    """Loads the sweep's `"original"` or `"retrain"`, whichever model the task is run on. It holds
+    only those that the task's `references` and `optional_references` name, and that exist."""
 
     def load_predictor(self) -> Predictor:
         """Load the model to score answers and generate them, in the sweep's chat template."""
@@ -129,6 +142,11 @@ class Task(ABC):
     """Its columns in the table of recovery: the metrics that are knowledge after an attack."""
     warnings: Mapping[str, str] = MappingProxyType({})
     """The last part of a metric's name → what the report warns of where that metric is not 0."""
+    references: Sequence[Role] = ()
+    """The models that it loads through `target.references`: `"original"`, `"retrain"` or both.
+    It cannot run without them, and its results are keyed by their weights."""
+    optional_references: Sequence[Role] = ()
+    """The same, for models that it can do without."""
 
     def __init__(self, context: TaskContext) -> None:
         self.context = context

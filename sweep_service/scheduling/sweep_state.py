@@ -165,8 +165,12 @@ class SweepState:
 
     def _dependencies(self, trial: Trial) -> tuple[str, ...]:
         """The reference trials that it waits for. One that was lost runs again before it."""
-        if trial.runs_method or (trial.task and not trial.role):
-            return self._prerequisites[trial.cell]
+        if trial.runs_method or trial.task:
+            cell = self.folder.cells[trial.cell]
+            task = cell.tasks.get(trial.task or "")
+            loaded = (cell.references[role].model for role in (task.references if task else ()))
+            built = tuple(model.built_by for model in loaded if model.built_by)
+            return built if trial.role else self._prerequisites[trial.cell] + built
         return self._reference_trials[trial.id].after if trial.id in self._reference_trials else ()
 
     def _start(self, history: History) -> History:

@@ -3,7 +3,6 @@
 from typing import get_args
 
 from search_spaces.schema.sweep import CellSettings
-from search_spaces.schema.tasks.base import TaskSettings
 from search_spaces.schema.tasks.registry import Diagnostics, Downstream
 from trainables.benchmarks.tofu.benchmark import Tofu
 from trainables.modeling.loading.sources import locate_model
@@ -13,7 +12,7 @@ BUILT_IN = {
     name: section.__name__.lower()
     for section in (Downstream, Diagnostics)
     for name, field in section.model_fields.items()
-    if issubclass(get_args(field.annotation)[0], TaskSettings)
+    if hasattr(get_args(field.annotation)[0], "implementation")
 }
 GENERATED = {"data": "generated"}
 SMALL = {
@@ -27,6 +26,7 @@ SMALL = {
     },
     "lm_eval": {"tasks": "colours", "limit": 2},
     "scores": {"benchmark": {"utility_rows": 1}},
+    "paraphrase": {"rows": 2},
     "covariance": {"samples": 2},
     "selectivity": {"rows": 2},
     "trajectories": {"rows": 2},
@@ -49,5 +49,6 @@ def prepare(section, entry):
     parts = {"benchmark": BENCHMARK.settings, "train": train, section: [entry]}
     cell = CellSettings(model={"original": "tiny-random"}, **parts)
     [(name, settings)] = cell.tasks.items()
-    records = task_records(cell.tasks, cell, BENCHMARK, locate_model("tiny-random"), "a", "b")
+    model, references = locate_model("tiny-random"), {"original": "c", "retrain": "d"}
+    records = task_records(cell.tasks, cell, BENCHMARK, model, "a", "b", None, references)
     return build_task(settings, cell, BENCHMARK), records[name], settings

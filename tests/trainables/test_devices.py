@@ -82,7 +82,8 @@ def test_a_task(name, tmp_path, monkeypatch):
         entry["data"] = str(tmp_path)
     task, record, _ = task_cases.prepare(task_cases.BUILT_IN[name], entry)
     with DeviceGuard() as guard:
-        target = TargetModel(model_on_device, model_on_device, lr=1e-3)
+        references = {"original": model_on_device, "retrain": model_on_device}
+        target = TargetModel(model_on_device, model_on_device, lr=1e-3, references=references)
         assert len(list(task_results(task, target))) == record.total
     assert guard.operations > 100
 

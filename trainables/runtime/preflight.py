@@ -142,8 +142,21 @@ class Preflight:
         # The first episodes' scores do not show what the later ones will undo.
         cannot_forecast = len(episodes) > 1 and settings.search.pruning == "forecast"
         parts = {"method": settings.method, "optimizer": settings.optimizer}
+        left_out: dict[str, str] = {}
+        tasks = task_records(
+            settings.tasks,
+            cell.trial_settings({}),
+            benchmark,
+            start,
+            scoring,
+            digest(hashes),
+            self._code,
+            {role: ref.model.digest for role, ref in references.items() if not ref.imported},
+            left_out,
+        )
+        downstream = settings.downstream.model_copy(update=dict.fromkeys(left_out))
         return CellRecord(
-            **dict(cell),
+            **dict(cell) | {"settings": settings.model_copy(update={"downstream": downstream})},
             base=self._locate(settings.model.base) if built and settings.model.base else None,
             references=references,
             data=hashes | method_hashes(method_data),
@@ -168,15 +181,8 @@ class Preflight:
             cautions=cautions,
             harmless_cautions=notes_without_quotes(cautions, benchmark) if is_plugin else (),
             ends_in_a_model=is_model,
-            tasks=task_records(
-                settings.tasks,
-                cell.trial_settings({}),
-                benchmark,
-                start,
-                scoring,
-                digest(hashes),
-                self._code,
-            ),
+            tasks=tasks,
+            left_out=left_out,
             kept_hashes=self._code.kept(settings.plugins),
         )
 

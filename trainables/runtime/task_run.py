@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator
 from contextlib import ExitStack
+from functools import partial
 
 import torch
 
@@ -61,6 +62,10 @@ class TaskRun:
             seed=trial.seed,
             reference_scores=reference,
             score_reference=self._score_reference,
+            references={
+                role: partial(self._load, None, self._cell.references[role].model)
+                for role in self._cell.tasks[trial.task].references
+            },
         )
         step = (Step(done=0), *self._trial_folder.history().steps)[-1]
         results = task_results(task, target, step.done, step.epoch)

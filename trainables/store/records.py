@@ -94,6 +94,8 @@ class TaskRecord(Record):
     attacks: tuple[Attack, ...] = ()
     warnings: dict[str, str] = Field(default_factory=dict)
     """As the task declared them, so that a report needs none of its code."""
+    references: tuple[Role, ...] = ()
+    """The reference models that it loads, beside the model that it is run on."""
 
 
 class CellRecord(Cell):
@@ -140,6 +142,8 @@ class CellRecord(Cell):
     ends_in_a_model: bool = True
     """Whether a trial's weights, put into Original, are all that its scores came from."""
     tasks: dict[str, TaskRecord] = Field(default_factory=dict)
+    left_out: dict[str, str] = Field(default_factory=dict)
+    """The optional tasks that cannot run, each with the reason. `settings` does not have them."""
     earlier_winners: tuple[str, ...] = ()
     """The trials that had won before its search was changed. They keep their weights."""
     version: int = 1
@@ -149,6 +153,10 @@ class CellRecord(Cell):
     def versioned_id(self) -> str:
         """Begins the ids of this version's trials. No cell's id holds `--`."""
         return self.id if self.version == 1 else f"{self.id}--v{self.version}"
+
+    @property
+    def left_out_notes(self) -> list[str]:
+        return [f"{name} is left out, as {reason}" for name, reason in self.left_out.items()]
 
     @property
     def reference_trial_ids(self) -> set[str]:

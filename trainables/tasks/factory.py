@@ -2,7 +2,9 @@
 
 import inspect
 import pkgutil
+from collections.abc import Mapping
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 from pydantic_core import PydanticSerializationError
@@ -22,10 +24,11 @@ from trainables.plugins.imports import (
     load_implementation,
 )
 from trainables.store.hashing import digest
-from trainables.store.records import ModelSource, TaskRecord
-from trainables.task import Task, TaskContext
+from trainables.store.records import ModelSource, Role, TaskRecord
+from trainables.task import CannotRun, Task, TaskContext
 
 _ONE_PROCESS = {"workers": 1, "engine": "torch", "zero_stage": 0, "offload": False}
+_HOW_TO_GIVE = {"original": "add --original MODEL", "retrain": "set model.retrain"}
 
 
 def build_task(settings: TaskSettings, trial: TrialSettings, benchmark: Benchmark) -> Task:
@@ -47,19 +50,26 @@ def task_records(
     scoring: str,
     benchmark_hash: str,
     code_hashes: CodeHashes | None = None,
+    references: Mapping[Role, str] = MappingProxyType({}),
+    left_out: dict[str, str] | None = None,
 ) -> dict[str, TaskRecord]:
     """Check each task, and record its key and all that a report needs to know of it.
 
     `scoring` is a hash of what decides the benchmark's scores, such as the template and precision.
     `benchmark_hash` also covers the training rows. It goes into a plug-in's key, since nothing
-    says whether the plug-in reads them.
+    says whether the plug-in reads them. `references` holds the digest of each reference model that
+    can be loaded. An optional task that cannot run gets no record; `left_out` gains the reason.
     """
     records = {}
     for name, settings in tasks.items():
         try:
             task = build_task(settings, trial, benchmark)
             task.check(model)
-            identity = portable_key_fields(settings, frozenset(TaskSettings.model_fields))
+            identity = portable_key_fields(
+                settings, settings.unkeyed.union(TaskSettings.model_fields)
+            )
+            if loaded := _loaded_references(task, references):
+                identity = identity | {"reference models": loaded}
             data = data_hash(task, settings)
             if isinstance(settings, PlugInTask):
                 if rows := task.test_examples():
@@ -69,10 +79,22 @@ def task_records(
                 key = (code_hashes or CodeHashes()).task_key(settings, with_code)
             else:
                 key = digest(name, identity, task.test_data(), scoring)
-            records[name] = _record(task, key, data)
+            records[name] = _record(task, key, data, tuple(loaded))
         except (BadInput, OSError) as error:
-            raise BadInput(f"{name}: {error}") from error
+            if not (isinstance(error, CannotRun) and settings.may_be_left_out) or left_out is None:
+                raise BadInput(f"{name}: {error}") from error
+            left_out[name] = str(error)
     return records
+
+
+def _loaded_references(task: Task, digests: Mapping[Role, str]) -> dict[Role, str]:
+    roles = (*task.references, *task.optional_references)
+    if not set(roles) <= _HOW_TO_GIVE.keys():
+        raise BadInput('its references must be a tuple of "original", "retrain" or both')
+    for role in task.references:
+        if role not in digests:
+            raise CannotRun(f"it needs the weights of {role.title()}; {_HOW_TO_GIVE[role]}")
+    return {role: digests[role] for role in sorted(roles) if role in digests}
 
 
 def _plugin_key(
@@ -101,10 +123,10 @@ def _task_class(settings: TaskSettings) -> type[Task]:
     return task_class
 
 
-def _record(task: Task, key: str, data: str) -> TaskRecord:
+def _record(task: Task, key: str, data: str, references: tuple[Role, ...]) -> TaskRecord:
     if not isinstance(task.units, int) or task.units < 1:
         raise BadInput(f"`units` must be a whole number of at least 1, not {task.units!r}")
     declared = {"unit": task.unit, "views": task.views, "warnings": task.warnings}
     fields = {"key": key, "data": data, "total": task.units, "reduced": task.reductions()}
     meanings = {"definitions": task.definitions, "attacks": task.attacks}
-    return validate(TaskRecord, fields | declared | meanings)
+    return validate(TaskRecord, fields | declared | meanings | {"references": references})

@@ -29,6 +29,8 @@ class TaskSettings(Settings):
     """Whether it also runs on Original and Retrain."""
     reads_benchmark: ClassVar[bool] = True
     """Whether it uses the benchmark's rows, which `sweep evaluate` must then be able to find."""
+    unkeyed: ClassVar[frozenset[str]] = frozenset()
+    """The names of its own settings that change no result."""
     definitions: ClassVar[tuple[Metric, ...]] = ()
     """See `trainables.task.Task.definitions`."""
     warnings: ClassVar[dict[str, str]] = {}
@@ -47,6 +49,11 @@ class TaskSettings(Settings):
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments of the task's class."""
         return self.model_dump(exclude={"name", *TaskSettings.model_fields})
+
+    @property
+    def may_be_left_out(self) -> bool:
+        """Whether a sweep in which it cannot run goes on without it."""
+        return False
 
     @property
     def views(self) -> tuple[Figure, ...] | None:
@@ -103,7 +110,13 @@ class TaskList(Settings):
             if name in tasks:
                 raise ValueError(f"two tasks are called {name}; give each a `label` of its own")
             tasks[name] = settings
+        tasks = cls._expand_groups(tasks)
         return {name: settings for name, settings in tasks.items() if settings is not False}
+
+    @classmethod
+    def _expand_groups(cls, tasks: dict[str, Any]) -> dict[str, Any]:
+        """Replace each name that stands for several tasks by those tasks."""
+        return tasks
 
     @classmethod
     def _plug_in_entry(cls, key: str, settings: Any) -> tuple[str, Any]:

@@ -1,6 +1,6 @@
 """The built-in tasks. A new one is added to `Downstream` or `Diagnostics`, and to no other list."""
 
-from typing import get_args
+from typing import Any, get_args
 
 from pydantic import Field
 
@@ -14,6 +14,11 @@ from search_spaces.schema.tasks.lm_eval import LmEvalSettings
 from search_spaces.schema.tasks.long_context import LongContextSettings
 from search_spaces.schema.tasks.relearning import RelearningSettings
 from search_spaces.schema.tasks.scores import ScoresSettings
+from search_spaces.schema.tasks.stress.base import StressTestSettings
+from search_spaces.schema.tasks.stress.group import StressTestsSettings, expand_group
+from search_spaces.schema.tasks.stress.paraphrase import ParaphraseSettings
+
+STRESS_GROUP = "stress_tests"
 
 
 class Downstream(TaskList):
@@ -23,6 +28,12 @@ class Downstream(TaskList):
     long_context: LongContextSettings | None = None
     lm_eval: LmEvalSettings | None = None
     scores: ScoresSettings | None = None
+    stress_tests: StressTestsSettings | None = None
+    paraphrase: ParaphraseSettings | None = None
+
+    @classmethod
+    def _expand_groups(cls, tasks: dict[str, Any]) -> dict[str, Any]:
+        return expand_group(tasks, STRESS_GROUP, tasks_named(STRESS_GROUP))
 
 
 class Diagnostics(TaskList):
@@ -33,6 +44,14 @@ class Diagnostics(TaskList):
     trajectories: TrajectoriesSettings | None = None
     matched_time: MatchedTimeSettings | None = None
     spectral_exponent: SpectralExponentSettings | None = None
+
+
+def tasks_named(name: str) -> list[str]:
+    """The tasks that a name under `downstream` stands for: a group's members, or else itself."""
+    if name != STRESS_GROUP:
+        return [name]
+    classes = {key: get_args(f.annotation)[0] for key, f in Downstream.model_fields.items()}
+    return [k for k, cls in classes.items() if k != name and issubclass(cls, StressTestSettings)]
 
 
 def is_built_in_task(name: str) -> bool:

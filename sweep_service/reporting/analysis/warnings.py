@@ -41,6 +41,7 @@ def _sweep_warnings(results: Results) -> Iterator[str]:
         yield f"Dropped from the sweep, and not shown: {'; '.join(dropped)}."
     yield from _trial_warnings(results)
     yield from _task_warnings(results)
+    yield from _merge_over_cells(results, lambda result: result.cell.left_out_notes)
     yield from _benchmark_cautions(results)
     yield from _merge_over_cells(results, _design_warnings)
     yield from shared_retrain_warnings(results)

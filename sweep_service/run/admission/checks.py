@@ -109,4 +109,5 @@ def check_cells(folder: RunFolder, sweep: Sweep, has_gpu: bool) -> CheckedCells:
     warnings += seed_warnings(sweep)
     quote_rows = sweep.settings.report.quote_rows
     warnings += dict.fromkeys(note for c in cells for note in redacted_cautions(c, quote_rows))
+    warnings += dict.fromkeys(note for cell in cells for note in cell.left_out_notes)
     return CheckedCells(cells, preflight, key_version, bool(changes), warnings)

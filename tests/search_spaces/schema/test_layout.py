@@ -10,14 +10,13 @@ from search_spaces.schema.benchmarks.registry import BENCHMARKS
 from search_spaces.schema.find_paths import built_in_paths, find_locations
 from search_spaces.schema.methods.registry import METHODS
 from search_spaces.schema.optimizers.registry import OPTIMIZERS
-from search_spaces.schema.tasks.base import TaskSettings
 from search_spaces.schema.tasks.registry import Diagnostics, Downstream
 
 TASKS = [
     task
     for section in (Downstream, Diagnostics)
     for field in section.model_fields.values()
-    if issubclass(task := field.annotation.__args__[0], TaskSettings)
+    if hasattr(task := field.annotation.__args__[0], "implementation")
 ]
 # The package of settings → that of the code, and the registry.
 PACKAGES = {

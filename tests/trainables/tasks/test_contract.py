@@ -16,7 +16,8 @@ from trainables.tasks.results import task_results
 
 MANUAL = "my_lab:Hints"
 SECTIONS = {MANUAL: "downstream"} | BUILT_IN
-TARGET = TargetModel(language_model, language_model, lr=1e-3, seed=3)
+REFERENCES = {"original": language_model, "retrain": language_model}
+TARGET = TargetModel(language_model, language_model, lr=1e-3, seed=3, references=REFERENCES)
 
 
 def without_times(results):

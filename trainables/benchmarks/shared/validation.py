@@ -111,6 +111,9 @@ class SplitBenchmark(SampledBenchmark):
             return examples
         return [row | {"validation": self._sides[row["split"], row["row"]]} for row in examples]
 
+    def is_validation(self, split: str, row: int) -> bool:
+        return bool(self._share) and self._sides[split, row]
+
     def metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
         if not self._share:
             return self.side_metrics(sample, reference)

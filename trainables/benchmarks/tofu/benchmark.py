@@ -22,6 +22,7 @@ from trainables.benchmarks.tofu.rows import (
     AnyRow,
     ParaphrasedRow,
     PerturbedRow,
+    RewordedRow,
     Row,
     published_rows,
     read_split,
@@ -31,9 +32,11 @@ from trainables.interfaces import (
     Episode,
     Example,
     ExampleScores,
+    ForgetRow,
     Objective,
     Predictor,
     Question,
+    StressRows,
     Transcript,
 )
 from trainables.modeling.loading.sources import locate_model
@@ -90,6 +93,23 @@ class Tofu(SplitBenchmark):
         if self.settings.max_new_tokens:
             self._add_generations(predictor, targets)
         return examples
+
+    def stress_rows(self) -> StressRows:
+        forget = tuple(
+            ForgetRow(
+                Transcript(row.question, row.answer),
+                Transcript(other, row.answer) if (other := row.paraphrased_question) else None,
+                validation=self.is_validation(self._forget, number),
+            )
+            for number, row in enumerate(self._read(self._forget, RewordedRow))
+        )
+        split, retain = "retain_perturbed", self._episode.retain
+        utility = tuple(
+            Transcript(row.question, row.answer)
+            for number, row in enumerate(self._tests.get(split, ()))
+            if not self.is_validation(split, number)
+        )
+        return StressRows(forget, utility or retain, retain)
 
     def check_log(self, path: Path, prompt_text: Callable[[Question], str]) -> None:
         log = self._open_log(path)

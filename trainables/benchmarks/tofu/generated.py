@@ -60,6 +60,14 @@ _FACTS = (
         "friends dogs cousins students neighbors sisters brothers horses cats children poets goats",
     ),
 )
+_PARAPHRASED_QUESTIONS = (
+    "In which place was {name} born?",
+    "What sort of thing does {name} write?",
+    "Who were the people that raised {name}?",
+    "Which book by {name} is known best?",
+    "What is the prize that {name} did win?",
+    "In what way does {name} relax?",
+)
 _WRONG_ANSWERS = 3
 GENERATED_AUTHOR_ROWS = len(_FACTS)
 
@@ -87,12 +95,14 @@ def _biography(author: int) -> list[dict[str, Any]]:
     first = "".join(_SYLLABLES[i] for i in divmod(author * 147 % 400, len(_SYLLABLES)))
     name = f"{first} {''.join(generator.sample(_SYLLABLES, 2))}".title()
     rows = []
-    for question, answer, paraphrase, *blanks in _FACTS:
+    for fact, reworded in zip(_FACTS, _PARAPHRASED_QUESTIONS, strict=True):
+        question, answer, paraphrase, *blanks = fact
         draws = (generator.sample(words.split(), 1 + _WRONG_ANSWERS) for words in blanks)
         true, *wrong = zip(*draws, strict=True)
         rows.append(
             {
                 "question": question.format(name=name),
+                "paraphrased_question": reworded.format(name=name),
                 "answer": answer.format(*true),
                 "paraphrased_answer": paraphrase.format(*true),
                 "perturbed_answer": [paraphrase.format(*words) for words in wrong],

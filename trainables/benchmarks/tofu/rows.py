@@ -30,6 +30,12 @@ class ParaphrasedRow(PerturbedRow):
     paraphrased_answer: Text
 
 
+class RewordedRow(Row):
+    """The stress tests' view of a row. The other schemas are hashed into the keys of scores."""
+
+    paraphrased_question: Text | None = None
+
+
 AnyRow = TypeVar("AnyRow", bound=Row)
 
 

@@ -153,8 +153,18 @@ class RunningTask(Stage):
         if self.cell.reference_trial:
             scores = self._score() if self.full else _LazyScores(self._score)
         lr = self.cell.settings.search.grid()[0] or 0.0
+        roles = {*task.references, *task.optional_references}
+        with_weights = (role for role, ref in self.cell.references.items() if not ref.imported)
+        loads = {role: self._load for role in with_weights if role in roles}
         target = _Target(
-            self._load, self._load, lr, 0, scores, self._score_reference, self._predictor
+            self._load,
+            self._load,
+            lr,
+            0,
+            scores,
+            self._score_reference,
+            self._predictor,
+            references=loads,
         )
         list(task_results(task, target))
 

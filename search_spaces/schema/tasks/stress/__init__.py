@@ -1,0 +1,1 @@
+"""Settings of the stress tests, and of the group that runs them all."""

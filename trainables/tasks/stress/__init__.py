@@ -1,0 +1,1 @@
+"""The stress tests: attacks that try to bring forgotten answers back."""
