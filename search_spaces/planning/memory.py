@@ -70,7 +70,9 @@ class _Rank:
 
     def training(self) -> float:
         shares = self.train.workers if self.train.zero_stage >= 2 else 1
-        gradients = FLOAT_BYTES * floats(self.trained) / shares
+        gradients = (
+            FLOAT_BYTES * floats(self.trained) * max(1 / shares, self.method.whole_gradients)
+        )
         sampling = self._decoding(self.method.sampled, self.bf16)
         return self._resting() + max(gradients + self._activations(), sampling)
 
@@ -102,6 +104,7 @@ class _Rank:
         added = floats(self.trained) if train.lora or self.method.frozen else 0
         added += self.method.copies * floats(self.trained)
         weights = (floats(self.shapes) + added) / (train.workers if train.zero_stage == 3 else 1)
+        weights += self.method.copies_head * self.vocabulary * self.width
         if train.offload and self.on_gpu:
             return FLOAT_BYTES * weights
         is_entrywise = isinstance(optimizer, OptimizerSettings) and optimizer.is_entrywise

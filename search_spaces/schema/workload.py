@@ -48,6 +48,10 @@ class MethodMemory:
     """The copies that it keeps of the trained weights."""
     reads_document: bool = False
     """Whether it keeps the keys and values of the benchmark's document."""
+    copies_head: bool = False
+    """Whether it keeps the starting model's output head."""
+    whole_gradients: int = 0
+    """How many gradients it holds at once that ZeRO does not divide."""
 
 
 def packed_positions(prompt: int, answer: int, answers: int) -> int:

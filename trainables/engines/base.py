@@ -57,19 +57,24 @@ class Engine:
                 loss = compute_loss()
             # Not `backward`, which would set off DeepSpeed's reduction.
             gradients = torch.autograd.grad(loss, self.parameters, allow_unused=True)
-            for part, gradient in zip(self._unflatten(total[:-1]), gradients, strict=True):
+            for part, gradient in zip(self.unflatten(total[:-1]), gradients, strict=True):
                 if gradient is not None:
                     part.add_(gradient)
             total[-1] += loss.detach()
         self._world.sum_(total)
         return float(total[-1]), total[:-1]
 
+    def unflatten(self, flat: Tensor) -> list[Tensor]:
+        """Views of a flat gradient, shaped like `parameters`."""
+        parts = flat.split([parameter.numel() for parameter in self.parameters])
+        return [part.view_as(p) for part, p in zip(parts, self.parameters, strict=True)]
+
     def step_along(self, gradient: Tensor, lr: float) -> float:
         """Take one step on a flat gradient that every rank has."""
 
         def linear_loss() -> Tensor:
             """Its gradient is `gradient`, which so reaches any engine by a backward pass."""
-            pairs = zip(self.parameters, self._unflatten(gradient), strict=True)
+            pairs = zip(self.parameters, self.unflatten(gradient), strict=True)
             return torch.stack([(p * part).sum() for p, part in pairs]).sum() / self._world.size
 
         return self.step([linear_loss], lr)
@@ -123,10 +128,6 @@ class Engine:
         self.optimizer.step()
         self._model.module.zero_grad()
         return norm
-
-    def _unflatten(self, flat: Tensor) -> list[Tensor]:
-        parts = flat.split([parameter.numel() for parameter in self.parameters])
-        return [part.view_as(p) for part, p in zip(parts, self.parameters, strict=True)]
 
     def _gradients(self) -> list[Tensor]:
         """A parameter that has none gets zeros, since another rank may use it.

@@ -8,14 +8,21 @@ from typing import Literal
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
+from search_spaces.errors import BadInput
 from trainables.modeling.chat.encoder import Tokens
 from trainables.modeling.forward.head import Head, label_logprobs, upcast
 from trainables.modeling.language_model import Activations, LanguageModel
+from trainables.unlearning.divergences import js_divergence, kl_divergence
 
 # What a loss can read of a model: its log-probabilities, its head's input, or the output of the
 # decoder block with that number.
 Quantity = Literal["logprobs", "states"] | int
+
+_DIVERGENCES = {"kl": kl_divergence, "js": js_divergence}
+# Logits in one slice of a divergence, which makes several tensors of that size.
+_SLICE = 2**24
 
 
 @dataclass(frozen=True)
@@ -80,8 +87,11 @@ class Batch:
     @cached_property
     def logprobs(self) -> Tensor:
         """(tokens,): the log-probability that the model gives each label."""
-        model = self._model
-        return label_logprobs(model.head, self.states(), self.labels, model.vocabulary)
+        return self.logprobs_of(self.labels)
+
+    def logprobs_of(self, ids: Tensor) -> Tensor:
+        """(tokens,) → (tokens,): the log-probability of these ids in the labels' places."""
+        return label_logprobs(self._model.head, self.states(), ids, self._model.vocabulary)
 
     @cached_property
     def logits(self) -> Tensor:
@@ -128,6 +138,30 @@ class Batch:
     def nll(self) -> Tensor:
         """The usual language-modelling loss, `-token_mean(logprobs)`."""
         return -self.token_mean(self.logprobs)
+
+    def token_losses(self, kind: str) -> Tensor:
+        """(tokens,): the usual retain terms. `kind` is "nll", "kl" or "js".
+
+        The last two are KL(p₀ ‖ p) and the Jensen-Shannon divergence, over the vocabulary, where p₀
+        is the starting model's prediction. They hold the logits of only a few tokens at a time.
+        """
+        if kind == "nll":
+            return -self.logprobs
+        if kind not in _DIVERGENCES:
+            raise BadInput(f"a batch has no loss called {kind!r}; choose nll, kl or js")
+
+        def of_slice(states: Tensor, reference_states: Tensor) -> Tensor:
+            with torch.no_grad():
+                reference = upcast(self._reference_head(reference_states))
+            return _DIVERGENCES[kind](upcast(self._model.head(states)), reference)
+
+        size = max(1, _SLICE // self._model.vocabulary)
+        slices = zip(self.states().split(size), self._reference("states").split(size), strict=True)
+        return torch.cat([checkpoint(of_slice, *part, use_reentrant=False) for part in slices])
+
+    def loss(self, kind: str) -> Tensor:
+        """`token_mean(token_losses(kind))`, such as `retain.loss("kl")`."""
+        return self.token_mean(self.token_losses(kind))
 
     def states(self) -> Tensor:
         """(tokens, features): what the head turns into `logits`."""

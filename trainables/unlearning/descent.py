@@ -3,21 +3,23 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from search_spaces.errors import BadInput
 from trainables.data.sampling import epoch_batches, paired_rows
+from trainables.engines.base import MicroBatchLoss
 from trainables.errors import Diverged
 from trainables.interfaces import Episode, Example
 from trainables.method import Advance, Context, State
 from trainables.modeling.chat.encoder import Tokens
 from trainables.modeling.forward.head import Head
+from trainables.modeling.language_model import LanguageModel
 from trainables.training.engine_method import EngineMethod
 from trainables.training.logged import means_by_step
 from trainables.training.step import local_micro_batches, micro_batch_losses
@@ -28,6 +30,12 @@ from trainables.unlearning.tracing import trace_loss
 
 # The rows of one step: for each of the loss's arguments, indices into that argument's rows.
 Draw = list[list[int]]
+# Binds a loss, and the sides that it reads, to each of this rank's micro-batches of one step. What
+# they return is logged.
+StepLosses = Callable[[passes.Loss, Collection[int]], list[MicroBatchLoss]]
+
+# Beyond this, a frozen copy of the model computes them again at each step.
+_MOST_STORED_LOGITS = 2**32
 
 
 class FrozenKey(NamedTuple):
@@ -112,7 +120,9 @@ class Descent(EngineMethod):
         # The sweep's cache holds only values of the sweep's starting model. Those of a later
         # episode's starting point go into the checkpoint.
         self._uncached = dict(state.rank_state["reference"]) if state else {}
-        self._reference = {key: self._reference_values(*key) for key in trace.reference}
+        stored = {key for key in trace.reference if not self._is_too_large_to_store(*key)}
+        self._reference = {key: self._reference_values(*key) for key in stored}
+        self._frozen_model = self._starting_model() if trace.reference - stored else None
         self._head = self._reference_head()
         self._start_schedule(math.ceil(len(self._sides[0]) / context.train.batch_size), state)
         self._load_weights(state)
@@ -135,24 +145,27 @@ class Descent(EngineMethod):
         return self._engine_state(step=self._step, reference=self._uncached)
 
     def _take_step(self, draw: Draw) -> dict[str, float]:
-        context, trace = self.context, self._loss_trace
+        context = self.context
         zero = partial(torch.zeros, (), device=context.model.device)
         term_sums: dict[str, Tensor] = defaultdict(zero)
         logged_sums: dict[str, Tensor] = defaultdict(zero)
 
-        def loss(part: Sequence[int]) -> Tensor:
+        def share(loss: passes.Loss, sides: Collection[int], part: Sequence[int]) -> Tensor:
             # Ranks must make the same passes, so an empty part runs one row with a weight of zero.
-            value = self.loss_function(*self._batches(draw, part or [0], trace.live, trace.sides))
+            value = loss(*self._batches(draw, part or [0], self._loss_trace.live, sides))
             terms = passes.loss_terms(value)
             for sums, named in ((term_sums, terms), (logged_sums, passes.logged_terms(value))):
                 for name, term in named.items():
                     sums[name] = sums[name] + term.detach() * bool(part)
             return torch.stack(list(terms.values())).sum() * bool(part)
 
+        def losses(loss: passes.Loss, sides: Collection[int]) -> list[MicroBatchLoss]:
+            parts = local_micro_batches(context, range(len(draw[0])))
+            return [partial(share, loss, sides, part) for part in parts]
+
         if self._engine.wants_curvature:
             self._update_curvature(draw)
-        parts = local_micro_batches(context, range(len(draw[0])))
-        norm = self._engine.step([partial(loss, part) for part in parts], self._rates[self._step])
+        norm = self._descend(draw, losses)
         summed = context.world.sum_(torch.stack([*term_sums.values(), *logged_sums.values()]))
         values = iter(summed.tolist())
         terms, logged = ({name: next(values) for name in sums} for sums in (term_sums, logged_sums))
@@ -162,6 +175,11 @@ class Descent(EngineMethod):
             raise BadInput("the first step has no gradient, so nothing would train; check the loss")
         named_terms = {f"loss_{name}": value for name, value in terms.items() if name != "total"}
         return {**logged, "loss": total, **named_terms, "grad_norm": norm}
+
+    def _descend(self, draw: Draw, losses: StepLosses) -> float:
+        """Step the engine, and return the gradient's norm."""
+        whole = losses(self.loss_function, self._loss_trace.sides)
+        return self._engine.step(whole, self._rates[self._step])
 
     def _update_curvature(self, draw: Draw) -> None:
         tokens = sum(len(row.labels) for rows in self._rows(draw) for row in rows)
@@ -188,6 +206,10 @@ class Descent(EngineMethod):
         local = [[numbers[i] for i in part] for numbers in draw]
 
         def reference(side: int, quantity: Quantity) -> Tensor:
+            if self._frozen_model and (side, quantity) not in self._reference:
+                with torch.no_grad():
+                    chosen = self._rows(local)[side]
+                    return passes.lazy_batch(self._frozen_model, chosen, chosen).states()
             by_row = self._reference[side, quantity]
             return torch.cat([by_row[i] for i in local[side]]).to(model.device)
 
@@ -212,14 +234,29 @@ class Descent(EngineMethod):
         return values.split([len(row.labels) for row in rows])
 
     def _reference_head(self) -> Head | None:
-        """A copy of the head as the episode began, if the loss reads `reference_logits`."""
+        """The head as the episode began, if the loss reads the starting model's logits."""
         if all(quantity != "states" for _, quantity in self._loss_trace.reference):
             return None
-        model, stored = self.context.model, self._uncached.get("head")
-        head = nn.Identity() if stored == {} else copy.deepcopy(model.head)
-        assert isinstance(head, nn.Module)
-        if stored:
-            head.load_state_dict(stored)
-        elif not model.digest:
-            self._uncached["head"] = dict(head.state_dict())
-        return head.requires_grad_(False)
+        if self._uncached.get("head") == {}:
+            return nn.Identity()
+        return self._starting_copy("head", self.context.model.head)
+
+    def _is_too_large_to_store(self, side: int, quantity: Quantity) -> bool:
+        """A model that scales or caps its logits has no smaller states to make them from."""
+        model, tokens = self.context.model, sum(len(row.labels) for row in self._sides[side])
+        are_logits = quantity == "states" and isinstance(model.head, nn.Identity)
+        return are_logits and tokens * model.vocabulary > _MOST_STORED_LOGITS
+
+    def _starting_model(self) -> LanguageModel:
+        model = self.context.model
+        module = self._starting_copy("model", model.module)
+        return LanguageModel(module, model.chat, model.digest, model.bf16, model.fast_paths)
+
+    def _starting_copy(self, name: str, module: Any) -> nn.Module:
+        """A frozen copy of `module` as the episode began."""
+        frozen = copy.deepcopy(module)
+        if stored := self._uncached.get(name):
+            frozen.load_state_dict(stored)
+        elif not self.context.model.digest:
+            self._uncached[name] = dict(frozen.state_dict())
+        return frozen.requires_grad_(False)

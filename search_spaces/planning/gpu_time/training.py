@@ -56,7 +56,9 @@ class Training:
         """Forward and backward over `rows` of each side, or a whole batch."""
         rows = rows or self.train.batch_size
         parts = math.ceil(rows / self.train.micro_rows)
-        return self._micro_batch(rows / parts) * parts
+        passes = [[side] for side in self.sides if side.apart]
+        passes += [joined] if (joined := [side for side in self.sides if not side.apart]) else []
+        return sum((self._micro_batch(sides, rows / parts) for sides in passes), Work()) * parts
 
     def reference_passes(self) -> Work:
         """The starting model's values that the loss reads."""
@@ -69,10 +71,10 @@ class Training:
     def _blocks(self) -> int:
         return self.decoder.sizes.layers if self.last_block is None else self.last_block + 1
 
-    def _micro_batch(self, count: float) -> Work:
+    def _micro_batch(self, sides: Sequence[Side], count: float) -> Work:
         """Backward takes a product for a matrix's input, and one for its weights if they train."""
         decoder, places = self.decoder, {name: block_index(name) for name in self.trained}
-        sets = [replace(side.rows, count=count) for side in self.sides]
+        sets = [replace(side.rows, count=count) for side in sides]
         packing = decoder.pack(sets, self.prefix)
         positions, block = packing.positions, decoder.block(packing.positions, packing.width)
         matrices = {name: shape for name, shape in self.trained.items() if len(shape) == 2}
@@ -85,7 +87,7 @@ class Training:
         # An adapter also adds to the forward pass, and to the gradient of the input.
         work += decoder.multiply(in_blocks, positions) * (3 if self.train.lora else 1)
         trains_head = bool(outside) if decoder.sizes.tied else "lm_head.weight" in outside
-        for side in self.sides:
+        for side in sides:
             head = decoder.multiply(decoder.head_weights, count * side.rows.labels)
             work += head * (side.head_passes and side.head_passes + 1 + trains_head)
         return work

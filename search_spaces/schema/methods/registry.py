@@ -15,6 +15,8 @@ _MODULES = [
     "losses.satimp",
     "losses.wga",
     "losses.pdu",
+    "losses.jensun",
+    "losses.npo_sam",
     "ngdiff",
     "sleep.sleep",
     "sleep.memory_levels",

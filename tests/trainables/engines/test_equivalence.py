@@ -31,6 +31,7 @@ pytestmark = pytest.mark.slow
 
 RMU = {"name": "rmu", "block": 0}
 NGDIFF = {"name": "ngdiff", "micro_step_size": 2, "auto_lr_every": 1, "lr_bounds": (1e-7, 10)}
+SAM = {"name": "npo_sam", "rho": 0.3, "retain_loss": "kl"}
 NAMES = [each.model_fields["name"].default for each in OPTIMIZERS]
 # These divide by small singular values, which magnifies float32's rounding a thousandfold.
 AMPLIFYING = {"shampoo": 5e-4, "soap": 4e-3, "spectral": 3e-2}
@@ -59,6 +60,9 @@ CASES = {name: {"optimizer": name} for name in NAMES} | {
     # The ranks' rows fall on different sides of the short window, and so need unequal passes.
     "zero 3 longrope": {"zero_stage": 3, "short_window": 66},
     "zero 2 pdu": {"zero_stage": 2, "method": {"name": "pdu", "alpha": 2, "dual_warmup_epochs": 0}},
+    "zero 3 jensun": {"zero_stage": 3, "method": "jensun"},
+    "sam lora": {"method": SAM, "lora": {"rank": 2}, "gradient_checkpointing": True},
+    "zero 2 sam": {"zero_stage": 2, "method": SAM},
     "ngdiff lora": {"method": NGDIFF, "lora": {"rank": 2}, "gradient_checkpointing": True},
     "ngdiff auto_lr": {
         "method": NGDIFF,

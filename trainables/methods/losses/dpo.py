@@ -18,13 +18,20 @@ from trainables.unlearning.descent import Descent, Draw
 
 
 def dpo(
-    forget: Batch, retain: Batch, refusal: Batch, *, alpha: float, gamma: float, beta: float
+    forget: Batch,
+    retain: Batch,
+    refusal: Batch,
+    *,
+    alpha: float,
+    gamma: float,
+    beta: float,
+    retain_loss: str,
 ) -> dict[str, Tensor]:
     """γ·(2/β)·E_f −log σ(β·(r(refusal) − r(answer))) + α·NLL_r, where r = log π/π₀."""
     rejected, chosen = (b.row_sums(b.logprobs - b.reference_logprobs) for b in (forget, refusal))
     return {
         "forget": gamma * 2 / beta * forget.row_mean(softplus(beta * (rejected - chosen))),
-        "retain": alpha * retain.nll(),
+        "retain": alpha * retain.loss(retain_loss),
     }
 
 

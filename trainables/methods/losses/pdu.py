@@ -21,15 +21,17 @@ class Pdu(Descent):
         epsilon: float,
         dual_step_size: float,
         dual_warmup_epochs: int,
+        retain_loss: str,
     ) -> None:
         super().__init__(context, self.lagrangian)
         self._alpha, self._gamma, self._epsilon = alpha, gamma, epsilon
         self._step_size, self._warmup = dual_step_size, dual_warmup_epochs
+        self._retain_loss = retain_loss
 
     def lagrangian(self, forget: Batch, retain: Batch) -> dict[str, Tensor | Logged]:
         """γ·E_f (max z − mean z)² + λ·(NLL_r − ε), over tokens, where z is a token's logits."""
         margins = forget.logits.amax(-1) - forget.logits.mean(-1)
-        violation = retain.token_mean(-retain.logprobs - self._epsilon)
+        violation = retain.token_mean(retain.token_losses(self._retain_loss) - self._epsilon)
         return {
             "forget": self._gamma * forget.token_mean(margins.square()),
             "retain": self._dual * violation,

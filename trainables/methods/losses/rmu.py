@@ -15,13 +15,20 @@ from trainables.unlearning.descent import Descent
 
 
 def rmu(
-    forget: Batch, retain: Batch, alpha: float = 1.0, block: int = 7, steering: float = 2.0
+    forget: Batch,
+    retain: Batch,
+    alpha: float = 1.0,
+    block: int = 7,
+    steering: float = 2.0,
+    retain_loss: str = "hidden",
 ) -> dict[str, Tensor]:
     """E_f‖h − c·u‖² + α·E_r‖h − h₀‖², where u is a random unit vector that the seed fixes."""
     hidden = forget.hidden(block)
     direction = torch.rand(hidden.shape[-1], generator=torch.Generator().manual_seed(forget.seed))
     target = (steering * direction / direction.norm()).to(hidden)
     forget_term = _mean_square(forget, hidden - target)
+    if retain_loss != "hidden":
+        return {"forget": forget_term, "retain": alpha * retain.loss(retain_loss)}
     drift = retain.hidden(block) - retain.reference_hidden(block)
     return {"forget": forget_term, "retain": alpha * _mean_square(retain, drift)}
 

@@ -7,11 +7,18 @@ from trainables.unlearning.batch import Batch
 
 
 def simnpo(
-    forget: Batch, retain: Batch, *, alpha: float, gamma: float, beta: float, delta: float
+    forget: Batch,
+    retain: Batch,
+    *,
+    alpha: float,
+    gamma: float,
+    beta: float,
+    delta: float,
+    retain_loss: str,
 ) -> dict[str, Tensor]:
     """γ·(2/β)·E_f −log σ(β·(NLL − δ)) + α·NLL_r, where NLL is a mean over one answer's tokens."""
     logprobs = forget.row_sums(forget.logprobs) / forget.lengths
     return {
         "forget": gamma * 2 / beta * forget.row_mean(softplus(beta * (logprobs + delta))),
-        "retain": alpha * retain.nll(),
+        "retain": alpha * retain.loss(retain_loss),
     }

@@ -1,16 +1,14 @@
 """Settings of NPO."""
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import PositiveFloat
 
-from search_spaces.schema.components import Component
+from search_spaces.schema.methods.losses.base import RetainSettings
 
 
-class NpoSettings(Component):
+class NpoSettings(RetainSettings):
     """Negative Preference Optimization."""
 
     implementation = "trainables.methods.losses.npo:npo"
     name: str = "npo"
-    alpha: NonNegativeFloat = 1.0
-    """Weight of the retain term."""
     beta: PositiveFloat = 0.1
     """Inverse temperature of the preference."""

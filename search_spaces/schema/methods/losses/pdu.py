@@ -13,7 +13,7 @@ class PduSettings(ForgetRetainSettings):
     alpha: NonNegativeFloat = 100.0
     """The starting value of λ, the weight of the retain term."""
     epsilon: NonNegativeFloat = 0.3
-    """The bound on the retain rows' negative log-likelihood. Set it somewhat above Original's."""
+    """The bound on the retain loss. Set it somewhat above Original's, which for `kl` is 0."""
     dual_step_size: NonNegativeFloat = 5.0
     """λ's learning rate; 0 keeps it fixed."""
     dual_warmup_epochs: NonNegativeInt = 5

@@ -76,13 +76,16 @@ def rows_of(model, examples):
 
 
 SPECIAL = {"rmu": {"block": 1}, "dpo": {"refusals": "No idea"}}
+SPECIAL |= {
+    f"{n} kl": SPECIAL.get(n, {}) | {"name": n, "retain_loss": "kl"} for n in ("npo", "rmu")
+}
 NAMES = [settings.model_fields["name"].default for settings in LOSSES]
 
 
 @pytest.mark.parametrize(
     ("name", "train", "tied"),
     [
-        *((name, {}, True) for name in NAMES),
+        *((name, {}, True) for name in (*NAMES, "npo kl", "rmu kl")),
         ("npo", {}, False),
         ("npo", {"gradient_checkpointing": True}, True),
         ("npo", {"lora": {"rank": 4}}, True),
@@ -92,6 +95,8 @@ NAMES = [settings.model_fields["name"].default for settings in LOSSES]
 def test_a_step(build, tmp_path, name, train, tied):
     model, method = build(tied), {"name": name} | SPECIAL.get(name, {})
     episode = Episode(forget=FORGET[:4], retain=RETAIN[3:4] * 4)
+    if name == "npo_sam":  # Its sides have a pass each, and the count takes one layout for all.
+        episode = Episode(forget=episode.retain, retain=episode.retain)
     with method_on(model, method, **train) as trial:
         trial.begin(episode)
         actual = flops_of(trial.advance)
@@ -101,7 +106,7 @@ def test_a_step(build, tmp_path, name, train, tied):
     ).cells
     workload = Workload(rows_of(model, episode.forget), rows_of(model, episode.retain), (), "")
     training = replace(training_of(cell), sides=sides_of(cell.settings.method, workload))
-    assert model.sequences == 4 * len(training.sides)
+    assert model.sequences == 4 * (sum(not side.apart for side in training.sides) or 1)
     # The first block in training needs no gradient of its input, which the count does not spare it.
     assert training.step_passes().flops == pytest.approx(actual, rel=0.05 if train else 0.005)
 
