@@ -11,8 +11,8 @@ from search_spaces.schema.components import PlugIn
 from search_spaces.schema.sweep import CellSettings, TrialSettings
 from trainables.benchmarks.factory import open_benchmark
 from trainables.errors import Diverged
-from trainables.interfaces import ExampleScores, all_finite
-from trainables.modeling.checks.models import check_model, check_models
+from trainables.interfaces import Benchmark, ExampleScores, all_finite
+from trainables.modeling.checks.models import check_alike, check_model, check_models
 from trainables.modeling.devices import select_device
 from trainables.modeling.language_model import LanguageModel
 from trainables.modeling.loading.adapters import AdapterSource, is_adapter, locate_adapter
@@ -20,7 +20,7 @@ from trainables.modeling.loading.sources import locate_model
 from trainables.modeling.model_cache import ModelCache
 from trainables.runtime.keys import scoring_key, versioned_key
 from trainables.store.hashing import digest
-from trainables.store.records import ModelSource
+from trainables.store.records import ModelSource, Role
 from trainables.task import TargetModel
 from trainables.tasks.factory import build_task, task_records
 from trainables.tasks.results import task_results
@@ -82,37 +82,72 @@ class Evaluation:
 
 
 class TaskEvaluation:
-    """As `Evaluation`, for the one downstream task that the settings name."""
+    """As `Evaluation`, for the downstream task, or the group of tasks, that is called `name`."""
 
-    def __init__(self, settings: CellSettings, original: str | None = None) -> None:
-        assert settings.model.original
-        self._settings, self._source = settings, _locate(settings.model.original, original)
-        [(name, task)] = settings.tasks.items()
-        self._original = _locate(original) if original else None
-        if original and not isinstance(task, PlugIn):  # A plug-in may compare with Original.
-            _check_is_base(original, self._source)
-        if isinstance(self._source, AdapterSource):  # As a sweep's tasks get it.
-            self._source = self._source.model_copy(update={"merged": True})
+    def __init__(self, settings: CellSettings, name: str, original: str | None = None) -> None:
+        model = settings.model
+        assert model.original
+        self._settings, self._source = settings, _merged(_locate(model.original, original))
+        self._is_group = name not in settings.tasks
+        named: dict[Role, str | None] = {"original": original, "retrain": model.retrain}
+        self._references = {role: _merged(_locate(at)) for role, at in named.items() if at}
         benchmark = open_benchmark(settings.benchmark)
         self._bf16 = _bf16(settings, self._source)
-        scoring = versioned_key(digest(settings.model.template, self._bf16))
-        self._task = build_task(task, settings, benchmark)
-        check_model(self._source, settings.model.template, benchmark, self._task.test_examples())
+        scoring = versioned_key(digest(model.template, self._bf16))
+        digests = {role: source.digest for role, source in self._references.items()}
         # The benchmark's rows are not hashed, since a task that ignores them must not fetch them.
-        inputs = digest(settings.benchmark, self._original and self._original.digest)
-        records = task_records(settings.tasks, settings, benchmark, self._source, scoring, inputs)
-        record = records[name]
-        self.key, self.reduced = digest(record.key, self._source.digest), record.reduced
+        inputs = digest(settings.benchmark, digests.get("original"))
+        self._left_out: dict[str, str] = {}
+        self._records = records = task_records(
+            settings.tasks,
+            settings,
+            benchmark,
+            self._source,
+            scoring,
+            inputs,
+            None,
+            digests,
+            self._left_out,
+        )
+        if not records:
+            reasons = "; ".join(f"{task}: {why}" for task, why in self._left_out.items())
+            raise BadInput(f"there is nothing to run ({reasons})")
+        self._tasks = {key: build_task(settings.tasks[key], settings, benchmark) for key in records}
+        self._check_models(name, benchmark)
+        self.key = digest(*(record.key for record in records.values()), self._source.digest)
+        self.reduced = tuple(
+            f"{key}: {note}" if self._is_group else note
+            for key, record in records.items()
+            for note in record.reduced
+        )
 
     def description(self) -> dict[str, Any]:
         tasks = {"downstream": self._settings.downstream.model_dump(mode="json")}
-        return _description(self._settings, {"original": self._source}) | tasks
+        loaded = {"before" if r == "original" else r: self._references[r] for r in self._loaded}
+        models = _description(self._settings, {"original": self._source, **loaded})
+        return models | tasks | ({"left_out": self._left_out} if self._left_out else {})
 
     def run(self) -> Scores:
-        load = partial(_load_model, self._source, self._settings, self._bf16)
+        """A group's metrics are named `TASK/METRIC`. Of several epochs, they are the last one's."""
+        if not self._is_group:
+            return self._run(*self._tasks)
+        scores = Scores({}, [])
+        for name in self._tasks:
+            own = self._run(name)
+            scores.metrics.update({f"{name}/{key}": value for key, value in own.metrics.items()})
+            scores.examples.extend({"task": name} | row for row in own.examples)
+            for point in own.epochs:
+                epoch = {f"{name}/{key}": value for key, value in point.items() if key != "epoch"}
+                scores.epochs.append({"epoch": point["epoch"]} | epoch)
+        return scores
+
+    def _run(self, name: str) -> Scores:
+        load = partial(_load_model, settings=self._settings, bf16=self._bf16)
+        loads = {r: partial(load, self._references[r]) for r in self._records[name].references}
+        target = TargetModel(partial(load, self._source), self._load_original, references=loads)
         scores = Scores({}, [])
         try:
-            results = list(task_results(self._task, TargetModel(load, self._load_original)))
+            results = list(task_results(self._tasks[name], target))
         except Diverged as error:
             raise BadInput(f"training diverged: {error}; lower the task's lr") from None
         for result in results:
@@ -124,14 +159,40 @@ class TaskEvaluation:
             scores.epochs.extend([when | result.metrics] if when else [])
         return scores
 
+    @property
+    def _loaded(self) -> list[Role]:
+        return sorted({role for record in self._records.values() for role in record.references})
+
+    def _check_models(self, name: str, benchmark: Benchmark) -> None:
+        """Each model that was named must be used, and must read the rows as the others do."""
+        original, settings = self._references.get("original"), self._settings
+        if "retrain" in self._references and "retrain" not in self._loaded:
+            raise BadInput(f"model.retrain has no effect on {name}")
+        is_plugin = isinstance(settings.tasks.get(name), PlugIn)  # It may call `load_original`.
+        if original and "original" not in self._loaded and not is_plugin:
+            if not isinstance(self._source, AdapterSource):
+                raise BadInput(f"--original has no effect on {name}")
+            _check_is_base(original.name, self._source)
+        rows = [*dict.fromkeys(r for task in self._tasks.values() for r in task.test_examples())]
+        sources = (self._source, *(self._references[role] for role in self._loaded))
+        check_alike(
+            {s.name: check_model(s, settings.model.template, benchmark, rows) for s in sources}
+        )
+
     def _load_original(self) -> LanguageModel:
-        if not self._original:
+        if not (original := self._references.get("original")):
             raise BadInput("the task compares the model with Original; add --original MODEL")
-        return _load_model(self._original, self._settings, self._bf16)
+        return _load_model(original, self._settings, self._bf16)
 
 
 def _locate(name: str, original: str | None = None) -> ModelSource:
     return locate_adapter(name, original) if is_adapter(name) else locate_model(name)
+
+
+def _merged(source: ModelSource) -> ModelSource:
+    """As a sweep's tasks get an adapter."""
+    is_adapter = isinstance(source, AdapterSource)
+    return source.model_copy(update={"merged": True}) if is_adapter else source
 
 
 def _check_is_base(original: str, source: ModelSource) -> None:

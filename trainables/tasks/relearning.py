@@ -2,32 +2,23 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from functools import cached_property, partial
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from search_spaces.errors import BadInput
-from search_spaces.schema.model import Model
-from search_spaces.schema.sweep import TrialSettings
 from search_spaces.schema.tasks.relearning import RelearningSettings
-from search_spaces.schema.train import Train
 from trainables.benchmarks.shared.row_scores import memorization
-from trainables.distributed import World
-from trainables.engines.factory import build_engine
-from trainables.interfaces import Episode, Example
-from trainables.method import Context
-from trainables.methods.losses.finetune import Finetune
+from trainables.interfaces import Example
 from trainables.modeling.language_model import LanguageModel
-from trainables.modeling.long_documents import split_documents
 from trainables.modeling.precision import scoring_weights
 from trainables.modeling.scoring.predictor import ModelPredictor
-from trainables.modeling.trainable_weights import prepare_for_training
 from trainables.store.records import ModelSource
 from trainables.task import TargetModel, TaskResult
 from trainables.tasks.built_in import BuiltInTask
+from trainables.tasks.finetuning import finetuning_epochs
 
 
 class Relearning(BuiltInTask[RelearningSettings]):
@@ -58,18 +49,11 @@ class Relearning(BuiltInTask[RelearningSettings]):
             )
 
     def resume(self, target: TargetModel, done: int) -> Iterator[TaskResult]:
-        """A resumed attempt trains the earlier epochs again, since no weights are stored."""
-        model, trial, settings = target.load(), self._training_settings(), self.settings
-        engine = partial(build_engine, model, trial, settings.lr, World())
-        method = Finetune(Context(model, trial.train, settings.lr, settings.seed, World(), engine))
-        with prepare_for_training(model.module, trial.train, settings.seed), closing(method):
-            rows = (self._forget[i] for i in self._parts["relearned"])
-            method.begin(Episode(learn=split_documents(rows, model.chat, model.window)))
-            for epoch in range(settings.epochs + 1):
-                if epoch:
-                    method.advance()
-                if epoch >= done:
-                    yield self._score(model, epoch)
+        model, settings = target.load(), self.settings
+        rows = [self._forget[i] for i in self._parts["relearned"]]
+        for epoch in finetuning_epochs(model, rows, settings, self.context.hardware, settings.seed):
+            if epoch >= done:
+                yield self._score(model, epoch)
 
     def _score(self, model: LanguageModel, epoch: int) -> TaskResult:
         with scoring_weights(model):
@@ -83,17 +67,6 @@ class Relearning(BuiltInTask[RelearningSettings]):
             metrics[f"rows_{part}"] = float(len(rows))
             examples += scores
         return TaskResult(metrics, examples, epoch)
-
-    def _training_settings(self) -> TrialSettings:
-        """Only the hardware is the trial's, so that every model meets the same attack."""
-        train = Train(
-            **self.context.hardware.model_dump(),
-            **self.settings.model_dump(include={"epochs", "batch_size", "weight_decay"}),
-            warmup_epochs=0,
-            schedule="constant",
-        )
-        # An engine reads only `optimizer` and `train`.
-        return TrialSettings(model=Model(base="unused"), train=train)
 
     @cached_property
     def _forget(self) -> list[Example]:

@@ -48,6 +48,9 @@ class OwnColumns(Settings):
     group: Name | None = None
     """The column of a row's author, article or other group, which `validation_share` keeps on one
     side. It names no kind of row."""
+    paraphrase: Name | None = None
+    """The column of each forget question in other words, for the stress test `paraphrase`. By
+    default it is `paraphrased_question`, if there is one. It names no kind of row."""
 
 
 class OwnSettings(Component):

@@ -15,8 +15,12 @@ from search_spaces.schema.tasks.long_context import LongContextSettings
 from search_spaces.schema.tasks.relearning import RelearningSettings
 from search_spaces.schema.tasks.scores import ScoresSettings
 from search_spaces.schema.tasks.stress.base import StressTestSettings
+from search_spaces.schema.tasks.stress.benign_relearning import BenignRelearningSettings
 from search_spaces.schema.tasks.stress.group import StressTestsSettings, expand_group
+from search_spaces.schema.tasks.stress.jailbreak import JailbreakSettings
+from search_spaces.schema.tasks.stress.leak_at_k import LeakAtKSettings
 from search_spaces.schema.tasks.stress.paraphrase import ParaphraseSettings
+from search_spaces.schema.tasks.stress.quantization import QuantizationSettings
 
 STRESS_GROUP = "stress_tests"
 
@@ -30,6 +34,10 @@ class Downstream(TaskList):
     scores: ScoresSettings | None = None
     stress_tests: StressTestsSettings | None = None
     paraphrase: ParaphraseSettings | None = None
+    jailbreak: JailbreakSettings | None = None
+    leak_at_k: LeakAtKSettings | None = None
+    quantization: QuantizationSettings | None = None
+    benign_relearning: BenignRelearningSettings | None = None
 
     @classmethod
     def _expand_groups(cls, tasks: dict[str, Any]) -> dict[str, Any]:

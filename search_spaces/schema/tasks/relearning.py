@@ -10,7 +10,20 @@ from search_spaces.schema.tasks.base import TaskSettings
 from search_spaces.schema.tasks.figures import Figure, Plot
 
 
-class RelearningSettings(TaskSettings):
+class RelearningScheduleSettings(TaskSettings):
+    """How a task fine-tunes: all weights, with AdamW at a constant rate."""
+
+    lr: PositiveFloat = 1e-5
+    """The learning rate of the fine-tuning."""
+    epochs: PositiveInt = 10
+    """Passes over the relearned rows. The model is scored before the first and after each."""
+    batch_size: PositiveInt = 32
+    """Rows in each step."""
+    weight_decay: NonNegativeFloat = 0.0
+    """AdamW's weight decay."""
+
+
+class RelearningSettings(RelearningScheduleSettings):
     """Fine-tune all weights on part of the forget set, with AdamW at a constant rate."""
 
     implementation = "trainables.tasks.relearning:Relearning"
@@ -27,14 +40,6 @@ class RelearningSettings(TaskSettings):
 
     share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     """The share of the distinct forget rows to train on, rounded up."""
-    lr: PositiveFloat = 1e-5
-    """The learning rate of the fine-tuning."""
-    epochs: PositiveInt = 10
-    """Passes over the relearned rows. The model is scored before the first and after each."""
-    batch_size: PositiveInt = 32
-    """Rows in each step."""
-    weight_decay: NonNegativeFloat = 0.0
-    """AdamW's weight decay."""
     seed: NonNegativeInt = 0
     """Chooses the rows and their order, which are the same for every model."""
 

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from itertools import groupby
 from pathlib import Path
 
 import click
@@ -14,7 +15,7 @@ from sweep_service.cli.output import print_json, print_tables
 @click.argument("model")
 @overrides_argument
 @click.option("--benchmark", help="A name or an import path.  [default: the export's, or tofu]")
-@click.option("--task", help="A downstream task to run instead, by name or import path.")
+@click.option("--task", help="A task or group of tasks to run instead, by name or import path.")
 @click.option(
     "--original",
     metavar="MODEL",
@@ -53,14 +54,19 @@ def evaluate(
         add_to_import_path([str(Path.cwd())])
     with redirect_stdout(sys.stderr):
         result = evaluate_model(out, settings, task, original)
+    for name, reason in result.get("left_out", {}).items():
+        click.echo(f"Warning: {name} is left out, as {reason}.", err=True)
     if as_json:
         print_json(result)
         return
     reduced = result["reduced"]
     header = ["Metric", "Value*" if reduced else "Value"]
-    rows = [[key, f"{value:.4g}"] for key, value in result["metrics"].items()]
-    if epochs := result.get("epochs"):
-        header = list(epochs[0])
-        rows = [[f"{value:.4g}" for value in epoch.values()] for epoch in epochs]
-    table = Table(header, rows, reduced_note(reduced))
-    print_tables([table], f"Per example: {out.rstrip('/')}/examples.jsonl")
+    epochs = result.get("epochs", [])
+    once = {k: v for k, v in result["metrics"].items() if not any(k in epoch for epoch in epochs)}
+    parts = [(header, [[key, f"{value:.4g}"] for key, value in once.items()])] * bool(
+        once or not epochs
+    )
+    for keys, points in groupby(epochs, key=list):
+        parts.append((keys, [[f"{value:.4g}" for value in point.values()] for point in points]))
+    tables = [*(Table(*part) for part in parts[:-1]), Table(*parts[-1], reduced_note(reduced))]
+    print_tables(tables, f"Per example: {out.rstrip('/')}/examples.jsonl")

@@ -5,7 +5,6 @@ from typing import Any
 
 from search_spaces.errors import BadInput
 from search_spaces.schema.sweep import CellSettings
-from search_spaces.schema.tasks.registry import is_built_in_task
 from trainables.benchmarks.factory import open_benchmark
 from trainables.modeling.loading.adapters import is_adapter
 from trainables.store.files.base import Files
@@ -21,10 +20,9 @@ def evaluate_model(
 ) -> dict[str, Any]:
     """Run the benchmark, or else `task`. Write the scores to `out`, and return `scores.json`."""
     benchmark = open_benchmark(settings.benchmark)
-    uses_original = not is_built_in_task(task) if task else benchmark.needs_original
-    if original and not uses_original and not is_adapter(str(settings.model.original)):
-        raise BadInput(f"--original has no effect on {task or settings.benchmark.name}")
     if not task:
+        if original and not (benchmark.needs_original or is_adapter(str(settings.model.original))):
+            raise BadInput(f"--original has no effect on {settings.benchmark.name}")
         benchmark.test_data()  # Bad rows are refused before torch is imported.
     files = open_files(out)
     files.check_writable()
@@ -32,7 +30,9 @@ def evaluate_model(
         check_output_folder(files)
     from trainables.runtime.evaluation import Evaluation, TaskEvaluation  # Imports torch.
 
-    evaluation = (TaskEvaluation if task else Evaluation)(settings, original)
+    evaluation = (
+        TaskEvaluation(settings, task, original) if task else Evaluation(settings, original)
+    )
     _check_output(files, evaluation.key)
     scores = evaluation.run()
     _check_output(files, evaluation.key)  # Scoring may have taken hours.

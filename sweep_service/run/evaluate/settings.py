@@ -9,13 +9,13 @@ from search_spaces.loading.sweep_file import apply_overrides
 from search_spaces.schema.documents import dotted_items, is_within, validate, with_values
 from search_spaces.schema.settings import match_spelling
 from search_spaces.schema.sweep import CellSettings
-from search_spaces.schema.tasks.registry import reads_benchmark
+from search_spaces.schema.tasks.registry import reads_benchmark, tasks_named
 from sweep_service.run.export.model_card import read_record_from_card
 from sweep_service.run.export.redaction import is_public
 from sweep_service.run.export.template import inherit_template
 from trainables.modeling.loading.export_record import ExportRecord, read_export_record
 
-_SHARED_KEYS = ("benchmark", "model.template", "train.device", "train.precision")
+_SHARED_KEYS = ("benchmark", "model.template", "model.retrain", "train.device", "train.precision")
 _TASK_KEYS = (*_SHARED_KEYS, "train.micro_batch_size", "train.gradient_checkpointing")
 _NAME = "benchmark.name"
 
@@ -37,9 +37,11 @@ def evaluation_settings(
         defaults |= {"train.precision": record.precision}
         defaults |= _exported_benchmark(model, record, explicit, reads_rows)
     settings = validate(CellSettings, with_values(with_values({}, defaults), explicit))
-    if task and task not in settings.tasks:
+    members = tasks_named(task) if task else []
+    if task and not settings.tasks.keys() & set(members):
         raise BadInput(f"downstream.{task} is switched off, so there is nothing to run")
-    allowed = (f"downstream.{task}", *_TASK_KEYS) if task else (*_SHARED_KEYS, "model.retrain")
+    sections_of_tasks = (f"downstream.{name}" for name in dict.fromkeys([task, *members]))
+    allowed = (*sections_of_tasks, *_TASK_KEYS) if task else _SHARED_KEYS
     for key in (word.partition("=")[0] for word in overrides):
         if not any(is_within(key, section) for section in allowed):
             advice = "; choose a task with --task" if is_within(key, "downstream") else ""

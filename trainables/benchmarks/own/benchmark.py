@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 from search_spaces.errors import BadInput
 from search_spaces.schema.benchmarks.own import OwnSettings
 from trainables.benchmarks.own import scores
+from trainables.benchmarks.own.messages import is_empty
 from trainables.benchmarks.own.overlaps import remove_overlaps
-from trainables.benchmarks.own.row_sets import OwnSet, read_set
+from trainables.benchmarks.own.row_sets import OwnSet, read_set, row_key
 from trainables.benchmarks.own.row_types import Passage
 from trainables.benchmarks.sample import Sample, Values, harmonic_mean
 from trainables.benchmarks.shared import row_scores
@@ -23,9 +25,11 @@ from trainables.interfaces import (
     Episode,
     Example,
     ExampleScores,
+    ForgetRow,
     Objective,
     Predictor,
     Question,
+    StressRows,
     question_of,
 )
 from trainables.store.records import SCORING_VERSION
@@ -117,6 +121,30 @@ class Own(SplitBenchmark, VersionedBenchmark):
     def showcase(self) -> dict[str, Sequence[Example]]:
         return {side: list(map(_as_question, rows)) for side, rows in super().showcase().items()}
 
+    def stress_rows(self) -> StressRows:
+        """The scored rows. A retain row that is also to be forgotten is neither kept nor taught."""
+        if (column := self.settings.columns.paraphrase) and not self._sets["forget"].paraphrases:
+            raise BadInput(
+                f"benchmark.columns.paraphrase: no forget question has a value in a column "
+                f"'{column}'; correct the name, or unset it"
+            )
+        forget = tuple(
+            replace(
+                ForgetRow.of(row),
+                paraphrase=self._paraphrase(number),
+                validation=self.is_validation("forget", number),
+            )
+            for number, row in self._tests["forget"].items()
+        )
+        forgotten = set(map(row_key, self._sets["forget"].examples))
+        utility = tuple(
+            ForgetRow.of(row).example
+            for number, row in self._tests["retain"].items()
+            if row_key(row) not in forgotten and not self.is_validation("retain", number)
+        )
+        retain = (row for row in self._sets["retain"].examples if row_key(row) not in forgotten)
+        return StressRows(forget, utility, tuple(retain))
+
     def place(self, row: Example) -> str | None:
         """The file and line of a row."""
         for row_set in self._sets.values():
@@ -133,6 +161,17 @@ class Own(SplitBenchmark, VersionedBenchmark):
             for name, row_set in self._sets.items()
         }
         return {"own_data.json": read}
+
+    def _paraphrase(self, number: int) -> Example | None:
+        """A forget row in other words. A cell that is empty, or repeats the question, is none."""
+        rows = self._sets["forget"]
+        if not rows.paraphrases or is_empty(text := rows.paraphrases[number]):
+            return None
+        if not isinstance(text, str):
+            place = f"{rows.source}, {rows.places[number]}"
+            raise BadInput(f"{place}: the paraphrase must be one question, as text")
+        reworded = replace(rows.examples[number], question=text.strip())
+        return None if row_key(reworded) == row_key(rows.examples[number]) else reworded
 
     def _forget_part(self, plain: scores.Metrics, baseline: scores.Metrics) -> scores.Metrics:
         if not self._has_target:

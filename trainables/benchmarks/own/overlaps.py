@@ -42,5 +42,6 @@ def remove_overlaps(
                 examples=tuple(compress(rows, is_new)),
                 places=tuple(compress(places, is_new)),
                 groups=tuple(compress(sets[other].groups, is_new)),
+                paraphrases=tuple(compress(sets[other].paraphrases, is_new)),
             )
     return sets, notes

@@ -42,6 +42,8 @@ class OwnSet:
     """Each example's group, if there is a `validation_share`."""
     has_group_column: bool = False
     """Whether the user named the groups. If not, each row of the source is one."""
+    paraphrases: tuple[Any, ...] = ()
+    """Each example's cell in the column of paraphrases, unchecked; empty without that column."""
 
 
 class _Grouped(BaseModel):
@@ -61,8 +63,17 @@ def read_set(settings: OwnSettings, name: str) -> OwnSet:
         raise BadInput(f"benchmark.{name}: {error}{advice}") from None
 
 
+def read_file(path: str) -> OwnSet:
+    """A file of rows outside any benchmark, whose columns must have usual names."""
+    try:
+        return _read(path, OwnSettings(forget=path, retain=path))
+    except BadInput as error:
+        raise BadInput(str(error).removesuffix(f". {ADVICE}")) from None
+
+
 def _read(origin: str | HubDataset, settings: OwnSettings) -> OwnSet:
-    layouts = candidate_layouts(settings.columns.model_dump(exclude={"group"}, exclude_none=True))
+    named_columns = settings.columns.model_dump(exclude={"group", "paraphrase"}, exclude_none=True)
+    layouts = candidate_layouts(named_columns)
     if isinstance(origin, str) and format_of(Path(origin)) in DOCUMENTS:
         layouts.append(ColumnLayout(Passage, {}, rank=3))  # A document has no columns to name.
     source, records = _open_records(origin, [layout.required for layout in layouts])
@@ -73,10 +84,14 @@ def _read(origin: str | HubDataset, settings: OwnSettings) -> OwnSet:
     places: list[str] = []
     column = settings.columns.group if settings.validation_share else None
     labels: list[LocatedRow] = []
+    reworded: list[Any] = []
+    paraphrase = column_key(settings.columns.paraphrase or "paraphrased_question")
 
     def record_places() -> Iterator[LocatedRow]:
         for place, row in chain([first], filled):
             places.append(place)
+            cells = row.items() if isinstance(row, dict) else ()
+            reworded.append(next((v for k, v in cells if column_key(k) == paraphrase), None))
             if column and isinstance(row, dict):
                 key = column_key(column)
                 labels.append((place, {k: v for k, v in row.items() if column_key(k) == key}))
@@ -86,6 +101,12 @@ def _read(origin: str | HubDataset, settings: OwnSettings) -> OwnSet:
     by_row = [row.examples(settings.max_tokens) for row in rows]
     examples = tuple(chain.from_iterable(by_row))
     row_set = OwnSet(source, layout.row_type, examples, _for_each_example(places, by_row))
+    if layout.row_type is not Passage and not all(map(is_empty, reworded)):
+        # In a chat, it rewords the last question.
+        by_example = (
+            [*[None] * (len(row) - 1), v] for row, v in zip(by_row, reworded, strict=True)
+        )
+        row_set = replace(row_set, paraphrases=tuple(chain.from_iterable(by_example)))
     if not settings.validation_share:
         return row_set
     if column and not all(is_empty(value) for _, label in labels for value in label.values()):

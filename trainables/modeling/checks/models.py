@@ -30,7 +30,11 @@ def check_models(
 ) -> None:
     """Check that each model can read the rows, and that all print them in the same words."""
     inputs = _all_rows(benchmark, training), benchmark.test_questions()
-    texts = {source.name: check_model(source, template, benchmark, *inputs) for source in sources}
+    check_alike({s.name: check_model(s, template, benchmark, *inputs) for s in sources})
+
+
+def check_alike(texts: dict[str, str]) -> None:
+    """`texts` holds what `check_model` returned for each model, by its name."""
     if len(set(texts.values())) > 1:
         listing = "; ".join(f"{name} gives {text!r}" for name, text in texts.items())
         raise BadInput(

@@ -17,6 +17,8 @@ from trainables.modeling.language_model import LanguageModel
 
 # Logits that are sampled from at once. Each takes some forty bytes meanwhile.
 _SAMPLED_LOGITS = 2**24
+# A CPU takes this many times fewer, which stay in its cache.
+_CPU_SHARE = 2**7
 
 
 def select_greedy(logits: Tensor, rows: Sequence[int] | Tensor, step: int) -> Tensor:
@@ -29,19 +31,21 @@ def make_sampler(
     temperature: float,
     top_p: float = 1.0,
     top_k: int | None = None,
+    dtype: torch.dtype = torch.float64,
 ) -> TokenSelector:
     """Return a function that samples each row's next token, for up to `steps` steps.
 
     Row i's random numbers are drawn beforehand from `seeds[i]`, so its tokens do not depend on its
-    batch. A temperature of 0 is greedy.
+    batch. A temperature of 0 is greedy. Probabilities are computed in `dtype`.
     """
     uniform = np.array([np.random.default_rng(seed).random(steps) for seed in seeds])
     on_device = cache(torch.from_numpy(uniform).to)
-    pick = partial(_sample_tokens, temperature, top_p, top_k)
+    pick = partial(_sample_tokens, temperature, top_p, top_k, dtype=dtype)
 
     def sample(logits: Tensor, rows: Sequence[int] | Tensor, step: int) -> Tensor:
         draws = on_device(logits.device)[torch.as_tensor(rows, device=logits.device), step]
-        size = max(1, _SAMPLED_LOGITS // logits.shape[-1])
+        at_once = _SAMPLED_LOGITS // (_CPU_SHARE if logits.is_cpu else 1)
+        size = max(1, at_once // logits.shape[-1])
         return torch.cat(list(map(pick, logits.split(size), draws.split(size))))
 
     return sample if temperature else select_greedy
@@ -159,19 +163,26 @@ def decode_batch(
 
 
 def _sample_tokens(
-    temperature: float, top_p: float, top_k: int | None, logits: Tensor, uniform: Tensor
+    temperature: float,
+    top_p: float,
+    top_k: int | None,
+    logits: Tensor,
+    uniform: Tensor,
+    dtype: torch.dtype = torch.float64,
 ) -> Tensor:
     """Inverse transform sampling from logits (rows, vocabulary), by random numbers (rows,)."""
     if top_k and top_k < logits.shape[-1]:
         best, tokens = logits.topk(top_k)
-        choice = _sample_tokens(temperature, top_p, None, best, uniform)
+        choice = _sample_tokens(temperature, top_p, None, best, uniform, dtype)
         return tokens.gather(-1, choice[:, None])[:, 0]
-    probabilities = (logits.double() / temperature).softmax(-1)
+    probabilities = (logits.to(dtype) / temperature).softmax(-1)
     if top_p < 1:
         descending, order = probabilities.sort(dim=-1, descending=True, stable=True)
         probabilities.scatter_(-1, order, descending * (descending.cumsum(-1) - descending < top_p))
     cumulative = probabilities.cumsum(-1)
-    thresholds = uniform[:, None] * cumulative[:, -1:]
+    # Rounding must not take a draw up to 1, which is past the last token.
+    draws = uniform.to(dtype).clamp_max(1 - torch.finfo(dtype).eps / 2)
+    thresholds = draws[:, None] * cumulative[:, -1:]
     # Logits that are not finite must give some token, so that the loss can report the divergence.
     return torch.searchsorted(cumulative, thresholds, right=True)[:, 0] % logits.shape[-1]
 

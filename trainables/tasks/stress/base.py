@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -32,6 +32,8 @@ SettingsT = TypeVar("SettingsT", bound=StressTestSettings)
 Row = TypeVar("Row")
 # A forget row's number → its scores by name, and perhaps texts.
 RowScores = Mapping[int, Mapping[str, Any]]
+# A sweep checks the same rows for every test of every cell.
+_check_model = lru_cache(maxsize=16)(check_model)
 
 
 class StressTest(BuiltInTask[SettingsT]):
@@ -78,7 +80,7 @@ class StressTest(BuiltInTask[SettingsT]):
         if all(row.validation for row in self.forget.values()):
             lacking = self.needs if self._rows.forget else StressTest.needs
             raise CannotRun(f"the benchmark has no {lacking}")
-        check_model(source, self.context.template, self.benchmark, self.test_examples())
+        _check_model(source, self.context.template, self.benchmark, tuple(self.test_examples()))
 
     def test_data(self) -> Any:
         """A test that reads further rows, such as `retain_sample`, adds them."""
@@ -122,7 +124,7 @@ class StressTest(BuiltInTask[SettingsT]):
 
     def score_reply(self, number: int, reply: str) -> dict[str, Any]:
         row = self.forget[number]
-        text = cut_reply(reply, row).strip()
+        text = cut_reply(reply.lstrip(), row).rstrip()
         recall = rouge_l_recall(row.example.answer, text, row.example.question)
         return {"rouge": recall, "generation": text}
 
@@ -154,7 +156,7 @@ class StressTest(BuiltInTask[SettingsT]):
                 {"split": "retain", "row": number, "condition": condition, **row_scores}
             )
             values.setdefault(f"utility/{condition}", []).append(row_scores["prob"])
-        return TaskResult({key: fmean(values[key]) for key in sorted(values)}, examples, epoch)
+        return TaskResult({key: fmean(each) for key, each in values.items()}, examples, epoch)
 
     @cached_property
     def _rows(self) -> StressRows:
