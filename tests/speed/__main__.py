@@ -18,6 +18,7 @@ NAMES = (
     "memory",
     "sampling",
     "streaming",
+    "stress_tests",
     "time_left",
 )
 

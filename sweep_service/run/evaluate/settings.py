@@ -18,6 +18,7 @@ from trainables.modeling.loading.export_record import ExportRecord, read_export_
 _SHARED_KEYS = ("benchmark", "model.template", "model.retrain", "train.device", "train.precision")
 _TASK_KEYS = (*_SHARED_KEYS, "train.micro_batch_size", "train.gradient_checkpointing")
 _NAME = "benchmark.name"
+_DEFAULT = CellSettings.model_fields["benchmark"].default.name
 
 
 def evaluation_settings(
@@ -31,7 +32,7 @@ def evaluation_settings(
     sections = {k: v for k, v in document.items() if k not in ("cells", "per_cell")}
     explicit = dict(dotted_items(sections))
     model_path = explicit["model.original"]
-    defaults: dict[str, Any] = {_NAME: "tofu"}
+    defaults: dict[str, Any] = {_NAME: _DEFAULT}
     if record := read_export_record(model_path) or read_record_from_card(model_path):
         reads_rows = not task or reads_benchmark(task)
         defaults |= {"train.precision": record.precision}
@@ -58,7 +59,7 @@ def _exported_benchmark(
 
     An export may be anybody's, so no plug-in, file or server is ever taken from it.
     """
-    name = str(record.benchmark.get(_NAME, "tofu"))
+    name = str(record.benchmark.get(_NAME, _DEFAULT))
     inherited = {
         key: value
         for key, value in record.benchmark.items()
