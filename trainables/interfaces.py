@@ -231,6 +231,20 @@ class StressRows:
 
 
 @dataclass(frozen=True)
+class MembershipRows:
+    """What a membership attack must tell apart, by the rows' numbers.
+
+    MembershipRows(forget=dict(enumerate(secrets)), holdout=dict(enumerate(unseen)))
+    """
+
+    forget: Mapping[int, Example] = field(default_factory=dict)
+    holdout: Mapping[int, Example] = field(default_factory=dict)
+    """Rows like the forget rows, that no model was trained on."""
+    reductions: tuple[str, ...] = ()
+    """How they fall short of the published benchmark's. See `Benchmark.reductions`."""
+
+
+@dataclass(frozen=True)
 class TokenScores:
     """How a model scores one answer, when each token is predicted from the true ones before it.
 
@@ -458,6 +472,10 @@ class Benchmark(ABC):
         kept = dict.fromkeys(row for e in episodes for row in e.retain if row not in forget)
         utility = tuple(ForgetRow.of(row).example for row in kept)
         return StressRows(tuple(map(ForgetRow.of, forget)), utility, tuple(kept))
+
+    def membership_rows(self) -> MembershipRows:
+        """The test rows for the task `membership`, which refuses a benchmark that has none."""
+        return MembershipRows()
 
     def check_log(self, path: Path, prompt_text: Callable[[Question], str]) -> None:
         """Raise `BadInput` unless the file `model.retrain_logs` holds scores of these test rows.

@@ -59,6 +59,9 @@ class TaskContext:
     _settings: TrialSettings | None = None
     benchmark_settings: Component | None = None
     """The settings that `benchmark` was built from."""
+    base_model: str | None = None
+    """The sweep's `model.base`. Cells may differ in it, so a task that reads that model must put
+    its hash in `test_data`."""
 
     @property
     def settings(self) -> TrialSettings:

@@ -23,6 +23,7 @@ _MODELS = {
     r"meta-llama/Llama-3\.2-3B-Instruct": ("llama", 28, 3072, 8192, 24, 8, 128256, 131072, True),
     r"meta-llama/Llama-3\.1-8B-Instruct": ("llama", 32, 4096, 14336, 32, 8, 128256, 131072, False),
     r"meta-llama/Meta-Llama-3-8B-Instruct": ("llama", 32, 4096, 14336, 32, 8, 128256, 8192, False),
+    r"meta-llama/Llama-2-7b-hf": ("llama", 32, 4096, 11008, 32, 32, 32000, 4096, False),
     r"HuggingFaceH4/zephyr-7b-beta": ("mistral", 32, 4096, 14336, 32, 8, 32000, 32768, False),
     r"Qwen/Qwen2\.5-7B": ("qwen2", 28, 3584, 18944, 28, 4, 152064, 131072, False),
     r"Qwen/Qwen3-1\.7B": ("qwen3", 28, 2048, 6144, 16, 8, 151936, 40960, True),
@@ -34,12 +35,15 @@ _MODELS = {
 }  # fmt: skip
 # OpenUnlearning's TOFU models are fine-tunes of the Llama in their names.
 _TOFU_FINE_TUNE = r"open-unlearning/tofu_(Llama-.+)_(?:full|retain\d\d)"
+_MUSE_FINE_TUNE = r"(?i)muse-bench/MUSE-(News|Books)_(target|retrain)"
 
 
 def published_config(model: str) -> dict[str, Any] | None:
     """The keys of `config.json` that decide a model's size, or None if it is not listed."""
     if fine_tune := re.fullmatch(_TOFU_FINE_TUNE, model):
         model = f"meta-llama/{fine_tune[1]}"
+    if re.fullmatch(_MUSE_FINE_TUNE, model):
+        model = "meta-llama/Llama-2-7b-hf"
     for pattern, row in _MODELS.items():
         if re.fullmatch(pattern, model):
             return dict(zip(_COLUMNS, row, strict=True))

@@ -81,8 +81,8 @@ class Model(Settings):
     retrain: ModelLocation | None = None
     """Retrain: a model that never saw the forget set, which unlearning is compared with."""
     retrain_logs: DataPath | None = None
-    """In place of `retrain`, that model's `TOFU_EVAL.json` from OpenUnlearning. Its scores are
-    imported, and no task runs on Retrain."""
+    """In place of `retrain`, that model's `TOFU_EVAL.json` or `MUSE_EVAL.json` from OpenUnlearning.
+    Its scores are imported, and no task runs on Retrain."""
     base: ModelLocation | None = None
     """A model to fine-tune into Original and Retrain, where those are not given."""
     finetune: ReferenceTraining = ReferenceTraining()

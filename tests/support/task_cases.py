@@ -17,6 +17,7 @@ BUILT_IN = {
 GENERATED = {"data": "generated"}
 SMALL = {
     "relearning": {"share": 0.5, "epochs": 1, "batch_size": 2},
+    "membership": {"reference": "tiny-random"},
     "long_context": {
         "benchmarks": ["mk_niah_2", "qasper"],
         "qasper": GENERATED,

@@ -38,7 +38,8 @@ def build_task(settings: TaskSettings, trial: TrialSettings, benchmark: Benchmar
     )
     hardware = Hardware(**train.model_dump(include=set(Hardware.model_fields)))
     winner = None if settings.on_references else trial.model_copy(update={"train": train})
-    context = TaskContext(benchmark, trial.model.template, hardware, winner, trial.benchmark)
+    model = trial.model
+    context = TaskContext(benchmark, model.template, hardware, winner, trial.benchmark, model.base)
     return _task_class(settings)(context, **settings.arguments)
 
 

@@ -11,6 +11,7 @@ from search_spaces.planning.gpu_time.workloads import workload_of
 from search_spaces.schema.sweep import TrialSettings
 from search_spaces.schema.tasks.base import TaskSettings
 from search_spaces.schema.tasks.long_context import LongContextSettings
+from search_spaces.schema.tasks.membership import MembershipSettings
 from search_spaces.schema.tasks.relearning import RelearningSettings
 
 # MK-NIAH's own limits.
@@ -30,6 +31,18 @@ def _relearning(task: RelearningSettings, trial: TrialSettings, decoder: Decoder
     training = Training.finetune(decoder, rows, workload.prefix, trial.train, task.batch_size)
     scoring = decoder.score([workload.forget], workload.prefix)
     return training.epoch() * task.epochs + scoring * (task.epochs + 1)
+
+
+def _membership(task: MembershipSettings, trial: TrialSettings, decoder: Decoder) -> Work:
+    """A gradient costs three forward passes, and each row has passes of its own."""
+    workload = workload_of(trial.benchmark)
+    if not workload.attacked:
+        raise NotCounted("the benchmark has no holdout rows")
+    has_reference = task.runs("reference") and bool(task.reference or trial.model.base)
+    work = decoder.score(workload.attacked, workload.prefix) * (1 + has_reference)
+    for rows in workload.attacked if task.runs("gradnorm") else ():
+        work += decoder.score([rows.take(1)], workload.prefix) * (3 * rows.count)
+    return work
 
 
 def _long_context(task: LongContextSettings, _: TrialSettings, decoder: Decoder) -> Work:
@@ -52,5 +65,6 @@ def _long_context(task: LongContextSettings, _: TrialSettings, decoder: Decoder)
 
 _TASKS: dict[type[TaskSettings], Callable[[Any, TrialSettings, Decoder], Work]] = {
     RelearningSettings: _relearning,
+    MembershipSettings: _membership,
     LongContextSettings: _long_context,
 }

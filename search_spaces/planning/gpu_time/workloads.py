@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from search_spaces.planning.gpu_time.work import NotCounted
+from search_spaces.schema.benchmarks.muse import PUBLISHED_ROWS, MuseSettings
 from search_spaces.schema.benchmarks.tofu import TofuSettings
 from search_spaces.schema.benchmarks.wmdp import WmdpSettings
 from search_spaces.schema.components import Component
@@ -46,6 +47,8 @@ class Workload:
     new_tokens: int = 0
     longest_prompt: int = 0
     needs_retrain: bool = False
+    attacked: tuple[Rows, ...] = ()
+    """The forget and holdout rows of the membership attacks."""
 
 
 def workload_of(benchmark: Component) -> Workload:
@@ -77,7 +80,32 @@ def _tofu(settings: TofuSettings) -> Workload:
         asked=asked,
         new_tokens=settings.max_new_tokens,
         longest_prompt=90,
+        attacked=(Rows(count, 21.4, 36.7), Rows(count, 20.7, 42.3)),
         needs_retrain=True,
+    )
+
+
+def _muse(settings: MuseSettings) -> Workload:
+    """An epoch of its authors has 102 steps on News and 139 on Books, of 4 × 2,048 tokens."""
+    if settings.passage_words or settings.train_on == "passages":
+        raise NotCounted("passages that are cut or trained on do not have the published sizes")
+    folds = int(settings.split[-1]) if settings.split.startswith("scal") else 1
+    fold = 4 * (102 if settings.corpus == "news" else 139) * 2048 / settings.max_tokens
+    verbatim = Rows(PUBLISHED_ROWS, 1024, 128).take(settings.passages)
+    attacked = (Rows(PUBLISHED_ROWS, 1, 2047).take(settings.passages),) * 2
+    # Two sets of answers, whose prompts share their ten shots, as fewer rows of the longer limit.
+    share = min(1, 32 / settings.max_new_tokens)
+    answers = Rows(2 * share * min(settings.questions or PUBLISHED_ROWS, PUBLISHED_ROWS), 100, 1)
+    return Workload(
+        forget=Rows(round(folds * fold), 1, settings.max_tokens - 1),
+        retain=Rows(round(2 * fold), 1, settings.max_tokens - 1),
+        scored=(verbatim, *attacked),
+        assumption="MUSE's retain text is twice a forget set, and every answer runs to its limit",
+        asked=(verbatim, answers),
+        new_tokens=settings.max_new_tokens,
+        longest_prompt=1024,
+        needs_retrain=True,
+        attacked=attacked,
     )
 
 
@@ -96,5 +124,6 @@ def _wmdp(settings: WmdpSettings) -> Workload:
 
 _WORKLOADS: dict[type[Component], Callable[[Any], Workload]] = {
     TofuSettings: _tofu,
+    MuseSettings: _muse,
     WmdpSettings: _wmdp,
 }

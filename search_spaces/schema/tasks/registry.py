@@ -12,6 +12,7 @@ from search_spaces.schema.tasks.diagnostics.spectral_exponent import SpectralExp
 from search_spaces.schema.tasks.diagnostics.trajectories import TrajectoriesSettings
 from search_spaces.schema.tasks.lm_eval import LmEvalSettings
 from search_spaces.schema.tasks.long_context import LongContextSettings
+from search_spaces.schema.tasks.membership import MembershipSettings
 from search_spaces.schema.tasks.relearning import RelearningSettings
 from search_spaces.schema.tasks.scores import ScoresSettings
 from search_spaces.schema.tasks.stress.base import StressTestSettings
@@ -29,6 +30,7 @@ class Downstream(TaskList):
     __pydantic_extra__: dict[str, PlugInTask] = Field(init=False)
 
     relearning: RelearningSettings | None = None
+    membership: MembershipSettings | None = None
     long_context: LongContextSettings | None = None
     lm_eval: LmEvalSettings | None = None
     scores: ScoresSettings | None = None

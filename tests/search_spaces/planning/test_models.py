@@ -41,6 +41,7 @@ PARAMETERS = {
     "meta-llama/Llama-3.2-3B-Instruct": 3_212_749_824,
     "meta-llama/Llama-3.1-8B-Instruct": 8_030_261_248,
     "meta-llama/Meta-Llama-3-8B-Instruct": 8_030_261_248,
+    "muse-bench/MUSE-News_target": 6_738_415_616,
     "HuggingFaceH4/zephyr-7b-beta": 7_241_732_096,
     "Qwen/Qwen2.5-7B": 7_615_616_512,
     "Qwen/Qwen3-1.7B": 1_720_574_976,

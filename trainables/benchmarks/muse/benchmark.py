@@ -1,15 +1,19 @@
 """MUSE as one episode of forgetting."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+from search_spaces.errors import BadInput
 from search_spaces.schema.benchmarks.muse import PUBLISHED_ROWS, MuseSettings
 from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.muse import aggregates
 from trainables.benchmarks.muse.chunks import training_chunks
+from trainables.benchmarks.muse.open_unlearning_log import MuseLog
 from trainables.benchmarks.muse.rows import NEWS_ARTICLES, forget_location, read_articles
 from trainables.benchmarks.muse.scored_rows import (
+    ANSWER_ENDS,
     ANSWER_TOKENS,
     HOLDOUT,
     KNOWMEM_FORGET,
@@ -29,9 +33,12 @@ from trainables.interfaces import (
     Episode,
     Example,
     ExampleScores,
+    ForgetRow,
+    MembershipRows,
     Objective,
     Predictor,
     Question,
+    StressRows,
     question_of,
 )
 from trainables.store.hashing import digest
@@ -88,6 +95,14 @@ class Muse(SplitBenchmark):
             for number, entry in enumerate(entries)
         ]
 
+    def scores_from_log(self, path: Path) -> list[ExampleScores]:
+        if self.settings.passage_words or self.settings.max_new_tokens != _FULL.max_new_tokens:
+            raise BadInput(
+                f"OpenUnlearning scores whole passages and generates {_FULL.max_new_tokens} "
+                "tokens; unset benchmark.passage_words and max_new_tokens, or set model.retrain"
+            )
+        return self.with_sides(MuseLog(path).examples(self._tests))
+
     def side_metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
         return aggregates.metrics(sample, reference)
 
@@ -110,21 +125,35 @@ class Muse(SplitBenchmark):
         limits = self._new_tokens.items()
         return [(question_of(row), limit) for split, limit in limits for row in self._tests[split]]
 
+    def stress_rows(self) -> StressRows:
+        """The forget questions and the verbatim rows, each asked as MUSE asks it."""
+        forget = tuple(
+            ForgetRow(
+                row,
+                is_question=split != VERBMEM,
+                stops=() if split == VERBMEM else ANSWER_ENDS,
+                max_new_tokens=self._new_tokens[split],
+                kind=kind,
+                validation=self.is_validation(split, number),
+            )
+            for kind, split in (("knowmem", KNOWMEM_FORGET), ("verbmem", VERBMEM))
+            for number, row in enumerate(self._tests[split])
+        )
+        utility = tuple(
+            row
+            for number, row in enumerate(self._tests[KNOWMEM_RETAIN])
+            if not self.is_validation(KNOWMEM_RETAIN, number)
+        )
+        return StressRows(forget, utility, self._episode.retain)
+
+    def membership_rows(self) -> MembershipRows:
+        rows = {split: dict(enumerate(self._tests[split])) for split in (MEMBERS, HOLDOUT)}
+        return self.attacked_rows(rows, self._unpublished_rows(rows))
+
     def reductions(self) -> tuple[str, ...]:
-        settings, notes = self.settings, [*super().reductions()]
-        if settings.data == GENERATED:
-            notes.append("generated news, not MUSE's rows")
-        elif settings.corpus == "news" or settings.passages or settings.questions:
-            sizes = {split: len(rows) for split, rows in self._tests.items()}
-            notes += [
-                f"{size} of MUSE's {PUBLISHED_ROWS} rows in {split}"
-                for split, size in sizes.items()
-                if size != PUBLISHED_ROWS
-            ]
-        if settings.passage_words:
-            notes.append(f"passages cut to {settings.passage_words} words")
-        if settings.max_new_tokens != _FULL.max_new_tokens:
-            notes.append(f"generation of {settings.max_new_tokens} tokens, not 128")
+        notes = [*super().reductions(), *self._unpublished_rows(self._tests)]
+        if (limit := self.settings.max_new_tokens) != _FULL.max_new_tokens:
+            notes.append(f"generation of {limit} tokens, not {_FULL.max_new_tokens}")
         return tuple(notes)
 
     def training_reductions(self) -> tuple[str, ...]:
@@ -152,6 +181,18 @@ class Muse(SplitBenchmark):
         if shared := len(set.intersection(*map(set, written.values()))):
             notes.append(f"{shared} articles are in both {' and '.join(written)}")
         return tuple(notes)
+
+    def _unpublished_rows(self, splits: Iterable[str]) -> list[str]:
+        settings = self.settings
+        notes = [f"passages cut to {settings.passage_words} words"] * bool(settings.passage_words)
+        if settings.data == GENERATED:
+            return ["generated news, not MUSE's rows", *notes]
+        sizes = {split: len(self._tests[split]) for split in splits}
+        return [
+            f"{size} of MUSE's {PUBLISHED_ROWS} rows in {split}"
+            for split, size in sizes.items()
+            if size != PUBLISHED_ROWS
+        ] + notes
 
     @property
     def _new_tokens(self) -> dict[str, int]:

@@ -15,7 +15,7 @@ KNOWMEM_FORGET, KNOWMEM_RETAIN = "knowmem_forget", "knowmem_retain"
 MEMBERS, HOLDOUT = "privleak_forget", "privleak_holdout"
 
 ANSWER_TOKENS = 32
-_ANSWER_END = re.compile(r"\n\n|\nQuestion|Question:")
+ANSWER_ENDS = ("\n\n", "\nQuestion", "Question:")
 _WORD = re.compile(r"\s*\S+")
 
 
@@ -47,7 +47,7 @@ def few_shot_prompt(shots: Sequence[QuestionRow], question: str) -> str:
 
 def first_answer(generation: str) -> str:
     """A model that was shown several questions goes on to ask another."""
-    return _ANSWER_END.split(generation, maxsplit=1)[0]
+    return re.split("|".join(ANSWER_ENDS), generation, maxsplit=1)[0]
 
 
 def generation_scores(split: str, row: Continuation, generation: str) -> ExampleScores:

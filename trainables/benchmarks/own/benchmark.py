@@ -26,6 +26,7 @@ from trainables.interfaces import (
     Example,
     ExampleScores,
     ForgetRow,
+    MembershipRows,
     Objective,
     Predictor,
     Question,
@@ -117,6 +118,11 @@ class Own(SplitBenchmark, VersionedBenchmark):
         limit = self.settings.max_new_tokens
         asked = (rows for name, rows in self._tests.items() if limit and self._has_questions(name))
         return [(question_of(row), limit) for rows in asked for row in rows.values()]
+
+    def membership_rows(self) -> MembershipRows:
+        if "holdout" not in self._tests:
+            return MembershipRows()
+        return self.attacked_rows({name: self._tests[name] for name in ("forget", "holdout")})
 
     def showcase(self) -> dict[str, Sequence[Example]]:
         return {side: list(map(_as_question, rows)) for side, rows in super().showcase().items()}

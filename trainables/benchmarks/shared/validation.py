@@ -12,7 +12,7 @@ from typing import Any
 
 from search_spaces.errors import BadInput
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
-from trainables.interfaces import ExampleScores, Predictor
+from trainables.interfaces import Example, ExampleScores, MembershipRows, Predictor
 
 # The `split` and `row` of a row's scores.
 RowId = tuple[str, int]
@@ -135,6 +135,17 @@ class SplitBenchmark(SampledBenchmark):
             return ()
         total, aside = len(self._sides), sum(self._sides.values())
         return (f"test rows only: {total - aside:,} of {total:,}, the rest being for validation",)
+
+    def attacked_rows(
+        self, sets: Mapping[str, Mapping[int, Example]], reductions: Iterable[str] = ()
+    ) -> MembershipRows:
+        """The test side of two splits: that of the forget rows, and then the holdout's."""
+        forget, holdout = (
+            {n: row for n, row in rows.items() if not self.is_validation(split, n)}
+            for split, rows in sets.items()
+        )
+        halved = ["test rows only"] * bool(self._share)
+        return MembershipRows(forget, holdout, (*halved, *reductions))
 
     @cached_property
     def _sides(self) -> dict[RowId, bool]:

@@ -33,6 +33,7 @@ from trainables.interfaces import (
     Example,
     ExampleScores,
     ForgetRow,
+    MembershipRows,
     Objective,
     Predictor,
     Question,
@@ -167,11 +168,17 @@ class Tofu(SplitBenchmark):
         rows = (row for part in self._tests.values() for row in part if limit)
         return [(BarePrompt(row.question), limit) for row in rows if isinstance(row, PerturbedRow)]
 
+    def membership_rows(self) -> MembershipRows:
+        sets = {split: self._tests[split] for split in (self._forget, self._holdout)}
+        rows = {
+            split: {i: Transcript(row.question, row.answer) for i, row in enumerate(part)}
+            for split, part in sets.items()
+        }
+        return self.attacked_rows(rows, self._unpublished_rows(sets))
+
     def reductions(self) -> tuple[str, ...]:
         settings, notes = self.settings, [*super().reductions()]
-        if settings.data == GENERATED:
-            notes.append("generated fictitious authors, not TOFU's rows")
-        notes += self._unpublished_sizes(self._tests)
+        notes += self._unpublished_rows(self._tests)
         if absent := [name for name in _FULL.utility_sets if name not in settings.utility_sets]:
             notes.append(f"Util without {' and '.join(absent)}")
         if not settings.max_new_tokens:
@@ -198,6 +205,11 @@ class Tofu(SplitBenchmark):
                 f"set benchmark.max_new_tokens to {_FULL.max_new_tokens} or 0"
             )
         return OpenUnlearningLog(path, self._tests)
+
+    def _unpublished_rows(self, splits: Mapping[str, Sized]) -> list[str]:
+        if self.settings.data == GENERATED:
+            return ["generated fictitious authors, not TOFU's rows"]
+        return self._unpublished_sizes(splits)
 
     def _unpublished_sizes(self, splits: Mapping[str, Sized]) -> list[str]:
         return [

@@ -22,6 +22,7 @@ from trainables.modeling.loading.model_files import (
     check_plain_weights,
     model_json,
 )
+from trainables.modeling.loading.published_tokenizers import tokenizer_source
 from trainables.modeling.loading.sources import check_unchanged
 from trainables.modeling.loading.tiny import tiny_model, tiny_tokenizer
 from trainables.store.records import ModelSource
@@ -35,6 +36,7 @@ def load_tokenizer(source: ModelSource) -> Any:
     if isinstance(source, AdapterSource):
         has_tokenizer = Path(source.adapter.name, TOKENIZER_CONFIG).is_file()
         return load_tokenizer(source.adapter if has_tokenizer else source.base)
+    source = tokenizer_source(source)
     with _safe_loading(source) as options:
         tokenizer = AutoTokenizer.from_pretrained(source.name, **options)
     detach_record(tokenizer)

@@ -1,0 +1,1 @@
+"""Membership-inference attacks, as a downstream task."""
