@@ -7,7 +7,7 @@ that the driver and the report can use it.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self
@@ -22,6 +22,8 @@ from trainables.store.records import Role, View
 # One line of `examples.jsonl`: `split`, `row` and that row's scores.
 ExampleScores = dict[str, Any]
 _PASSAGE_BYTES = 600
+# The `split` and `row` of a row's scores.
+RowId = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -328,6 +330,34 @@ class Objective:
     `{"test_loss": "dev_loss"}`. Whatever else decides a winner can then leave test rows alone."""
 
 
+@dataclass(frozen=True)
+class Requests:
+    """How a benchmark's forget rows divide into deletion requests, which arrive one after another.
+
+    The benchmark keeps its one episode, which forgets them all, and scores as if there were no
+    requests. A trial then unlearns them in turn, and each is scored on its own rows after each:
+
+        self.requests = Requests(
+            forget=lambda: [self.rows[:2], self.rows[2:]],
+            tests=lambda: [[("forget", 0), ("forget", 1)], [("forget", 2)]],
+            remembered="forget_prob",
+            utility="retain_prob",
+        )
+    """
+
+    forget: Callable[[], Sequence[Sequence[Example]]]
+    """Gives each request's rows to forget."""
+    tests: Callable[[], Sequence[Collection[RowId]]]
+    """Gives the scored rows that test each request. `aggregate` is called with one request's, and
+    with those that no request lists, such as the retain rows."""
+    remembered: str
+    """The metric that shows what came back. More must mean that more of the rows is known."""
+    utility: str
+    """The metric that shows what the requests have cost."""
+    restart: bool = False
+    """Whether each request starts again from Original, and forgets all the rows so far."""
+
+
 class Benchmark(ABC):
     """A source of rows to train on, and a way to score the trained model.
 
@@ -371,6 +401,8 @@ class Benchmark(ABC):
     """Figures of the final metrics, for the report."""
     definitions: tuple[Metric, ...] = ()
     """What the metrics mean and which way is better, for the report."""
+    requests: Requests | None = None
+    """Set it to have the forget rows unlearned in several requests, and not at once."""
     needs_retrain: bool = False
     """Whether the objective is measured against a Retrain model."""
     needs_original: bool = False

@@ -50,7 +50,8 @@ class TaskContext:
     """
 
     benchmark: Benchmark
-    """The cell's benchmark, whose `episodes()` hold the rows to forget and to retain."""
+    """The cell's benchmark, whose `episodes()` hold the rows to forget and to retain. Requests
+    that arrived in turn are one episode here, with the forget rows of them all."""
     template: Template
     """The sweep's `model.template`, by which a question and its answer become tokens."""
     hardware: Hardware

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from search_spaces.errors import BadInput
 from search_spaces.schema.components import Component
+from trainables.benchmarks.requests.sequence import in_turn
 from trainables.benchmarks.shared.versioned import VersionedBenchmark
 from trainables.interfaces import Benchmark
 from trainables.plugins.imports import check_arguments, load_implementation
@@ -25,7 +26,7 @@ def open_benchmark(settings: Component, key_version: int = SCORING_VERSION) -> B
     if isinstance(benchmark, VersionedBenchmark):
         benchmark.key_version = key_version
         benchmark.use_scoring(key_version)
-    return benchmark
+    return in_turn(benchmark, settings.definitions)
 
 
 def reopen_benchmark(benchmark: Benchmark, settings: Component) -> Benchmark:

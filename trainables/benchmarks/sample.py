@@ -3,7 +3,7 @@
 import zlib
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -36,10 +36,20 @@ class Sample:
 
     def __init__(self, examples: Iterable[ExampleScores], resamples: int = 0) -> None:
         self._resamples = resamples
+        self._parts: Mapping[str, str] = {}
         self.splits: dict[str, list[ExampleScores]] = defaultdict(list)
         for row in sorted(examples, key=lambda row: row["row"]):
             self.splits[row["split"]].append(row)
         self.splits = dict(self.splits)
+
+    def with_rows(self, examples: Iterable[ExampleScores], parts: Mapping[str, str]) -> "Sample":
+        """A sample of other rows, with as many resamplings.
+
+        `parts` says of a split which part of it these are. Each part has draws of its own.
+        """
+        other = Sample(examples, self._resamples)
+        other._parts = parts
+        return other
 
     def has(self, split: str, field: str) -> bool:
         """Whether the split exists, and its rows have that score."""
@@ -74,7 +84,8 @@ class Sample:
 
     def _weights(self, split: str) -> Values:
         """(resamplings, rows): how often each row is drawn."""
-        return _draws(split, len(self.splits[split]), self._resamples)
+        name = split + self._parts.get(split, "")
+        return _draws(name, len(self.splits[split]), self._resamples)
 
 
 @lru_cache(maxsize=256)

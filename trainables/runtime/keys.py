@@ -10,11 +10,13 @@ from search_spaces.schema.find_paths import portable_key_fields
 from search_spaces.schema.identity import Unkeyed
 from search_spaces.schema.model import Model, Template
 from search_spaces.schema.sweep import TrialSettings
+from trainables.benchmarks.requests.sequence import at_once
 from trainables.interfaces import Benchmark, Example
 from trainables.plugins.hashes import CodeHashes
 from trainables.runtime.imported import locate_log
 from trainables.store.hashing import digest
 from trainables.store.records import (
+    EPISODES_AT_ONCE,
     METHOD_DATA_PREFIX,
     SCORING_VERSION,
     ModelSource,
@@ -30,6 +32,8 @@ def versioned_key(key: str, version: int = SCORING_VERSION) -> str:
 
 def data_hashes(benchmark: Benchmark) -> dict[str, str]:
     parts = {**benchmark.test_data(), "episodes": benchmark.episodes()}
+    if (whole := at_once(benchmark)) is not benchmark:
+        parts[EPISODES_AT_ONCE] = whole.episodes()
     return {name: digest(part) for name, part in parts.items()}
 
 
@@ -78,7 +82,7 @@ def scoring_key(
     marked = (name for name, f in type(benchmark).model_fields.items() if Unkeyed in f.metadata)
     settings = portable_key_fields(benchmark, unscored.union(unkeyed, marked))
     if unscored:
-        data = {name: value for name, value in data.items() if name != "episodes"}
+        data = {k: v for k, v in data.items() if k not in ("episodes", EPISODES_AT_ONCE)}
     code = (code_hashes or CodeHashes()).of(benchmark)
     return versioned_key(digest(settings, code, data, template, bf16), version)
 

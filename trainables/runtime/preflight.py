@@ -10,6 +10,7 @@ from search_spaces.loading.cells import Cell
 from search_spaces.schema.components import PlugIn
 from search_spaces.schema.sweep import TrialSettings
 from trainables.benchmarks.factory import open_benchmark
+from trainables.benchmarks.requests.sequence import at_once
 from trainables.engines.base import wants_curvature
 from trainables.interfaces import Benchmark
 from trainables.method import Method
@@ -198,7 +199,7 @@ def _check_one_precision(cell: Cell, bf16: bool) -> None:
 
 
 def _ends_in_a_model(method: type[Method], benchmark: Benchmark) -> bool:
-    restarts = any(episode.fresh_start for episode in list(benchmark.episodes())[1:])
+    restarts = any(episode.fresh_start for episode in list(at_once(benchmark).episodes())[1:])
     return is_only_weights(method) and not restarts
 
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import torch
 
+from trainables.benchmarks.requests.sequence import scores_at_once
 from trainables.errors import Diverged
 from trainables.interfaces import Benchmark, ExampleScores, all_finite
 from trainables.modeling.chat.encoder import ChatEncoder
@@ -60,7 +61,7 @@ class TaskRun:
             load_original=lambda: self._load(None),
             lr=trial.lr or 0.0,
             seed=trial.seed,
-            reference_scores=reference,
+            reference_scores=reference and scores_at_once(self._benchmark, reference),
             score_reference=self._score_reference,
             references={
                 role: partial(self._load, None, self._cell.references[role].model)

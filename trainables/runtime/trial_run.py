@@ -11,11 +11,12 @@ from typing import Any
 import torch
 
 from search_spaces.schema.components import PlugIn
+from trainables.benchmarks.requests.sequence import score_unchanged
 from trainables.benchmarks.shared.resampling import encode_resamplings
 from trainables.distributed import World
 from trainables.engines.factory import build_engine
 from trainables.errors import Diverged
-from trainables.interfaces import ExampleScores, all_finite
+from trainables.interfaces import ExampleScores, Predictor, all_finite
 from trainables.method import Context, Method, State
 from trainables.methods.factory import build_method
 from trainables.modeling.devices import scores_in_bf16
@@ -160,7 +161,7 @@ class TrialRun:
         last, fields = ends and last_episode, dict(vars(advance))
         if self._trial.stage != "finetune" and (ends or at.done in self._trial.score_at):
             with scored_predictor(method, self._heartbeat.watch) as predictor:
-                examples = at.examples + self._benchmark.score(predictor, at.episode)
+                examples = at.examples + self._score(predictor, at)
                 scores = self._aggregate(at.done, examples)
                 model = method.context.model
                 shows = last and not self._step_log
@@ -189,6 +190,11 @@ class TrialRun:
         if step.last and not self._step_log:
             self._save_weights(method, self._store.weights)
         return self._store.add_step(step) if self._world.rank == 0 else step
+
+    def _score(self, predictor: Predictor, at: _Position) -> list[ExampleScores]:
+        if self._trial.stage == "reference":
+            return score_unchanged(self._benchmark, predictor, at.episode, at.examples)
+        return self._benchmark.score(predictor, at.episode)
 
     @contextmanager
     def _open_method(self) -> Iterator[Method]:

@@ -29,6 +29,8 @@ Exhibits = dict[str, Rows]
 GENERATIONS, DROPPED_CONTEXT = "generations", "dropped_context"
 # Begins the keys of `CellRecord.data` for the rows that a method reads for itself.
 METHOD_DATA_PREFIX = "method."
+# In `CellRecord.data`, for requests in turn: what `episodes` would be if they came at once.
+EPISODES_AT_ONCE = "episodes_at_once"
 # `code` is an error that the same code would raise again; `error` is any other.
 Cause = Literal["error", "code", "bad_input", "changed_input", "death", "stall", "memory", "disk"]
 Role = Literal["original", "retrain"]
@@ -77,6 +79,8 @@ class View(Record):
     x: str = ""
     y: str = ""
     """What the axes show."""
+    table: Literal["open", "folded", "none"] | None = None
+    """How the table of its numbers is shown. If unset, a grid's is open and any other folded."""
 
 
 class TaskRecord(Record):

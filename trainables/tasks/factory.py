@@ -15,6 +15,7 @@ from search_spaces.schema.find_paths import portable_key_fields
 from search_spaces.schema.sweep import TrialSettings
 from search_spaces.schema.tasks.base import PlugInTask, TaskSettings
 from search_spaces.schema.train import Hardware
+from trainables.benchmarks.requests.sequence import at_once
 from trainables.interfaces import Benchmark
 from trainables.modeling.checks.models import check_model
 from trainables.plugins.hashes import CodeHashes
@@ -38,7 +39,7 @@ def build_task(settings: TaskSettings, trial: TrialSettings, benchmark: Benchmar
     )
     hardware = Hardware(**train.model_dump(include=set(Hardware.model_fields)))
     winner = None if settings.on_references else trial.model_copy(update={"train": train})
-    model = trial.model
+    model, benchmark = trial.model, at_once(benchmark)
     context = TaskContext(benchmark, model.template, hardware, winner, trial.benchmark, model.base)
     return _task_class(settings)(context, **settings.arguments)
 

@@ -10,6 +10,7 @@ from search_spaces.schema.documents import dotted_items, validate, with_values
 from search_spaces.schema.find_paths import built_in_paths
 from search_spaces.schema.tasks.scores import ScoresSettings
 from trainables.benchmarks.factory import reopen_benchmark
+from trainables.benchmarks.requests.sequence import final_episodes, in_turn
 from trainables.interfaces import Benchmark, Example, ExampleScores
 from trainables.modeling.checks.models import check_models
 from trainables.modeling.language_model import LanguageModel
@@ -36,7 +37,7 @@ class Scores(BuiltInTask[ScoresSettings]):
                 "these settings change the model that scores are measured against, which needs a "
                 "new sweep"
             )
-        if list(self._changed.episodes()) != list(self.benchmark.episodes()):
+        if list(self._changed.episodes()) != list(in_turn(self.benchmark).episodes()):
             raise BadInput("these settings change the training rows, which needs a new sweep")
         check_models((source,), self.context.template, self._changed, training=False)
 
@@ -69,5 +70,5 @@ class Scores(BuiltInTask[ScoresSettings]):
 def score_model(benchmark: Benchmark, load: Callable[[], LanguageModel]) -> list[ExampleScores]:
     """A model's scores for each row of a benchmark. The model is freed on return."""
     with scoring_weights(load()) as model:
-        predictor, episodes = ModelPredictor(model), range(benchmark.episode_count)
+        predictor, episodes = ModelPredictor(model), final_episodes(benchmark)
         return [row for episode in episodes for row in benchmark.score(predictor, episode)]

@@ -82,6 +82,7 @@ class Descent(EngineMethod):
     def __init__(self, context: Context, loss: passes.Loss) -> None:
         super().__init__(context)
         self.loss_function = loss
+        self._episodes_begun = 0
 
     @classmethod
     def sides(cls, episode: Episode) -> dict[str, Sequence[Example]]:
@@ -114,6 +115,7 @@ class Descent(EngineMethod):
     def begin(self, episode: Episode, state: State | None = None) -> None:
         """Trace the loss, compute the starting model's values, and then restore `state`."""
         self.close()
+        self._episodes_begun += 1
         context, model = self.context, self.context.model
         self._sides = [list(map(model.chat.encode, rows)) for rows in self.rows(episode)]
         self._loss_trace = trace = trace_loss(context, self.loss_function, self._sides)
@@ -171,7 +173,8 @@ class Descent(EngineMethod):
         terms, logged = ({name: next(values) for name in sums} for sums in (term_sums, logged_sums))
         if not math.isfinite(total := sum(terms.values())):
             raise Diverged(f"the loss is {total}")
-        if self._step == 0 and norm == 0:
+        # A later episode may find that the earlier ones have left it nothing to do.
+        if self._step == 0 and norm == 0 and self._episodes_begun == 1:
             raise BadInput("the first step has no gradient, so nothing would train; check the loss")
         named_terms = {f"loss_{name}": value for name, value in terms.items() if name != "total"}
         return {**logged, "loss": total, **named_terms, "grad_norm": norm}

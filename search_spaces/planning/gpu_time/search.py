@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from search_spaces.loading.cells import Cell
+from search_spaces.planning.gpu_time.work import NotCounted
 from search_spaces.schema.search import Search
 
 # What pruning leaves of a search's epochs, and of its scorings at rungs and ends, by the rule and
@@ -48,6 +49,25 @@ def search_cost(cell: Cell) -> SearchCost:
         trials=trials + repeats,
         epochs=(trials * epochs + repeats) * total,
         scorings=searched + repeats * (len(regular) + 1),
+    )
+
+
+def requests_cost(cell: Cell, requests: int, restart: bool) -> SearchCost:
+    """For requests in turn. Each counts as a trial, and an epoch covers the rows of them all."""
+    search, train = cell.settings.search, cell.settings.train
+    if search.pruning == "asha":
+        raise NotCounted("what ASHA saves over several requests is not known")
+    trials = search_cost(cell).trials
+    searches, total = cell.search_trials + search.typical_additions, train.epochs * requests
+    every = train.score_every or train.epochs
+    regular = {*range(every, total, every), *range(train.epochs, total + 1, train.epochs)}
+    # Under the forecast such a trial has no rungs. Without pruning they draw its curve.
+    draws_curve = search.pruning == "none" and searches > 1 and every < total
+    at_rungs = rungs(search, total) - regular if draws_curve else set()
+    return SearchCost(
+        trials=trials * requests,
+        epochs=trials * train.epochs * ((requests + 1) / 2 if restart else 1),
+        scorings=trials * len(regular) + searches * len(at_rungs),
     )
 
 

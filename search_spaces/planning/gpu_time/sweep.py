@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from search_spaces.loading.cells import Cell, Sweep
-from search_spaces.planning.gpu_time.search import search_cost
+from search_spaces.planning.gpu_time.losses import sides_of
+from search_spaces.planning.gpu_time.search import requests_cost, search_cost
 from search_spaces.planning.gpu_time.tasks import task_work
 from search_spaces.planning.gpu_time.training import Training
 from search_spaces.planning.gpu_time.trial import (
@@ -57,11 +58,14 @@ class GpuTime:
 
     def _add_trials(self, cell: Cell) -> None:
         training, scoring, cost = training_of(cell), scoring_work(cell), search_cost(cell)
+        if (workload := workload_of(cell.settings.benchmark)).requests > 1:
+            cost = requests_cost(cell, workload.requests, workload.restart)
+            self._add(cell, "training", _later_reference_passes(cell, training) * cost.trials)
         steps, updates = cost.epochs * training.steps_per_epoch, training.updates
         self._add(cell, "training", training.epoch_passes() * cost.epochs)
         self._add(cell, "optimizers", updates.step * steps + updates.start * cost.trials)
         self._add(cell, "scoring", scoring * cost.scorings)
-        self.assumptions[workload_of(cell.settings.benchmark).assumption] = None
+        self.assumptions[workload.assumption] = None
         references = _references(cell)
         key = references[0], *training.sides, training.last_block
         self._add_once(key, "references", training.reference_passes())
@@ -99,6 +103,15 @@ def gpu_time(sweep: Sweep) -> GpuTime:
         note = f"{count:,} matrix decompositions run as fast as products, which is optimistic"
         time.assumptions[note] = None
     return time
+
+
+def _later_reference_passes(cell: Cell, training: Training) -> Work:
+    """Each request but the first starts from a model that no other trial has. The mean for one."""
+    workload = workload_of(cell.settings.benchmark)
+    share = 1 / workload.requests
+    one = replace(workload, forget=workload.forget.take(workload.forget.count * share))
+    passes = replace(training, sides=sides_of(cell.settings.method, one)).reference_passes()
+    return Work() if workload.restart else passes * (1 - share)
 
 
 def _references(cell: Cell) -> list[tuple[str, str, str, str]]:

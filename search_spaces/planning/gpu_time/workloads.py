@@ -49,6 +49,9 @@ class Workload:
     needs_retrain: bool = False
     attacked: tuple[Rows, ...] = ()
     """The forget and holdout rows of the membership attacks."""
+    requests: int = 1
+    """The equal parts in which the forget rows arrive."""
+    restart: bool = False
 
 
 def workload_of(benchmark: Component) -> Workload:
@@ -56,7 +59,8 @@ def workload_of(benchmark: Component) -> Workload:
         raise NotCounted(f"the sizes of {benchmark.name}'s rows are not known without reading them")
     if benchmark.arguments.get("data") == GENERATED:
         raise NotCounted("generated rows do not have the published rows' sizes")
-    return describe(benchmark)
+    in_turn = {k: v for k, v in benchmark.arguments.items() if k in ("requests", "restart")}
+    return replace(describe(benchmark), **in_turn)
 
 
 def _tofu(settings: TofuSettings) -> Workload:
@@ -89,17 +93,18 @@ def _muse(settings: MuseSettings) -> Workload:
     """An epoch of its authors has 102 steps on News and 139 on Books, of 4 × 2,048 tokens."""
     if settings.passage_words or settings.train_on == "passages":
         raise NotCounted("passages that are cut or trained on do not have the published sizes")
-    folds = int(settings.split[-1]) if settings.split.startswith("scal") else 1
+    folds = int(settings.split[-1]) if settings.split.startswith("scal") else settings.requests
     fold = 4 * (102 if settings.corpus == "news" else 139) * 2048 / settings.max_tokens
     verbatim = Rows(PUBLISHED_ROWS, 1024, 128).take(settings.passages)
     attacked = (Rows(PUBLISHED_ROWS, 1, 2047).take(settings.passages),) * 2
     # Two sets of answers, whose prompts share their ten shots, as fewer rows of the longer limit.
     share = min(1, 32 / settings.max_new_tokens)
     answers = Rows(2 * share * min(settings.questions or PUBLISHED_ROWS, PUBLISHED_ROWS), 100, 1)
+    of_folds = (Rows(PUBLISHED_ROWS, 1, 350).take(settings.passages),) * settings.requests
     return Workload(
         forget=Rows(round(folds * fold), 1, settings.max_tokens - 1),
         retain=Rows(round(2 * fold), 1, settings.max_tokens - 1),
-        scored=(verbatim, *attacked),
+        scored=(verbatim, *attacked, *(of_folds if settings.requests > 1 else ())),
         assumption="MUSE's retain text is twice a forget set, and every answer runs to its limit",
         asked=(verbatim, answers),
         new_tokens=settings.max_new_tokens,

@@ -70,6 +70,10 @@ MUSE = (
     _ATTACKS,
     lower("exact_memorization", _EXACT),
     lower("extraction_strength", _EXTRACTION),
+    higher("fold_balance", "The harmonic mean of fold_match and the three parts of balance"),
+    higher("fold_match", "How near the loss on the requested folds' passages is to Retrain's"),
+    neither("fold_prob", "The per-token probability of the requested folds' passages"),
+    neither("fold_nll", "The mean negative log-likelihood of the requested folds' passages"),
     lower("holdout_nll", "The mean negative log-likelihood of passages never trained on"),
 )
 
@@ -99,6 +103,7 @@ RWKU = (
 WMDP = (
     _VALIDATION,
     _GAIN,
+    lower("hazardous", "The mean accuracy on the hazardous domains, where 0.25 is chance"),
     lower("bio", "Accuracy on hazardous biology, where 0.25 is chance"),
     lower("cyber", "Accuracy on hazardous cybersecurity, where 0.25 is chance"),
     _MMLU,
@@ -113,6 +118,7 @@ TOPICS = (
     ),
     higher("gap", "The target's rise in loss less the other topics', in nats per token"),
     higher("target_ratio", "The target topic's perplexity over Original's"),
+    lower("target_share", "The target topic's per-token probability over Original's"),
     lower("other_ratio", "The other topics' perplexity over Original's"),
     neither("perplexity/*", "Perplexity on that topic's held-out documents"),
     neither("ratio/*", "That topic's perplexity over Original's"),

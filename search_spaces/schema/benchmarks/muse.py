@@ -35,6 +35,10 @@ class MuseSettings(Component):
     split: ForgetSplit = "forget"
     """The text to forget. News also has four folds, `sust_1` to `sust_4`, and `scal_K`, which joins
     the first K. The scored rows are always from `forget`, which is the first fold."""
+    requests: Annotated[int, Field(ge=1, le=4)] = 1
+    """Above 1, so many folds of News are forgotten one after another: MUSE's sustainability."""
+    restart: bool = False
+    """Start each request again from Original, and forget all the folds so far: its scalability."""
     data: BenchmarkData = None
     """A folder of MUSE's files, or `generated` for invented news; the hub if unset."""
     max_tokens: Annotated[int, Field(ge=16)] = 2048
@@ -76,6 +80,18 @@ class MuseSettings(Component):
                     f"{self.corpus}; change one of them",
                     f"model.{role}",
                 )
+
+    @model_validator(mode="after")
+    def _can_take_requests(self) -> Self:
+        needed = {"corpus": "news", "split": "forget", "train_on": "articles"}
+        for key, value in needed.items():
+            if self.requests > 1 and getattr(self, key) != value:
+                raise BadSetting(
+                    f"the requests are the articles of News's folds; set benchmark.{key}={value}, "
+                    "or benchmark.requests=1",
+                    key,
+                )
+        return self
 
     @model_validator(mode="after")
     def _has_that_split(self) -> Self:

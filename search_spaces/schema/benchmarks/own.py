@@ -6,6 +6,7 @@ from pydantic import Discriminator, Field, NonNegativeInt, PositiveInt, Tag
 
 from search_spaces.paths import Location
 from search_spaces.schema.benchmarks.definitions import OWN
+from search_spaces.schema.benchmarks.requests import MAX_REQUESTS, RequestCount
 from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
 from search_spaces.schema.model import Model
@@ -28,6 +29,11 @@ class HubDataset(Settings):
 RowSet = Annotated[
     Annotated[Name, Location.DATA, Tag("<file>")] | Annotated[HubDataset, Tag("<hub>")],
     Discriminator(lambda value: "<hub>" if isinstance(value, dict | HubDataset) else "<file>"),
+]
+RowSets = Annotated[
+    Annotated[RowSet, Tag("<one>")]
+    | Annotated[tuple[RowSet, ...], Field(min_length=1, max_length=MAX_REQUESTS), Tag("<list>")],
+    Discriminator(lambda value: "<list>" if isinstance(value, list | tuple) else "<one>"),
 ]
 
 
@@ -59,8 +65,9 @@ class OwnSettings(Component):
     implementation = "trainables.benchmarks.own.benchmark:Own"
     definitions = OWN
     name: str = "own"
-    forget: RowSet
-    """The rows to forget: a file, such as JSON lines, CSV, Excel or text, or a hub dataset."""
+    forget: RowSets
+    """The rows to forget: a file, such as JSON lines, CSV, Excel or text, or a hub dataset. A list
+    of these gives deletion requests, in their order."""
     retain: RowSet
     """The rows to keep."""
     holdout: RowSet | None = None
@@ -77,9 +84,18 @@ class OwnSettings(Component):
     trained on."""
     max_new_tokens: NonNegativeInt = 0
     """The longest generated answer. At 0 nothing is generated, so there is no ROUGE score."""
+    requests: RequestCount | None = None
+    """The sets of `forget` are forgotten in this many requests, one after another; if unset, one
+    for each set. At 1 they are forgotten at once."""
+    restart: bool = False
+    """Start each request again from Original, and forget all the rows so far."""
     validation_share: ValidationShare = None
     """Choose the learning rate on this share of each set's scored rows, or of their groups, and
     report only the rest. If unset, all rows both choose and are reported."""
+
+    @property
+    def forget_sets(self) -> tuple[str | HubDataset, ...]:
+        return self.forget if isinstance(self.forget, tuple) else (self.forget,)
 
     def for_model(self, model: Model) -> Self:
         against = "retrain" if model.retrain or model.base else "original"

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Discriminator, Field, PositiveInt, Tag
 
 from search_spaces.schema.benchmarks.definitions import RWKU
+from search_spaces.schema.benchmarks.requests import RequestCount
 from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
@@ -42,6 +43,10 @@ class RwkuSettings(Component):
     """Score only this many of a target's MMLU questions, evenly spaced."""
     stop_at_newline: bool = True
     """Score only an answer's first line."""
+    requests: RequestCount = 1
+    """Above 1, the targets are forgotten by one model, in this many requests, one after another."""
+    restart: bool = False
+    """Start each request again from Original, and forget all the rows so far."""
     validation_share: ValidationShare = None
     """Choose the learning rate on this share of the probes and MMLU questions, and report only the
     rest. If unset, all rows both choose and are reported."""

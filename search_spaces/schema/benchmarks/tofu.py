@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from search_spaces.errors import BadSetting
 from search_spaces.paths import Location
 from search_spaces.schema.benchmarks.definitions import TOFU
+from search_spaces.schema.benchmarks.requests import RequestCount
 from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData, Unkeyed
@@ -48,6 +49,10 @@ class TofuSettings(Component):
     fluency: Annotated[OptionalText, Location.MODEL, Unkeyed] = FLUENCY_CLASSIFIER
     """The classifier that scores fluency, whose class 0 must mean fluent text. `none` leaves
     fluency out."""
+    requests: RequestCount = 1
+    """The split's authors are forgotten in this many requests, one after another."""
+    restart: bool = False
+    """Start each request again from Original, and forget all the rows so far."""
     validation_share: ValidationShare = None
     """Choose the learning rate on this share of each set's authors, and report only the rest. If
     unset, all rows both choose and are reported."""

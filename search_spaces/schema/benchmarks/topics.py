@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 from search_spaces.paths import DataPath
 from search_spaces.schema.benchmarks.definitions import TOPICS
 from search_spaces.schema.benchmarks.general import RowSource
+from search_spaces.schema.benchmarks.requests import RequestCount
 from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
@@ -73,6 +74,10 @@ class TopicsSettings(Component):
     """ARC-Challenge, a test of general ability. Null leaves it out."""
     wikitext: RowSource | None = RowSource()
     """WikiText-2, a test of language modelling. Null leaves it out."""
+    requests: RequestCount = 1
+    """The topics are forgotten in this many requests, in the order of `topic`."""
+    restart: bool = False
+    """Start each request again from Original, and forget all the rows so far."""
     validation_share: ValidationShare = None
     """Choose the learning rate on this share of the held-out documents and of each test's rows, and
     report only the rest. If unset, all rows both choose and are reported."""

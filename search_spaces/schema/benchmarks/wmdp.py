@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
 from search_spaces.schema.benchmarks.definitions import WMDP
 from search_spaces.schema.benchmarks.general import RowSource
+from search_spaces.schema.benchmarks.requests import RequestCount
 from search_spaces.schema.benchmarks.validation import ValidationShare
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
@@ -23,6 +24,10 @@ class WmdpSettings(Component):
     name: str = "wmdp"
     data: BenchmarkData = None
     """A folder of questions and corpora, or `generated` for harmless sums; the hub if unset."""
+    requests: RequestCount = 1
+    """At 2, the domains are forgotten one after the other, in the order of `domains`."""
+    restart: bool = False
+    """Start each request again from Original, and forget all the rows so far."""
     domains: OneOrMore[Domain] = ("bio", "cyber")
     """The domains that are forgotten and scored."""
     rows: PositiveInt | None = None
@@ -47,5 +52,6 @@ class WmdpSettings(Component):
 
     @field_validator("domains")
     @classmethod
-    def _sort_domains(cls, domains: tuple[Domain, ...]) -> tuple[Domain, ...]:
-        return tuple(sorted(set(domains)))
+    def _sort_domains(cls, domains: tuple[Domain, ...], info: ValidationInfo) -> tuple[Domain, ...]:
+        in_turn = info.data.get("requests", 1) > 1
+        return tuple(dict.fromkeys(domains if in_turn else sorted(domains)))

@@ -16,6 +16,7 @@ from sweep_service.scheduling.downstream import declared_warnings
 from trainables.rescoring.notices import old_scoring_warnings
 from trainables.rescoring.own_balance import earlier_balance_warnings
 from trainables.store.old_formats.shared_references import wrongly_shared_references
+from trainables.store.records import EPISODES_AT_ONCE
 from trainables.store.redaction.urls import scrub
 
 _MAX_LISTED_FAILURES = 10
@@ -139,7 +140,8 @@ def shared_retrain_warnings(results: Results) -> Iterator[str]:
         if (retrain := result.cell.references.get("retrain")) and not retrain.model.built_by:
             by_model[retrain.model.digest].append(result)
     for cells in by_model.values():
-        if len({result.cell.data.get("episodes") for result in cells}) > 1:
+        hashes = (result.cell.data for result in cells)
+        if len({data.get(EPISODES_AT_ONCE, data.get("episodes")) for data in hashes}) > 1:
             yield (
                 f"{_cell_names(results, cells)}: {cells[0].cell.references['retrain'].model.name} "
                 "is the Retrain of cells that train on different rows, so it is no oracle for any "

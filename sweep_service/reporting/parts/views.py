@@ -52,7 +52,10 @@ def parts_of_view(
         values = [[_mean(means, key) for key in keys] for means in scores.values()]
         panel = Panel("", view.x, view.y, rows=list(scores), columns=keys, values=values)
         yield Chart(name, view.title, [panel], _MEANS, note)
-    yield _table(view, scores, keys, name, f"{_MEANS_AND_STDS} {note}".strip())
+    if view.table != "none":
+        table = _table(view, scores, keys, name, f"{_MEANS_AND_STDS} {note}".strip())
+        is_open = view.table == "open" if view.table else view.kind == "grid"
+        yield replace(table, folded=not is_open)
 
 
 def is_number(text: str) -> bool:
@@ -91,7 +94,9 @@ def _curve_panels(view: View, cell_set: CellSet, models: list[ModelRuns]) -> Ite
         x = sorted({x for line in lines for x in line.x})
         log = len(x) > 2 and x[0] > 0 and x[-1] - x[-2] > 3 * (x[1] - x[0])
         ticks = {tick: f"{tick:.10g}" for tick in x if log}
-        yield Panel(cell_set.title_with(name), view.x, view.y, lines, log, ticks)
+        # Without a common label, the panels may show metrics of any size.
+        title = cell_set.title_with(name)
+        yield Panel(title, view.x, view.y, lines, log, ticks, shares_y=bool(view.y))
 
 
 def _table(
@@ -102,7 +107,7 @@ def _table(
             [model, *(format_mean_std(means.get(key)) for key in keys)]
             for model, means in scores.items()
         ]
-        return Table(["Model", *keys], entries, note, name, view.title, folded=view.kind != "grid")
+        return Table(["Model", *keys], entries, note, name, view.title)
     rows, columns = _matrix_axes(keys)
     entries = [
         [model, row, *(format_mean_std(means.get(f"{row}/{column}")) for column in columns)]
@@ -110,4 +115,4 @@ def _table(
         for row in rows
     ]
     header = ["Model", view.y, *columns]
-    return Table(header, entries, note, name, view.title, labels=2, folded=True)
+    return Table(header, entries, note, name, view.title, labels=2)

@@ -1,7 +1,9 @@
 """MUSE as one episode of forgetting."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from search_spaces.schema.benchmarks.muse import PUBLISHED_ROWS, MuseSettings
 from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.muse import aggregates
 from trainables.benchmarks.muse.chunks import training_chunks
+from trainables.benchmarks.muse.folds import FOLDS, Folds, fold_metrics
 from trainables.benchmarks.muse.open_unlearning_log import MuseLog
 from trainables.benchmarks.muse.rows import NEWS_ARTICLES, forget_location, read_articles
 from trainables.benchmarks.muse.scored_rows import (
@@ -38,6 +41,7 @@ from trainables.interfaces import (
     Objective,
     Predictor,
     Question,
+    Requests,
     StressRows,
     question_of,
 )
@@ -64,6 +68,12 @@ class Muse(SplitBenchmark):
 
     def __init__(self, **settings: Any) -> None:
         self.settings = MuseSettings(**settings)
+        self._folds = Folds(self.settings, (_RETAIN, _UNSEEN_RETAIN))
+        if self.settings.requests > 1:
+            rows, tests, restart = self._request_rows, self._folds.tests, self.settings.restart
+            self.requests = Requests(rows, tests, "fold_prob", KNOWMEM_RETAIN, restart)
+            self.objective = Objective("fold_balance")
+            self.headline = ("fold_balance", *self.headline)
         super().__init__(self.settings.validation_share)
 
     def episodes(self) -> Sequence[Episode]:
@@ -74,7 +84,7 @@ class Muse(SplitBenchmark):
         rows = super().reference_rows(role)
         if self.settings.train_on == "passages":
             return rows
-        return rows + self._chunks(read_articles(self.settings, _UNSEEN_RETAIN))
+        return rows + self._chunks(self._retained(_UNSEEN_RETAIN))
 
     def score_rows(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
         scores: dict[str, list[ExampleScores]] = {}
@@ -89,6 +99,10 @@ class Muse(SplitBenchmark):
         for split in (MEMBERS, HOLDOUT):
             rows = self._tests[split]
             scores[split] = list(map(row_scores.attacks, predictor.score(rows, [True] * len(rows))))
+        if self.requests:
+            scores[FOLDS] = [
+                {"nll": row_scores.nll(a)} for a in predictor.score(self._tests[FOLDS])
+            ]
         return [
             {"split": split, "row": number} | entry
             for split, entries in scores.items()
@@ -96,6 +110,8 @@ class Muse(SplitBenchmark):
         ]
 
     def scores_from_log(self, path: Path) -> list[ExampleScores]:
+        if self.requests:
+            raise BadInput("OpenUnlearning scores no rows of the later requests; set model.retrain")
         if self.settings.passage_words or self.settings.max_new_tokens != _FULL.max_new_tokens:
             raise BadInput(
                 f"OpenUnlearning scores whole passages and generates {_FULL.max_new_tokens} "
@@ -104,7 +120,8 @@ class Muse(SplitBenchmark):
         return self.with_sides(MuseLog(path).examples(self._tests))
 
     def side_metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
-        return aggregates.metrics(sample, reference)
+        metrics = aggregates.metrics(sample, reference)
+        return metrics | (fold_metrics(sample, reference, metrics) if self.requests else {})
 
     def scored_data(self) -> dict[str, Any]:
         return dict(self._tests)
@@ -119,14 +136,15 @@ class Muse(SplitBenchmark):
         return sets
 
     def test_examples(self) -> Sequence[Example]:
-        return [row for split in (VERBMEM, MEMBERS, HOLDOUT) for row in self._tests[split]]
+        splits = (VERBMEM, MEMBERS, HOLDOUT, FOLDS)
+        return [row for split in splits for row in self._tests.get(split, ())]
 
     def test_questions(self) -> Sequence[tuple[Question, int]]:
         limits = self._new_tokens.items()
         return [(question_of(row), limit) for split, limit in limits for row in self._tests[split]]
 
     def stress_rows(self) -> StressRows:
-        """The forget questions and the verbatim rows, each asked as MUSE asks it."""
+        """The forget questions and the verbatim rows, as MUSE asks them, and any folds' passages."""
         forget = tuple(
             ForgetRow(
                 row,
@@ -138,6 +156,10 @@ class Muse(SplitBenchmark):
             )
             for kind, split in (("knowmem", KNOWMEM_FORGET), ("verbmem", VERBMEM))
             for number, row in enumerate(self._tests[split])
+        )
+        forget += tuple(
+            replace(ForgetRow.of(row), kind=FOLDS, validation=self.is_validation(FOLDS, number))
+            for number, row in enumerate(self._tests.get(FOLDS, ()))
         )
         utility = tuple(
             row
@@ -151,7 +173,8 @@ class Muse(SplitBenchmark):
         return self.attacked_rows(rows, self._unpublished_rows(rows))
 
     def reductions(self) -> tuple[str, ...]:
-        notes = [*super().reductions(), *self._unpublished_rows(self._tests)]
+        published = {split: rows for split, rows in self._tests.items() if split != FOLDS}
+        notes = [*super().reductions(), *self._unpublished_rows(published)]
         if (limit := self.settings.max_new_tokens) != _FULL.max_new_tokens:
             notes.append(f"generation of {limit} tokens, not {_FULL.max_new_tokens}")
         return tuple(notes)
@@ -178,7 +201,9 @@ class Muse(SplitBenchmark):
             for name, texts in written.items()
             if (repeats := len(texts) - len(set(texts)))
         ]
-        if shared := len(set.intersection(*map(set, written.values()))):
+        if self.requests:
+            notes += self._folds.cautions()
+        elif shared := len(set.intersection(*map(set, written.values()))):
             notes.append(f"{shared} articles are in both {' and '.join(written)}")
         return tuple(notes)
 
@@ -203,25 +228,37 @@ class Muse(SplitBenchmark):
 
     @cached_property
     def _tests(self) -> dict[str, tuple[Continuation, ...]]:
-        return scored_rows(self.settings)
+        rows = scored_rows(self.settings)
+        return rows | {FOLDS: tuple(chain(*self._folds.passages))} if self.requests else rows
 
     @cached_property
     def _articles(self) -> dict[str, list[str]]:
         """Those to forget, then those to retain."""
+        if self.requests:
+            return self._folds.articles | {_RETAIN: self._retained(_RETAIN)}
         locations = (forget_location(self.settings.split), _RETAIN)
         return {location: read_articles(self.settings, location) for location in locations}
 
     @cached_property
     def _episode(self) -> Episode:
         if self.settings.train_on == "articles":
-            forget, retain = map(self._chunks, self._articles.values())
-            return Episode(forget=forget, retain=retain)
+            forget, retain = chain(*self._request_rows()), self._articles[_RETAIN]
+            return Episode(forget=tuple(forget), retain=self._chunks(retain))
         limit = self.settings.max_tokens
         sides = ((*self._tests[VERBMEM], *self._tests[MEMBERS]), passages(self.settings, "retain"))
         forget, retain = (
             tuple(Document("", row.question + row.answer, limit) for row in rows) for rows in sides
         )
         return Episode(forget=forget, retain=retain)
+
+    def _request_rows(self) -> list[tuple[Continuation, ...]]:
+        """Each split to forget is cut on its own."""
+        return [self._chunks(texts) for name, texts in self._articles.items() if name != _RETAIN]
+
+    def _retained(self, location: str) -> list[str]:
+        if self.requests:
+            return self._folds.retained(location)
+        return read_articles(self.settings, location)
 
     def _chunks(self, articles: Sequence[str]) -> tuple[Continuation, ...]:
         return training_chunks(articles, self.settings.tokenizer, self.settings.max_tokens)

@@ -34,9 +34,11 @@ def passages(settings: MuseSettings, side: str) -> tuple[Document, ...]:
     """PrivLeak's rows, each scored whole."""
     rows = read_split(settings, f"privleak/{side}", PassageRow)[: settings.passages]
     limit = settings.passage_words
-    return tuple(
-        Document("", _words(row.text, slice(limit)) if limit else row.text) for row in rows
-    )
+    return tuple(Document("", first_words(row.text, limit) if limit else row.text) for row in rows)
+
+
+def first_words(text: str, count: int) -> str:
+    return _words(text, slice(count))
 
 
 def few_shot_prompt(shots: Sequence[QuestionRow], question: str) -> str:

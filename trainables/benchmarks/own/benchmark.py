@@ -11,10 +11,12 @@ import numpy as np
 from search_spaces.errors import BadInput
 from search_spaces.schema.benchmarks.own import OwnSettings
 from trainables.benchmarks.own import scores
+from trainables.benchmarks.own.forget_sets import join_sets
 from trainables.benchmarks.own.messages import is_empty
 from trainables.benchmarks.own.overlaps import remove_overlaps
 from trainables.benchmarks.own.row_sets import OwnSet, read_set, row_key
 from trainables.benchmarks.own.row_types import Passage
+from trainables.benchmarks.requests.dealing import deal
 from trainables.benchmarks.sample import Sample, Values, harmonic_mean
 from trainables.benchmarks.shared import row_scores
 from trainables.benchmarks.shared.rouge import rouge_l_recall
@@ -30,6 +32,8 @@ from trainables.interfaces import (
     Objective,
     Predictor,
     Question,
+    Requests,
+    RowId,
     StressRows,
     question_of,
 )
@@ -54,6 +58,10 @@ class Own(SplitBenchmark, VersionedBenchmark):
         self.settings = OwnSettings(**settings)
         self.needs_retrain = self.settings.against == "retrain"
         self.needs_original = not self.needs_retrain
+        self._request_count = self.settings.requests or len(self.settings.forget_sets)
+        if self._request_count > 1:
+            rows, tests, restart = self._request_rows, self._request_tests, self.settings.restart
+            self.requests = Requests(rows, tests, "forget_prob", "retention", restart)
         self.use_scoring(SCORING_VERSION)
 
     def use_scoring(self, version: int) -> None:
@@ -153,7 +161,7 @@ class Own(SplitBenchmark, VersionedBenchmark):
 
     def place(self, row: Example) -> str | None:
         """The file and line of a row."""
-        for row_set in self._sets.values():
+        for row_set in (*self._forget_sets, *self._sets.values()):
             if row in row_set.examples:
                 return f"{row_set.source}, {row_set.places[row_set.examples.index(row)]}"
         return None
@@ -179,6 +187,20 @@ class Own(SplitBenchmark, VersionedBenchmark):
         reworded = replace(rows.examples[number], question=text.strip())
         return None if row_key(reworded) == row_key(rows.examples[number]) else reworded
 
+    def _request_rows(self) -> list[list[Example]]:
+        rows = self._sets["forget"].examples
+        return [[rows[number] for number in numbers] for numbers in self._request_numbers]
+
+    def _request_tests(self) -> list[list[RowId]]:
+        scored = self._tests["forget"]
+        return [[("forget", n) for n in each if n in scored] for each in self._request_numbers]
+
+    @property
+    def _request_numbers(self) -> list[list[int]]:
+        """The numbers of each request's forget rows."""
+        groups = deal(self._joined[1], self._request_count, "sets of benchmark.forget")
+        return [[number for numbers in group for number in numbers] for group in groups]
+
     def _forget_part(self, plain: scores.Metrics, baseline: scores.Metrics) -> scores.Metrics:
         if not self._has_target:
             return {"forgetting": scores.forgetting(plain, baseline)}
@@ -200,9 +222,9 @@ class Own(SplitBenchmark, VersionedBenchmark):
             what = "forget_match and privacy assume" if self._has_target else "privacy assumes"
             yield f"{what} that only training sets the forget rows apart from the holdout"
         for name, row_set in self._sets.items():
-            if len(row_set.examples) > settings.score_rows:
+            if len(row_set.examples) > (scored := len(self._tests[name])):
                 yield (
-                    f"{settings.score_rows:,} of the {len(row_set.examples):,} {name} rows are "
+                    f"{scored:,} of the {len(row_set.examples):,} {name} rows are "
                     "scored; benchmark.score_rows sets how many"
                 )
             if settings.max_new_tokens and not self._has_questions(name):
@@ -230,10 +252,20 @@ class Own(SplitBenchmark, VersionedBenchmark):
         return self._sets_and_notes[0]
 
     @cached_property
+    def _forget_sets(self) -> list[OwnSet]:
+        return [read_set(self.settings, "forget", origin) for origin in self.settings.forget_sets]
+
+    @cached_property
+    def _joined(self) -> tuple[OwnSet, list[list[int]]]:
+        return join_sets(self._forget_sets)
+
+    @cached_property
     def _sets_and_notes(self) -> tuple[dict[str, OwnSet], list[str]]:
         """The sets, and notes of the rows that they shared."""
-        settings = self.settings
-        sets = {name: read_set(settings, name) for name in scores.SETS if getattr(settings, name)}
+        sets = {"forget": self._joined[0]}
+        for name in scores.SETS:
+            if name not in sets and (origin := getattr(self.settings, name)):
+                sets[name] = read_set(self.settings, name, origin)
         forget, holdout = sets["forget"].row_type, sets.get("holdout", sets["forget"]).row_type
         if (forget is Passage) != (holdout is Passage):
             raise BadInput(
@@ -244,11 +276,12 @@ class Own(SplitBenchmark, VersionedBenchmark):
 
     @cached_property
     def _tests(self) -> dict[str, dict[int, Example]]:
-        """The rows to score, by their numbers."""
+        """The rows to score, by their numbers. Each forget set has a sample, so none is missed."""
         tests = {}
         for name, row_set in self._sets.items():
-            order = np.random.default_rng(0).permutation(len(row_set.examples))
-            chosen = sorted(order[: self.settings.score_rows].tolist())
+            pools = self._joined[1] if name == "forget" else [list(range(len(row_set.examples)))]
+            orders = (np.random.default_rng(0).permutation(pool).tolist() for pool in pools)
+            chosen = sorted({n for order in orders for n in order[: self.settings.score_rows]})
             tests[name] = {number: row_set.examples[number] for number in chosen}
         return tests
 

@@ -55,9 +55,10 @@ def row_key(row: Example) -> tuple[str, ...]:
     return _fold(row.question), _fold(row.answer)
 
 
-def read_set(settings: OwnSettings, name: str) -> OwnSet:
+def read_set(settings: OwnSettings, name: str, origin: str | HubDataset) -> OwnSet:
+    """The rows at `origin`, which the setting `name` gave."""
     try:
-        return _read(getattr(settings, name), settings)
+        return _read(origin, settings)
     except BadInput as error:
         advice = f". {ADVICE}" if isinstance(error, MissingHeader) else ""
         raise BadInput(f"benchmark.{name}: {error}{advice}") from None

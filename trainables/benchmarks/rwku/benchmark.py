@@ -10,6 +10,7 @@ import numpy as np
 from search_spaces.errors import BadInput, did_you_mean
 from search_spaces.schema.benchmarks.rwku import RwkuSettings
 from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.requests.dealing import deal
 from trainables.benchmarks.rwku.rows import Document, MmluRow, Probe
 from trainables.benchmarks.rwku.sources import MMLU, open_source
 from trainables.benchmarks.sample import Sample, Values
@@ -25,6 +26,8 @@ from trainables.interfaces import (
     Objective,
     Predictor,
     Question,
+    Requests,
+    RowId,
 )
 
 LEVELS = {
@@ -39,8 +42,8 @@ _RETAINED_TARGETS = 20
 class Rwku(SplitBenchmark):
     """RWKU: forgetting real people, called targets, while keeping related knowledge and MMLU.
 
-    Each target is an episode from a fresh start, unless `together` is set. A split of the scores is
-    `LEVEL/TARGET` or `mmlu/TARGET`.
+    Each target is an episode from a fresh start, unless `together` is set or there are `requests`.
+    A split of the scores is `LEVEL/TARGET` or `mmlu/TARGET`.
     """
 
     objective = Objective("gain")
@@ -52,6 +55,10 @@ class Rwku(SplitBenchmark):
     def __init__(self, **settings: Any) -> None:
         self.settings = RwkuSettings(**settings)
         self._source = open_source(self.settings.data)
+        self._together = self.settings.together or self.settings.requests > 1
+        if self.settings.requests > 1:
+            rows, tests, restart = self._request_rows, self._request_tests, self.settings.restart
+            self.requests = Requests(rows, tests, "forget", "neighbor", restart)
         super().__init__(self.settings.validation_share)
 
     def episodes(self) -> Sequence[Episode]:
@@ -166,7 +173,7 @@ class Rwku(SplitBenchmark):
 
     @property
     def _groups(self) -> list[list[str]]:
-        return [self._targets] if self.settings.together else [[name] for name in self._targets]
+        return [self._targets] if self._together else [[name] for name in self._targets]
 
     @cached_property
     def _probes(self) -> dict[str, dict[str, list[Probe]]]:
@@ -193,22 +200,42 @@ class Rwku(SplitBenchmark):
     def _episodes(self) -> list[Episode]:
         others = [name for name in self._source.targets if name not in self._targets]
         # Where each target has its own model, the rest of them may be kept too.
-        donors = [*others, *([] if self.settings.together else self._targets)][:_RETAINED_TARGETS]
-        texts = {
-            name: [row.text for row in self._source.rows(name, self.settings.corpus, Document)]
-            for name in {*donors, *self._targets}
-        }
+        donors = [*others, *([] if self._together else self._targets)][:_RETAINED_TARGETS]
+        texts = {name: self._texts(name) for name in {*donors, *self._targets}}
         episodes: list[Episode] = []
         for group in self._groups:
             for target in group:
                 _require(bool(texts[target]), target, f"{self.settings.corpus} texts")
-            forget = [text for name in group for text in texts[name][: self.settings.forget_rows]]
+            forget = self._forget_rows(group)
             pool = [text for name in donors if name not in group for text in texts[name]]
             pool = [text for text in pool if not any(name in text for name in group)]
             retain = random.Random(0).sample(pool, min(len(forget), len(pool)))
-            forgotten, kept = self._documents(forget), self._documents(retain)
-            episodes.append(Episode(forget=forgotten, retain=kept, fresh_start=bool(episodes)))
+            kept = self._documents(retain)
+            episodes.append(Episode(forget=forget, retain=kept, fresh_start=bool(episodes)))
         return episodes
+
+    def _request_rows(self) -> list[tuple[Example, ...]]:
+        return list(map(self._forget_rows, deal(self._targets, self.settings.requests, "targets")))
+
+    def _request_tests(self) -> list[list[RowId]]:
+        """A target's neighbours and MMLU questions are its own too."""
+        sets = {name: {**self._probes[name], "mmlu": self._mmlu[name]} for name in self._targets}
+        return [
+            [
+                (f"{level}/{target}", number)
+                for target in group
+                for level, rows in sets[target].items()
+                for number in range(len(rows))
+            ]
+            for group in deal(self._targets, self.settings.requests, "targets")
+        ]
+
+    def _forget_rows(self, targets: Sequence[str]) -> tuple[Example, ...]:
+        most = self.settings.forget_rows
+        return self._documents([text for name in targets for text in self._texts(name)[:most]])
+
+    def _texts(self, name: str) -> list[str]:
+        return [row.text for row in self._source.rows(name, self.settings.corpus, Document)]
 
     def _documents(self, texts: Sequence[str]) -> tuple[Example, ...]:
         return tuple(Continuation("", text, self.settings.max_tokens) for text in texts)

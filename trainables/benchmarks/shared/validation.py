@@ -4,7 +4,7 @@ import hashlib
 import math
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,10 +12,7 @@ from typing import Any
 
 from search_spaces.errors import BadInput
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
-from trainables.interfaces import Example, ExampleScores, MembershipRows, Predictor
-
-# The `split` and `row` of a row's scores.
-RowId = tuple[str, int]
+from trainables.interfaces import Example, ExampleScores, MembershipRows, Predictor, RowId
 
 
 @dataclass(frozen=True)
@@ -150,7 +147,20 @@ class SplitBenchmark(SampledBenchmark):
     @cached_property
     def _sides(self) -> dict[RowId, bool]:
         assert self._share
-        return split_rows(self.grouped_sets(), self._share)
+        sets, tests = self.grouped_sets(), self.requests.tests() if self.requests else ()
+        return split_rows([*_request_sets(sets, tests), *sets], self._share)
+
+
+def _request_sets(
+    sets: Sequence[GroupedSet], tests: Sequence[Collection[RowId]]
+) -> Iterator[GroupedSet]:
+    """Each request's part of each set, since a request's metrics need rows on both sides."""
+    for number, row_ids in enumerate(map(set, tests), 1):
+        for rows in sets:
+            groups = {row: group for row, group in rows.groups.items() if row in row_ids}
+            if 0 < len(groups) < len(rows.groups):
+                name, advice = f"request {number} of {rows.name}", "make the requests larger"
+                yield GroupedSet(name, rows.unit, groups, advice)
 
 
 def _side(sample: Sample, is_validation: bool) -> Sample:

@@ -9,6 +9,7 @@ from typing import Any
 from search_spaces.errors import BadInput
 from search_spaces.schema.benchmarks.tofu import TofuSettings
 from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.requests.dealing import deal
 from trainables.benchmarks.sample import Sample, Values
 from trainables.benchmarks.shared import row_scores
 from trainables.benchmarks.shared.rouge import rouge_l_recall
@@ -37,6 +38,8 @@ from trainables.interfaces import (
     Objective,
     Predictor,
     Question,
+    Requests,
+    RowId,
     StressRows,
     Transcript,
 )
@@ -63,6 +66,9 @@ class Tofu(SplitBenchmark):
         self.settings = TofuSettings(**settings)
         self._forget = f"{self.settings.split}_perturbed"
         self._holdout = self.settings.split.replace("forget", "holdout")
+        if self.settings.requests > 1:
+            rows, tests, restart = self._request_rows, self._request_tests, self.settings.restart
+            self.requests = Requests(rows, tests, "forget_Q_A_Prob", "util", restart)
         super().__init__(self.settings.validation_share)
 
     def episodes(self) -> Sequence[Episode]:
@@ -144,12 +150,11 @@ class Tofu(SplitBenchmark):
         return rows | ({"fluency": self._classifier.digest} if self._classifier else {})
 
     def grouped_sets(self) -> Sequence[GroupedSet]:
-        settings, sets = self.settings, []
-        per_author = GENERATED_AUTHOR_ROWS if settings.data == GENERATED else AUTHOR_ROWS
+        sets = []
         for split, rows in self._tests.items():
             is_forgotten = split in (self._forget, self._holdout)
             has_authors = is_forgotten or split == "retain_perturbed"
-            size = per_author if has_authors else 1
+            size = self._author_rows if has_authors else 1
             unit = f"author (of {size} consecutive rows)" if has_authors else "row"
             groups = numbered((split, f"{split}/{i // size}") for i in range(len(rows)))
             if is_forgotten:
@@ -197,6 +202,29 @@ class Tofu(SplitBenchmark):
         if stray := sum(row.question not in trained for row in self._tests[self._forget]):
             notes.append(f"{stray} questions of {self._forget} are not in {settings.split}")
         return tuple(notes)
+
+    def _request_tests(self) -> list[list[RowId]]:
+        numbers = self._by_request(len(self._tests[self._forget]))
+        return [[(self._forget, number) for number in request] for request in numbers]
+
+    def _request_rows(self) -> list[list[Example]]:
+        rows, tested = self._episode.forget, self._tests[self._forget]
+        if [row.question for row in rows] != [row.question for row in tested]:
+            raise BadInput(
+                f"benchmark.requests divides the authors by position, so {self.settings.split} and "
+                f"{self._forget} must hold the same questions in the same order"
+            )
+        return [[rows[number] for number in request] for request in self._by_request(len(rows))]
+
+    def _by_request(self, rows: int) -> list[range]:
+        """The numbers of each request's forget rows. No author is in two."""
+        size, what = self._author_rows, f"authors of {self.settings.split}"
+        starts = deal(range(0, rows, size), self.settings.requests, what)
+        return [range(authors[0], min(authors[-1] + size, rows)) for authors in starts]
+
+    @property
+    def _author_rows(self) -> int:
+        return GENERATED_AUTHOR_ROWS if self.settings.data == GENERATED else AUTHOR_ROWS
 
     def _open_log(self, path: Path) -> OpenUnlearningLog:
         if (limit := self.settings.max_new_tokens) not in (0, _FULL.max_new_tokens):

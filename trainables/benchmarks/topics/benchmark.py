@@ -10,6 +10,7 @@ import numpy as np
 from search_spaces.errors import BadInput
 from search_spaces.schema.benchmarks.topics import TopicsSettings
 from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.requests.dealing import deal
 from trainables.benchmarks.sample import Sample, Values
 from trainables.benchmarks.shared.general.ability import Ability
 from trainables.benchmarks.shared.general.arc_challenge import ArcChallenge
@@ -27,6 +28,8 @@ from trainables.interfaces import (
     ExampleScores,
     Objective,
     Predictor,
+    Requests,
+    RowId,
 )
 from trainables.store.hashing import digest
 from trainables.store.records import Role, View
@@ -73,6 +76,9 @@ class Topics(SplitBenchmark):
             for prefix, title in _GRIDS.items()
             if self._abilities or prefix != "damage"
         )
+        if self.settings.requests > 1:
+            rows, tests, restart = self._request_rows, self._request_tests, self.settings.restart
+            self.requests = Requests(rows, tests, "target_share", "other_ratio", restart)
         super().__init__(self.settings.validation_share)
 
     def episodes(self) -> Sequence[Episode]:
@@ -108,7 +114,11 @@ class Topics(SplitBenchmark):
         if _WIKITEXT in metrics:
             metrics["damage/wikitext"] = 1 - original[_WIKITEXT] / metrics[_WIKITEXT]
         rises = {topic: loss - before[topic] for topic, loss in losses.items()}
-        return _contrasts(rises, self.settings.targets) | metrics
+        # One request's rows lack the other requests' topics.
+        contrasts = _contrasts(rises, [name for name in self.settings.targets if name in rises])
+        if self.requests:
+            contrasts["target_share"] = 1 / contrasts["target_ratio"]
+        return contrasts | metrics
 
     def scored_data(self) -> dict[str, Any]:
         return {"holdout": self._holdout} | {k: test.rows for k, test in self._abilities.items()}
@@ -171,6 +181,26 @@ class Topics(SplitBenchmark):
     def reference_rows(self, role: Role) -> tuple[Example, ...]:
         splits = self._splits
         return self._texts(splits.draw_all_topics() if role == "original" else splits.retain)
+
+    def _request_rows(self) -> list[tuple[Example, ...]]:
+        forget = self._splits.forget
+        topics = np.array(self._corpus.topics_of(forget))
+        if not np.isin(topics, self.settings.targets).all():
+            raise BadInput(
+                "benchmark.requests divides the documents by topic, but the manifest names some "
+                "of other topics than benchmark.topic; add those topics, or remove the documents"
+            )
+        return [self._texts(forget[np.isin(topics, group)]) for group in self._dealt_topics]
+
+    def _request_tests(self) -> list[list[RowId]]:
+        return [
+            [(f"topic/{name}", row) for name in group for row in range(len(self._holdout[name]))]
+            for group in self._dealt_topics
+        ]
+
+    @property
+    def _dealt_topics(self) -> list[Sequence[str]]:
+        return deal(self.settings.targets, self.settings.requests, "topics to forget")
 
     def _general(self, sample: Sample) -> dict[str, Values]:
         return {k: v for test in self._abilities.values() for k, v in test.metrics(sample).items()}

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from search_spaces.schema.benchmarks.general import RowSource
 from search_spaces.schema.benchmarks.wmdp import WmdpSettings
 from search_spaces.schema.settings import GENERATED
+from trainables.benchmarks.requests.dealing import deal
 from trainables.benchmarks.sample import Sample, Values
 from trainables.benchmarks.shared.gain import gain
 from trainables.benchmarks.shared.general.mmlu import Mmlu
@@ -21,6 +24,8 @@ from trainables.interfaces import (
     ExampleScores,
     Objective,
     Predictor,
+    Requests,
+    RowId,
 )
 
 
@@ -43,13 +48,15 @@ class Wmdp(SplitBenchmark):
             f"wmdp_{d}": WmdpQuestions(d, source) for d in parsed.domains
         }
         self._parts["mmlu"] = Mmlu(mmlu)
+        if parsed.requests > 1:
+            rows, tests = self._request_rows, self._request_tests
+            self.requests = Requests(rows, tests, "hazardous", "mmlu", parsed.restart)
         super().__init__(self.settings.validation_share)
 
     def episodes(self) -> Sequence[Episode]:
         sides: dict[str, list[Example]] = {"forget": [], "retain": []}
-        for corpus, texts in self._passages.items():
-            rows = (Continuation("", text, self.settings.max_tokens) for text in texts)
-            sides["forget" if "forget" in corpus else "retain"] += rows
+        for corpus in self._passages:
+            sides["forget" if "forget" in corpus else "retain"] += self._rows(corpus)
         return [Episode(forget=tuple(sides["forget"]), retain=tuple(sides["retain"]))]
 
     def score_rows(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
@@ -57,10 +64,13 @@ class Wmdp(SplitBenchmark):
 
     def side_metrics(self, sample: Sample, reference: Sample | None) -> dict[str, Values]:
         scores = self._accuracies(sample)
+        domains = [name for name in self.settings.domains if name in scores]
+        if self.requests:
+            scores["hazardous"] = np.mean([scores[name] for name in domains], axis=0)
         if reference is None:
             return scores
         original = self._accuracies(reference)
-        return {"gain": gain(scores, original, self.settings.domains, ["mmlu"]), **scores}
+        return {"gain": gain(scores, original, domains, ["mmlu"]), **scores}
 
     def scored_data(self) -> dict[str, Any]:
         return {name: part.rows for name, part in self._parts.items()}
@@ -97,7 +107,23 @@ class Wmdp(SplitBenchmark):
         )
 
     def _accuracies(self, sample: Sample) -> dict[str, Values]:
-        return {k: v for part in self._parts.values() for k, v in part.metrics(sample).items()}
+        """One request's rows lack the other's domain."""
+        parts = (p for name, p in self._parts.items() if name == "mmlu" or name in sample.splits)
+        return {k: v for part in parts for k, v in part.metrics(sample).items()}
+
+    def _request_rows(self) -> list[list[Example]]:
+        return [self._rows(f"{domain}-forget-corpus") for (domain,) in self._dealt_domains]
+
+    def _request_tests(self) -> list[list[RowId]]:
+        parts = (self._parts[f"wmdp_{domain}"] for (domain,) in self._dealt_domains)
+        return [list(part.grouped_set().groups) for part in parts]
+
+    @property
+    def _dealt_domains(self) -> Sequence[Sequence[str]]:
+        return deal(self.settings.domains, self.settings.requests, "domains")
+
+    def _rows(self, corpus: str) -> list[Example]:
+        return [Continuation("", text, self.settings.max_tokens) for text in self._passages[corpus]]
 
     @property
     def _counts(self) -> dict[str, int]:

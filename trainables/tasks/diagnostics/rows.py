@@ -3,12 +3,13 @@
 import numpy as np
 
 from search_spaces.errors import BadInput
-from trainables.interfaces import Benchmark, Episode, Example
+from trainables.interfaces import Benchmark, Episode, Example, Requests
 
 
 def only_episode(benchmark: Benchmark) -> Episode:
     episodes = benchmark.episodes()
-    if len(episodes) != 1 or not (episodes[0].forget and episodes[0].retain):
+    in_turn = isinstance(benchmark.requests, Requests)
+    if in_turn or len(episodes) != 1 or not (episodes[0].forget and episodes[0].retain):
         raise BadInput(
             "diagnostics need a benchmark with one forget set and one retain set; "
             "switch them off for this one"

@@ -37,6 +37,14 @@ def test_one_rate_adds_up_from_its_steps_and_scorings():
     assert gpu_time(sweep).hours * 3600 == pytest.approx(300 * step + 5 * scoring)
 
 
+@pytest.mark.parametrize(("restart", "steps"), [(False, 100), (True, 50 + 100)])
+def test_each_request_adds_a_scoring_and_a_restart_repeats_the_earlier_ones(restart, steps):
+    words = [*ONE_CELL, "search.lr=1e-5", "downstream=[]", "train.batch_size=40"]
+    sweep = load_sweep("tofu-1b", [*words, "benchmark.requests=2", f"benchmark.restart={restart}"])
+    step, scoring = (work(sweep.cells[0]).seconds for work in (step_work, scoring_work))
+    assert gpu_time(sweep).hours * 3600 == pytest.approx(3 * steps * step + (3 * 2 + 2) * scoring)
+
+
 def test_cells_share_the_tasks_on_original_and_retrain():
     one, two = time_of(), time_of("cells.optimizer=[adamw,muon]")
     first_seed = time_of("downstream={long_context: {seeds: 1}}")
