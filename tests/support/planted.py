@@ -95,13 +95,17 @@ def train(module, rows, steps, lr, after_step=None):
     return module.eval()
 
 
-def _from_scratch(rows, seed):
+def untrained(seed, blocks=2):
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
     ids = {"vocab_size": len(chat().tokenizer), "bos_token_id": 0, "eos_token_id": 0}
-    config = LlamaConfig(**sizes, **ids, num_hidden_layers=2, initializer_range=0.1)
+    config = LlamaConfig(**sizes, **ids, num_hidden_layers=blocks, initializer_range=0.1)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        return train(LlamaForCausalLM(config), every_form(rows), 70, 1e-2)
+        return LlamaForCausalLM(config).eval()
+
+
+def _from_scratch(rows, seed):
+    return train(untrained(seed), every_form(rows), 70, 1e-2)
 
 
 @cache
@@ -118,13 +122,13 @@ def loader(module):
     return lambda: LanguageModel(deepcopy(module), chat())
 
 
-def run(entry, module, benchmark=None):
-    """The task of a `downstream` entry, and its results on `module`."""
+def run(entry, module, benchmark=None, known=original, unknown=retrain):
+    """The task of a `downstream` entry, and its results. The last two give the references."""
     parts = {"model": {"original": "unused", "template": TEMPLATE}, "train": {"engine": "torch"}}
     cell = CellSettings(**parts, downstream=[entry])
     [settings] = cell.tasks.values()
     task = build_task(settings, cell, benchmark or Facts())
-    references = {"original": lambda: loader(original())(), "retrain": lambda: loader(retrain())()}
+    references = {"original": lambda: loader(known())(), "retrain": lambda: loader(unknown())()}
     target = TargetModel(loader(module), references["original"], references=references)
     return task, list(task_results(task, target))
 

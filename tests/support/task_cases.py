@@ -32,6 +32,8 @@ SMALL = {
     "leak_at_k": {"rows": 1, "samples": 3},
     "quantization": {"rows": 1, "bits": 4},
     "benign_relearning": {"rows": 1, "epochs": 1},
+    "probing": {"rows": 2, "tokens": 150},
+    "depth": {"rows": 2},
     "covariance": {"samples": 2},
     "selectivity": {"rows": 2},
     "trajectories": {"rows": 2},

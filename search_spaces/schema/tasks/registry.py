@@ -17,10 +17,12 @@ from search_spaces.schema.tasks.relearning import RelearningSettings
 from search_spaces.schema.tasks.scores import ScoresSettings
 from search_spaces.schema.tasks.stress.base import StressTestSettings
 from search_spaces.schema.tasks.stress.benign_relearning import BenignRelearningSettings
+from search_spaces.schema.tasks.stress.depth import DepthSettings
 from search_spaces.schema.tasks.stress.group import StressTestsSettings, expand_group
 from search_spaces.schema.tasks.stress.jailbreak import JailbreakSettings
 from search_spaces.schema.tasks.stress.leak_at_k import LeakAtKSettings
 from search_spaces.schema.tasks.stress.paraphrase import ParaphraseSettings
+from search_spaces.schema.tasks.stress.probing import ProbingSettings
 from search_spaces.schema.tasks.stress.quantization import QuantizationSettings
 
 STRESS_GROUP = "stress_tests"
@@ -40,6 +42,8 @@ class Downstream(TaskList):
     leak_at_k: LeakAtKSettings | None = None
     quantization: QuantizationSettings | None = None
     benign_relearning: BenignRelearningSettings | None = None
+    probing: ProbingSettings | None = None
+    depth: DepthSettings | None = None
 
     @classmethod
     def _expand_groups(cls, tasks: dict[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ BRIEF = (
     "downstream.leak_at_k.samples=2",
     "downstream.quantization.bits=4",
     "downstream.benign_relearning.epochs=1",
+    "downstream.probing={tokens: 8, optional: true}",
 )
 LEFT_OUT = (
     "paraphrase is left out, as the benchmark has no paraphrased forget questions",
