@@ -15,6 +15,7 @@ import pandas as pd
 from search_spaces.errors import BadInput
 from search_spaces.loading.cells import Cell
 from sweep_service.reporting.analysis.earlier_versions import earlier_results
+from sweep_service.reporting.analysis.recovery import recovery_entries
 from sweep_service.reporting.analysis.results import CellGroup, CellResult, MeanStd, Results
 from sweep_service.reporting.analysis.warnings import merged_warnings
 from sweep_service.reporting.live.status import sweep_state
@@ -71,6 +72,18 @@ class SweepRun:
         the same `group` were scored in the same way.
         """
         return _winners_frame(Results(self._folder).groups)
+
+    def recovery(self) -> pd.DataFrame:
+        """The report's table of recovery: a row for each cell and attack, and for its worst case.
+
+        `low` and `high` end the 95% interval. Where `recovery` is absent, `why_not` says why.
+        """
+        rows = [
+            {"cell": result.cell.title} | entry
+            for result in Results(self._folder).cells
+            for entry in recovery_entries(result.recoveries)
+        ]
+        return _frame(rows, ["cell", "attack", "recovery", "low", "high", "why_not"])
 
     def earlier_results(self) -> pd.DataFrame:
         """As `results`, a row for each `version` that a cell had before its code was edited."""

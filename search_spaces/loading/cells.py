@@ -16,6 +16,7 @@ from search_spaces.schema.find_paths import PathArguments, is_data, map_paths
 from search_spaces.schema.search import MAX_TRIALS, Range
 from search_spaces.schema.settings import Settings
 from search_spaces.schema.sweep import CellSettings, SweepSettings, TrialSettings
+from search_spaces.schema.tasks.attacks import WORST_CASE
 
 Label = str | bool | int | float | None
 
@@ -50,7 +51,22 @@ class Cell(Settings):
         """About how many trials it takes: the search's, and its finalists' on the other seeds."""
         search, other_seeds = self.settings.search, len(self.settings.seeds) - 1
         size = self.search_trials + search.typical_additions
-        return size + min(search.confirm_top, size) * other_seeds + (search.epoch == "best")
+        stopped_early = self.planned_contenders * (search.epoch == "best")
+        return size + min(search.confirm_top, size) * other_seeds + stopped_early
+
+    @property
+    def planned_contenders(self) -> int:
+        """The most finalists that `search.after_attack` chooses among; without it, 1."""
+        search = self.settings.search
+        size = self.search_trials + search.typical_additions
+        return min(search.confirm_top, size) if search.after_attack else 1
+
+    def planned_task_runs(self, name: str) -> int:
+        """The most trained models that a task runs on. A plug-in is taken to be an attack."""
+        task, chooser = self.settings.tasks[name], self.settings.search.after_attack
+        is_attack = task.on_references and (task.attacks or isinstance(task, PlugIn))
+        chooses = is_attack if chooser == WORST_CASE else (chooser or "").startswith(f"{name}.")
+        return len(self.settings.seeds[: task.seeds]) * (self.planned_contenders if chooses else 1)
 
     @property
     def search_trials(self) -> int:

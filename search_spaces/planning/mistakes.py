@@ -5,6 +5,8 @@ import os
 from search_spaces.errors import BadInput
 from search_spaces.loading.cells import Sweep
 from search_spaces.paths import Location
+from search_spaces.schema.components import PlugIn
+from search_spaces.schema.tasks.attacks import named_attacks
 
 
 def check_data_exists(sweep: Sweep) -> None:
@@ -16,6 +18,15 @@ def check_data_exists(sweep: Sweep) -> None:
                     f"{key}: {path} does not exist on this machine; correct the path, or plan "
                     "the sweep where its data is"
                 )
+
+
+def check_attack_names(sweep: Sweep) -> None:
+    """A plug-in's attacks are known only from its code, which `sweep run` checks."""
+    for settings in (cell.settings for cell in sweep.cells):
+        tasks = settings.downstream.enabled
+        has_plugin = any(isinstance(task, PlugIn) for task in tasks.values())
+        if (name := settings.search.after_attack) is not None and not has_plugin:
+            named_attacks(name, {key: task.attacks for key, task in tasks.items()})
 
 
 def seed_warnings(sweep: Sweep) -> list[str]:

@@ -34,6 +34,7 @@ def plan_sweep(sweep: Sweep, at_once: int = 1) -> dict[str, Any]:
                 "memory_bytes": size,
                 "gpu_hours": time.cells[cell.id],
             }
+            | _choice_entry(cell)
             for cell, size in zip(sweep.cells, memory, strict=True)
         ],
         "trials": sum(cell.planned_trials for cell in sweep.cells),
@@ -46,6 +47,13 @@ def plan_sweep(sweep: Sweep, at_once: int = 1) -> dict[str, Any]:
         "assumptions": list(time.assumptions),
         "basis": BASIS,
     }
+
+
+def _choice_entry(cell: Cell) -> dict[str, Any]:
+    if not (name := cell.settings.search.after_attack):
+        return {}
+    runs = sum(map(cell.planned_task_runs, cell.settings.tasks))
+    return {"after_attack": {"by": name, "finalists": cell.planned_contenders, "task_runs": runs}}
 
 
 def has_fixed_trials(cell: Cell) -> bool:

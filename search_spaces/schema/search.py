@@ -60,7 +60,8 @@ class Search(Settings):
 
     may_change_on_resume = (
         *("lr", "trials", "sampler", "rates_per_doubling", "extend", "race", "confirm_top"),
-        *("maximize", "minimize", "keep", "max_paused", "max_concurrent"),
+        *("maximize", "minimize", "keep", "after_attack", "attack_margin"),
+        *("max_paused", "max_concurrent"),
     )
 
     lr: RangeOrList[PositiveFloat] | None = Range(low=2e-6, high=2e-4)
@@ -103,6 +104,12 @@ class Search(Settings):
     epoch: Literal["last", "best"] = "last"
     """Whether a rate counts with its last epoch or its best. The best is chosen on the first seed,
     and every seed then stops there."""
+    after_attack: str | None = None
+    """Choose among the best `confirm_top` rates the one that gives away least under an attack:
+    `TASK.METRIC`, such as `relearning.es_unseen`, or `worst_case` for the highest recovery."""
+    attack_margin: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """With `after_attack`, the share of the cell's scale by which a finalist's objective may trail
+    the best. It keeps out broken models, which give nothing away."""
     max_paused: NonNegativeInt = 2
     """The most pruned trials of a cell that keep a checkpoint for a second chance."""
     max_concurrent: PositiveInt | None = None
@@ -124,6 +131,24 @@ class Search(Settings):
                     f"space: trials that differ in {key} cannot be ranked against each other; "
                     "make it an axis of `cells`"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_after_attack(self) -> Self:
+        if self.after_attack is None:
+            return self
+        if self.size < 2:
+            raise ValueError("after_attack has only one trial to choose from; give more rates")
+        if self.confirm_top < 2:
+            raise ValueError(
+                "after_attack chooses among the best `confirm_top` rates, which is only one; "
+                "set search.confirm_top to 2 or more"
+            )
+        if (self.maximize or self.minimize) and not self.keep:
+            raise ValueError(
+                "after_attack with `maximize` or `minimize` could choose a broken model, which "
+                "gives nothing away; add a floor on utility with search.keep"
+            )
         return self
 
     @property

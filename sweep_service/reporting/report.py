@@ -7,6 +7,7 @@ from typing import Any
 
 from sweep_service.reporting.analysis.differences import compare_cells
 from sweep_service.reporting.analysis.findings import findings
+from sweep_service.reporting.analysis.recovery import recovery_entries
 from sweep_service.reporting.analysis.results import Results
 from sweep_service.reporting.analysis.warnings import merged_warnings, unmerged_warnings
 from sweep_service.reporting.documents import cell_entry, difference_entries, reference_entry
@@ -36,6 +37,12 @@ def write_report(folder: RunFolder, results: Results) -> dict[str, Any]:
 def _json_document(results: Results, groups: Sequence[GroupContext]) -> dict[str, Any]:
     numbers = {result: i for i, group in enumerate(results.groups) for result in group.cells}
     published = list(map(published_entry, reproductions(groups)))
+    recovery = [
+        {"cell": r.cell.axes} | entry
+        for r in results.cells
+        for entry in recovery_entries(r.recoveries)
+    ]
+    occasional = {"published": published, "recovery": recovery}
     return {
         "name": results.manifest.name,
         "state": results.outcome or "unfinished",
@@ -49,8 +56,8 @@ def _json_document(results: Results, groups: Sequence[GroupContext]) -> dict[str
         ],
         **difference_entries(groups),
         "peaks": [
-            {"cell": result.cell.axes, "lr": result.lr, **asdict(peak), "width": peak.width}
+            {"cell": result.cell.axes, "lr": result.peak_lr, **asdict(peak), "width": peak.width}
             for result in results.cells
             if (peak := result.peak)
         ],
-    } | ({"published": published} if published else {})
+    } | {key: entries for key, entries in occasional.items() if entries}

@@ -21,7 +21,7 @@ from trainables.store.records import CellRecord, History, Trial
 
 # How many of the best trials the race looks at, besides `search.confirm_top`.
 _CANDIDATES = 32
-_DERIVED = ("candidates", "ceiling", "race", "winner", "_confirmed")
+_DERIVED = ("candidates", "ceiling", "race", "winner", "contenders", "_confirmed")
 
 
 def point_key(lr: float | None, sampled: Mapping[str, Any]) -> Hashable:
@@ -131,12 +131,29 @@ class CellRanking:
 
     @cached_property
     def winner(self) -> Finalist | None:
-        """None if no trial has completed, or none has kept to `search.keep` on every seed."""
+        """By the objective. None if no trial has completed, or kept to `search.keep` on every seed.
+
+        Under `search.after_attack`, `RobustChoice` has the last word.
+        """
         if self.races:
             winner = self.race.winner
         else:
             winner = most_complete([f for f in self.candidates if not self._misses_floor(f)])
         return None if winner is None or self._misses_floor(winner) else winner
+
+    @cached_property
+    def contenders(self) -> list[Finalist]:
+        """The finalists that `search.after_attack` chooses among; none, if there are not two.
+
+        They are `winner`, and then by their means those that hold on every seed and are near it.
+        """
+        if not (self._search.after_attack and (winner := self.winner) and self._holds(winner)):
+            return []
+        least = winner.mean - self._search.attack_margin * self.scale
+        sound = [each for each in self.candidates if not each.fault][: self._search.confirm_top]
+        rivals = [f for f in sound if f is not winner and self._holds(f) and f.mean >= least]
+        rivals.sort(key=lambda each: -each.mean)
+        return [winner, *rivals][: self._search.confirm_top] if rivals else []
 
     @cached_property
     def ceiling(self) -> float:
@@ -218,6 +235,9 @@ class CellRanking:
         limit = max(COLLAPSE * self._size_of(first), LEAST_COLLAPSE * self.scale)
         has_collapsed = first - finalist.scores[seed] > limit
         return f"seed {seed} collapsed" if has_collapsed else None
+
+    def _holds(self, finalist: Finalist) -> bool:
+        return not finalist.fault and len(finalist.scores) == len(self._seeds)
 
     def _size_of(self, score: float) -> float:
         """The gain is over the worst rate, or over Original if that is better."""

@@ -28,7 +28,7 @@ def possible_winners(search: CellSearch) -> set[str]:
     )
     kept = sound[: top + _RUNNERS_UP * in_race] if ranking.races else ranking.candidates
     kept = [*kept, *(each for each in sound if in_race and each.repeats)]
-    kept += filter(None, [ranking.winner])
+    kept += filter(None, [ranking.winner, *ranking.contenders])
     names = {run.trial.id for each in kept for run in each.runs}
     return names | ranking.orphans() | set(ranking.cell.earlier_winners)
 

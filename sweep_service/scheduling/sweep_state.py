@@ -9,6 +9,8 @@ from sweep_service.scheduling.cell_storage import CellStorage
 from sweep_service.scheduling.downstream import task_trials
 from sweep_service.scheduling.references import prerequisites, reference_trials
 from sweep_service.scheduling.retries import RetryPolicy
+from sweep_service.scheduling.robustness.choice import RobustChoice
+from sweep_service.scheduling.robustness.scores import StoredAttacks
 from sweep_service.scheduling.search.cell_search import CellSearch
 from sweep_service.scheduling.selection import check_metric_names
 from trainables.store.controls import cancelled_cells
@@ -59,7 +61,7 @@ class SweepState:
         self._idle: set[str] = set()
         """The cells that have nothing to propose until one of their trials changes."""
         self._task_trials: dict[str, list[Trial]] = {}
-        """A cache of each cell's downstream trials, dropped when one of its own trials changes."""
+        """A cache of each cell's downstream trials, dropped when what decides them changes."""
         for history in sorted(folder.histories().values(), key=lambda run: run.trial.runs_method):
             if history.trial.task:
                 self._update(history)  # `_next_task` restarts it if a cell still has that task.
@@ -199,9 +201,7 @@ class SweepState:
             if cell.id in self.wanted.cancelled:
                 continue
             if cell.tasks and cell.id not in self._task_trials:
-                search = self._searches[cell.id]
-                winner = search.ranking.winner if search.is_finished else None
-                self._task_trials[cell.id] = task_trials(cell, winner)
+                self._task_trials[cell.id] = self._due_tasks(self._searches[cell.id])
             for trial in self._task_trials.get(cell.id, ()):
                 known = self.histories.get(trial.id, History(trial))
                 if known.state in ("completed", "diverged") or trial.id in self._attempted:
@@ -209,6 +209,13 @@ class SweepState:
                 if self._all_completed([str(trial.subject), *self._dependencies(trial)]):
                     return trial
         return None
+
+    def _due_tasks(self, search: CellSearch) -> list[Trial]:
+        """The attacks that choose the winner go first, since a failed one may yet change it."""
+        if not search.is_finished:
+            return task_trials(search.cell, None)
+        choice = RobustChoice(search.ranking, StoredAttacks(self.folder, self.histories))
+        return choice.trials + task_trials(search.cell, choice.winner if choice.is_made else None)
 
     def _next_cell_trial(self) -> Trial | None:
         """The least busy cell goes first, since a pruner learns most from finished trials."""
@@ -278,7 +285,11 @@ class SweepState:
 
     def _remember(self, history: History) -> None:
         trial = history.trial
-        self.histories[trial.id] = history
+        before, self.histories[trial.id] = self.histories.get(trial.id), history
+        if trial.task and history.outcome != (before and before.outcome):
+            for cell in self.folder.cells.values():
+                if cell.settings.search.after_attack:
+                    self._task_trials.pop(cell.id, None)
         if trial.runs_method:
             self._searches[trial.cell].update(history)
             self._idle.discard(trial.cell)

@@ -8,12 +8,16 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from search_spaces.errors import BadInput
+from sweep_service.reporting.analysis.recovery import recovery_entries
 from sweep_service.reporting.analysis.results import CellResult
+from sweep_service.scheduling.robustness.recovery import PENDING
 from trainables.store.hashing import digest
 from trainables.store.records import History, Step
 from trainables.store.redaction.urls import find_credentials, scrub
 
 _MAX_KEY_LENGTH, _MAX_VALUE_LENGTH = 250, 5000  # Within MLflow's limits.
+_RECOVERY_PREFIXES = {"recovery": "recovery", "low": "recovery_low", "high": "recovery_high"}
 
 
 class Point(NamedTuple):
@@ -64,6 +68,24 @@ def winner_points(result: CellResult) -> list[Point]:
         points.append(Point("seeds_scored", len(result.runs), time, last))
     means = result.metrics.items()
     return points + [Point(keys[name], legible(score.mean), time, last) for name, score in means]
+
+
+def recovery_points(result: CellResult) -> list[Point]:
+    """The winner's row of the table of recovery, once all its attacks have ended."""
+    try:
+        recoveries = result.recoveries
+    except (BadInput, OSError):  # The stored rows cannot be read, as the findings say.
+        return []
+    if not result.runs or any(each.missing == PENDING for each in recoveries):
+        return []
+    values = {
+        f"{prefix}/{entry['attack']}": entry[key]
+        for entry in recovery_entries(recoveries)
+        for key, prefix in _RECOVERY_PREFIXES.items()
+        if entry[key] is not None
+    }
+    keys, end = _metric_keys(values), result.runs[0].steps[-1]
+    return [Point(keys[name], legible(v), end.time, end.position) for name, v in values.items()]
 
 
 def legible(value: float) -> float:

@@ -17,7 +17,14 @@ from sweep_service.reporting.analysis.results import CellResult, describe_lost_s
 from sweep_service.scheduling.downstream import is_current
 from sweep_service.tracking import store, views
 from sweep_service.tracking.descriptions import Descriptions
-from sweep_service.tracking.entries import Point, as_text, milliseconds, trial_points, winner_points
+from sweep_service.tracking.entries import (
+    Point,
+    as_text,
+    milliseconds,
+    recovery_points,
+    trial_points,
+    winner_points,
+)
 from sweep_service.tracking.names import run_name
 from sweep_service.tracking.report_artifacts import is_safe_to_upload
 from sweep_service.tracking.standings import Standing
@@ -186,10 +193,12 @@ class RunLogger:
         MLflow can delete no point. So a run that has other curves is deleted, once a new one has
         its name, tags and description. A metric that the cell no longer has is blank there.
         """
-        run, points = self._cell_run(result.cell), winner_points(result)
-        if run.tags.get(_CURVES_TAG) == (curves := digest(list(map(list, points)))):
+        run, trained = self._cell_run(result.cell), winner_points(result)
+        points = trained + recovery_points(result)
+        if (stored := run.tags.get(_CURVES_TAG)) == (curves := digest(list(map(list, points)))):
             return run
-        if run.metrics:
+        # Attacks end after the training, and only add points.
+        if run.metrics and stored != digest(list(map(list, trained))):
             old, tags = run, self._client.get_run(run.id).data.tags
             kept = {k: v for k, v in tags.items() if k != _CURVES_TAG}
             start = milliseconds(self._manifest.created)

@@ -5,6 +5,7 @@ from typing import Any
 
 from search_spaces.errors import BadSetting
 from search_spaces.schema.search import Search
+from search_spaces.schema.tasks.attacks import WORST_CASE, named_attacks
 from trainables.benchmarks.factory import chosen_on_validation
 from trainables.interfaces import Benchmark
 from trainables.store.records import CellRecord
@@ -47,3 +48,17 @@ def selection_fields(
         "floors": {chosen_on(key, "search.keep"): share for key, share in search.keep.items()},
         "headline": tuple(dict.fromkeys([*headline, *named])),
     }
+
+
+def check_after_attack(cell: CellRecord) -> None:
+    """Refuse to choose by an attack that none of the cell's tasks will score."""
+    if (name := cell.settings.search.after_attack) is None:
+        return
+    task, attack = named_attacks(name, cell.attacks)[0]
+    retrain, key = cell.references.get("retrain"), "search.after_attack"
+    if name == WORST_CASE and (not retrain or retrain.imported):
+        raise BadSetting(
+            f"{key}: {WORST_CASE} is measured from Retrain, whose weights this sweep lacks; give "
+            f"model.retrain, or name one attack, such as {task}.{attack.metric}",
+            key,
+        )

@@ -37,7 +37,7 @@ from trainables.runtime.keys import (
     resolve_references,
     scoring_key,
 )
-from trainables.runtime.objective import selection_fields
+from trainables.runtime.objective import check_after_attack, selection_fields
 from trainables.runtime.quote_detection import notes_without_quotes
 from trainables.store.hashing import digest
 from trainables.store.records import SCORING_VERSION, CellRecord, ModelSource
@@ -156,7 +156,7 @@ class Preflight:
             left_out,
         )
         downstream = settings.downstream.model_copy(update=dict.fromkeys(left_out))
-        return CellRecord(
+        record = CellRecord(
             **dict(cell) | {"settings": settings.model_copy(update={"downstream": downstream})},
             base=self._locate(settings.model.base) if built and settings.model.base else None,
             references=references,
@@ -186,6 +186,8 @@ class Preflight:
             left_out=left_out,
             kept_hashes=self._code.kept(settings.plugins),
         )
+        check_after_attack(record)
+        return record
 
 
 def _check_one_precision(cell: Cell, bf16: bool) -> None:

@@ -199,6 +199,13 @@ class CellRecord(Cell):
         return reference.scored_by if reference else None
 
     @property
+    def attacks(self) -> dict[str, tuple[Attack, ...]]:
+        """By downstream task, for those that have any. An older folder has them in its settings."""
+        tasks = self.settings.downstream.enabled
+        found = {n: self.tasks[n].attacks or tasks[n].attacks for n in tasks if n in self.tasks}
+        return {name: attacks for name, attacks in found.items() if attacks}
+
+    @property
     def reference_models(self) -> list[ModelSource]:
         return [ref.model for ref in self.references.values() if not ref.imported]
 

@@ -26,7 +26,8 @@ def task_results(
     for number, result in enumerate(remaining, done + 1):
         result = _with_plain_values(result)
         for attack in task.attacks:
-            _check_rows(attack, result)
+            for each in filter(None, (attack, attack.on_validation)):
+                _check_rows(each, result)
         if number > 1 and not _follows(result.epoch, epoch):
             raise BadInput(
                 f"a result with epoch={result.epoch} follows one with epoch={epoch}; "

@@ -52,7 +52,7 @@ class GpuTime:
             with self._counting(cell, name):
                 work = task_work(task, cell.settings, scoring_decoder(cell))
                 references = _references(cell) if task.on_references else []
-                self._add(cell, name, work * len(cell.settings.seeds[: task.seeds]))
+                self._add(cell, name, work * cell.planned_task_runs(name))
                 for reference in references:
                     self._add_once((reference, task.model_dump_json()), name, work)
 

@@ -23,7 +23,7 @@ def plan(spec: str, overrides: tuple[str, ...], out: str | None, as_json: bool) 
     It lists the trials of SPEC, and estimates the memory, disk and GPU time that they need.
     """
     from search_spaces.loading.sweep_file import load_sweep
-    from search_spaces.planning.mistakes import check_data_exists, seed_warnings
+    from search_spaces.planning.mistakes import check_attack_names, check_data_exists, seed_warnings
     from search_spaces.planning.plan import plan_sweep
     from sweep_service.cluster.machine import Machine
     from sweep_service.cluster.resource_warnings import estimate_slots, resource_warnings
@@ -33,6 +33,7 @@ def plan(spec: str, overrides: tuple[str, ...], out: str | None, as_json: bool) 
     sweep, machines = load_sweep(spec, overrides), [Machine.here()]
     check_no_credentials(None, sweep)
     check_data_exists(sweep)
+    check_attack_names(sweep)
     document = plan_sweep(sweep, estimate_slots(sweep, machines))
     free_disk = open_files(out or default_folder(spec)).free_bytes()
     misread, scarce = seed_warnings(sweep), resource_warnings(sweep, machines, free_disk)
@@ -62,6 +63,11 @@ def _trial_lines(document: dict[str, Any], sweep: "Sweep") -> Iterator[str]:
             f"  {entry['title']}: {trials(entry)}; {start}rates {rates or 'none'}; "
             f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
         )
+        if choice := entry.get("after_attack"):
+            yield (
+                f"    chosen by {choice['by']} among up to {choice['finalists']} finalists, "
+                f"with up to {choice['task_runs']} runs of tasks"
+            )
     yield "Preparing and scoring Original and Retrain, and any tasks, come on top of those trials."
 
 

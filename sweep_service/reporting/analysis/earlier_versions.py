@@ -1,6 +1,7 @@
 """The results that cells had before their plug-ins were edited."""
 
 from sweep_service.reporting.analysis.results import CellResult
+from sweep_service.scheduling.robustness.scores import StoredAttacks
 from trainables.store.folder import RunFolder
 from trainables.store.redaction.urls import scrub
 
@@ -12,7 +13,7 @@ def earlier_results(folder: RunFolder) -> list[CellResult]:
     histories = (
         [*folder.earlier_histories().values(), *folder.histories().values()] if cells else []
     )
-    results = []
+    results, attacks = [], StoredAttacks(folder, {run.trial.id: run for run in histories})
     for cell in cells:
         original = cell.references["original"].scored_by
         own = [
@@ -24,5 +25,6 @@ def earlier_results(folder: RunFolder) -> list[CellResult]:
                 and (run.trial.cell, run.trial.version) == (cell.id, cell.version)
             )
         ]
-        results.append(CellResult(cell.model_copy(update={"axes": scrub(cell.axes)}), own))
+        shown = cell.model_copy(update={"axes": scrub(cell.axes)})
+        results.append(CellResult(shown, own, attacks))
     return results

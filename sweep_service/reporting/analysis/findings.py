@@ -11,6 +11,7 @@ from sweep_service.reporting.analysis.definitions import (
     metric_name,
 )
 from sweep_service.reporting.analysis.differences import Comparison, Folders, compare_all
+from sweep_service.reporting.analysis.recovery import recovery_findings
 from sweep_service.reporting.analysis.results import (
     NO_BETTER,
     TIE_TOLERANCE,
@@ -47,7 +48,10 @@ def findings(results: Results) -> list[str]:
         print(*findings(Results(RunFolder("runs/smoke"))), sep="\\n")
     """
     about_cells = leader_findings(
-        results.folder, results.groups, lambda leader: task_findings(results, leader)
+        results.folder,
+        results.groups,
+        lambda leader: task_findings(results, leader),
+        with_attacks=True,
     )
     return [
         *_state_findings(results),
@@ -60,6 +64,7 @@ def leader_findings(
     folder: RunFolder | Folders,
     groups: Sequence[CellGroup],
     more_about: Callable[[CellResult], Iterator[str]] = lambda leader: iter(()),
+    with_attacks: bool = False,
 ) -> Iterator[str]:
     """For each set of cells that can be compared, what is known of its leader."""
     all_sets = [(group, cells) for group in groups for cells in criterion_sets(group, groups)]
@@ -75,12 +80,13 @@ def leader_findings(
     for group, cells in sets[:_MAX_SETS]:
         leader = _ranked(cells)[0]
         sentences = [_leader(cells), _lead(folder, group, cells), _references(group, cells)]
+        under_attack = list(recovery_findings(_ranked(cells))) if with_attacks else []
         if len(all_sets) == 1:
-            yield from filter(None, [*sentences, _definition(leader)])
+            yield from filter(None, [*sentences, _definition(leader), *under_attack])
             yield from more_about(leader)
         else:
             scope = f"{cells.title}: " if cells.title and len(cells.members) > 1 else ""
-            yield scope + " ".join(filter(None, sentences))
+            yield scope + " ".join(filter(None, [*sentences, *under_attack]))
     if len(all_sets) > 1:
         shown = (_definition(_ranked(cells)[0]) for _, cells in sets[:_MAX_SETS])
         yield from filter(None, dict.fromkeys(shown))

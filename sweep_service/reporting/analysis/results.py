@@ -15,6 +15,9 @@ from sweep_service.scheduling.cancellation import WantedTrials
 from sweep_service.scheduling.downstream import task_trials
 from sweep_service.scheduling.race import COLLAPSE, LEAST_TIE, Finalist
 from sweep_service.scheduling.ranking import hyperparameter_key
+from sweep_service.scheduling.robustness.choice import RobustChoice
+from sweep_service.scheduling.robustness.recovery import Recovery
+from sweep_service.scheduling.robustness.scores import StoredAttacks
 from sweep_service.scheduling.search.cell_search import CellSearch
 from sweep_service.scheduling.selection import apply_sign
 from trainables.store.controls import ProgressRecord, cancelled_cells, read_progress
@@ -58,12 +61,20 @@ class CellResult:
     """
 
     def __init__(
-        self, cell: CellRecord, histories: Sequence[History], cancelled: bool = False
+        self,
+        cell: CellRecord,
+        histories: Sequence[History],
+        attacks: StoredAttacks | None = None,
+        cancelled: bool = False,
     ) -> None:
-        self.cancelled = cancelled
+        """Without `attacks`, it knows of no task, and the objective alone chooses."""
+        self.cancelled, self._attacks = cancelled, attacks
         self._search = CellSearch(cell, histories)
         self.cell, self.ranking = cell, self._search.ranking
-        self.winner: Finalist | None = self.ranking.winner
+        is_due = self.ranking.contenders and self._search.is_finished
+        self.choice = RobustChoice(self.ranking, attacks) if attacks and is_due else None
+        """How `search.after_attack` chooses, once there are finalists to choose among."""
+        self.winner: Finalist | None = (self.choice or self.ranking).winner
         self.lr = self.winner.search.trial.lr if self.winner else None
         self.runs = self.winner.completed if self.winner else []
         self.lost = self.winner.lost if self.winner else []
@@ -73,7 +84,18 @@ class CellResult:
 
     @cached_property
     def finished(self) -> bool:
-        return self._search.is_finished
+        return self.choice.is_made if self.choice else self._search.is_finished
+
+    @cached_property
+    def recoveries(self) -> list[Recovery]:
+        """What each of the cell's attacks got from its winner."""
+        return self.recoveries_of(None)
+
+    def recoveries_of(self, seed: int | None) -> list[Recovery]:
+        """The same for one of the winner's seeds."""
+        if not (self._attacks and self.cell.attacks) or (self.finished and not self.winner):
+            return []
+        return self._attacks.recoveries(self.cell, self.winner if self.finished else None, seed)
 
     @property
     def is_ranked(self) -> bool:
@@ -99,7 +121,13 @@ class CellResult:
     @cached_property
     def peak(self) -> Peak | None:
         """None unless the cell has a winner among several rates that differ in nothing else."""
-        return find_peak(self._search.profile(), self.lr, self.ranking.scale) if self.lr else None
+        lr = self.peak_lr
+        return find_peak(self._search.profile(), lr, self.ranking.scale) if lr else None
+
+    @property
+    def peak_lr(self) -> float | None:
+        """The rate that wins by the objective. It is `lr`, unless an attack chose another."""
+        return self.ranking.winner.search.trial.lr if self.ranking.winner else None
 
     @property
     def lost_seeds(self) -> dict[str, str]:
@@ -158,7 +186,8 @@ class CellResult:
             return [*notes, f"{cause}, so it has no winner"]
         if self.winner.fault and not self.lost:
             notes.append(f"{self.winner.fault} at the winning rate, so its mean is unreliable")
-        best = self.winner.first_score
+        notes += self._choice_warnings
+        best = (self.ranking.winner or self.winner).first_score
         if self.ranking.candidates[0].first_score - best > COLLAPSE * self.ranking.scale:
             notes.append(
                 "rates that scored far higher on the first seed did not hold on the others"
@@ -174,6 +203,27 @@ class CellResult:
         if self.no_better_than_original:
             notes.append(f"the winner's {self.cell.compared_metric} is {NO_BETTER}'s")
         return notes
+
+    @property
+    def is_flattered_by_attack(self) -> bool:
+        """Whether it is the best of several finalists under an attack on the reported rows."""
+        if not (self.choice and self.finished and self.choice.uses_test_rows):
+            return False
+        return sum(bool(each.by_seed) for each in self.choice.finalists) > 1
+
+    @property
+    def _choice_warnings(self) -> list[str]:
+        if not (name := self.cell.settings.search.after_attack):
+            return []
+        if not self.choice:
+            return ["no second rate held and was within search.attack_margin, so no attack chose"]
+        unscored = [each for each in self.choice.finalists if each.missing]
+        reasons = ", ".join(dict.fromkeys(each.missing for each in unscored))
+        if len(unscored) == len(self.choice.finalists):
+            return [f"no finalist has a score in {name} ({reasons}), so the objective chose"]
+        notes = [f"the winner was chosen by {name}, so that score is optimistic"]
+        left_out = f"{len(unscored)} of its finalists could not win, for lack of a score in {name}"
+        return notes * self.is_flattered_by_attack + [f"{left_out} ({reasons})"] * bool(unscored)
 
 
 @dataclass(frozen=True)
@@ -239,7 +289,8 @@ class Results:
                 by_cell[cell.id].append(original)
         cancelled = cancelled_cells(folder.files, folder.cells)
         self.wanted = WantedTrials(cells, cancelled)
-        self.cells = [CellResult(cell, by_cell[cell.id], cell.id in cancelled) for cell in cells]
+        self._attacks = StoredAttacks(folder, self.all_histories)
+        self.cells = [CellResult(c, by_cell[c.id], self._attacks, c.id in cancelled) for c in cells]
 
     @cached_property
     def progress(self) -> ProgressRecord:
@@ -257,11 +308,16 @@ class Results:
         """
         is_due = result.cell.tasks and result.finished
         trials = task_trials(result.cell, result.winner) if is_due else []
-        return [self.all_histories.get(trial.id) or History(trial) for trial in trials]
+        return list(map(self._attacks.history, trials))
+
+    def all_tasks_of(self, result: CellResult) -> list[History]:
+        """`tasks_of`, and the attacks on the finalists that its winner is chosen among."""
+        choosing = map(self._attacks.history, result.choice.trials if result.choice else ())
+        return list({run.trial.id: run for run in (*self.tasks_of(result), *choosing)}.values())
 
     @cached_property
     def tasks(self) -> dict[str, History]:
-        return {task.trial.id: task for result in self.cells for task in self.tasks_of(result)}
+        return {task.trial.id: task for result in self.cells for task in self.all_tasks_of(result)}
 
     @cached_property
     def groups(self) -> list[CellGroup]:

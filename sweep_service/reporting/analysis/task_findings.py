@@ -16,10 +16,17 @@ def task_findings(results: Results, result: CellResult) -> Iterator[str]:
     No interval is computed for a task, so a sentence gives scores and never calls one better.
     """
     for task, settings in result.cell.settings.tasks.items():
+        if task in summed_up_tasks(result):
+            continue
         runs = [run for run in results.tasks_of(result) if run.trial.task == task]
         has_ended = runs and all(run.outcome for run in runs)
         if settings.on_references and has_ended and (text := _finding(result, task, runs)):
             yield f"{task}: {text}"
+
+
+def summed_up_tasks(result: CellResult) -> list[str]:
+    """The attacks, if there are several, which the report leaves to the table of recovery."""
+    return list(attacks) if len(attacks := result.cell.attacks) > 1 else []
 
 
 def beyond_original(results: Results, result: CellResult, task: str) -> tuple[list[str], bool]:

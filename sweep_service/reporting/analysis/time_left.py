@@ -27,7 +27,7 @@ class Unstarted:
 
 def unstarted_trials(result: CellResult) -> Unstarted:
     """As many as `sweep plan` expects, less those that have begun. A search decides as it goes."""
-    if result.finished:
+    if result.finished or result.choice:
         return Unstarted()
     cell, ranking = result.cell, result.ranking
     searches = len(ranking.searches)
@@ -141,10 +141,13 @@ def other_work_left(results: Results) -> list[History]:
     for result in active:
         cell = result.cell
         trials |= {t.id: t for t in task_trials(cell, result.winner if result.finished else None)}
-        for name, task in () if result.finished else cell.settings.tasks.items():
-            total, seeds = cell.tasks[name].total, cell.settings.seeds[: task.seeds]
+        choosing = result.choice.trials if result.choice else []
+        trials |= {trial.id: trial for trial in choosing}
+        begun = {trial.task for trial in choosing}
+        for name in () if result.finished else (n for n in cell.settings.tasks if n not in begun):
+            total = cell.tasks[name].total
             trial = Trial(id="", cell=cell.id, stage="downstream", total=total, task=name)
-            future += [History(trial)] * len(seeds)
+            future += [History(trial)] * cell.planned_task_runs(name)
     runs = (results.all_histories.get(name) or History(trial) for name, trial in trials.items())
     return [run for run in runs if not run.outcome] + future
 

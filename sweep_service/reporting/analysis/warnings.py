@@ -83,7 +83,7 @@ def _task_warnings(results: Results) -> Iterator[str]:
     if waiting := sum(map(results.is_due, results.tasks.values())):
         yield f"{waiting} downstream tasks have yet to finish."
     # Cells share a task on a reference model, and the one that began it may have dropped it since.
-    cells = {task.trial.id: r.cell for r in results.cells for task in results.tasks_of(r)}
+    cells = {task.trial.id: r.cell for r in results.cells for task in results.all_tasks_of(r)}
     ended_early, diverged = [], []
     prefixes: dict[str, dict[str, None]] = defaultdict(dict)
     for task in results.tasks.values():

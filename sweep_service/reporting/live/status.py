@@ -56,7 +56,7 @@ def status_document(results: Results, live: bool) -> dict[str, Any]:
     cells = {cell.id: cell for cell in results.manifest.cells}
     trials = [entry(run, cells[run.trial.cell]) for run in results.histories.values()]
     # Cells share a task on a reference model, and the one that began it may have dropped it since.
-    tasks = {t.trial.id: entry(t, r.cell) for r in results.cells for t in results.tasks_of(r)}
+    tasks = {t.trial.id: entry(t, r.cell) for r in results.cells for t in results.all_tasks_of(r)}
     return overview(results, live) | {
         "cancelled": [result.cell.axes for result in results.cells if result.cancelled],
         "trials": [trial for trial in trials if "role" not in trial],

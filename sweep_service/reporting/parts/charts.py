@@ -67,6 +67,8 @@ class Chart:
     """The definitions of its metrics."""
     caution: str = ""
     """What a reader must know before looking at it."""
+    folded: bool = False
+    """Whether it is for look-up: collapsed in report.html, and only linked from report.md."""
 
     def pages(self) -> Iterator["Chart"]:
         """Split it into charts that each fit one image. Without panels, it has no page."""

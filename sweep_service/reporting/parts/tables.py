@@ -21,6 +21,8 @@ class Number(str):
 
     value: float
     std: float | None
+    interval: tuple[float, float] | None = None
+    """If set, the text ends in it, in brackets."""
 
     def __new__(cls, text: str, value: float, std: float | None = None) -> Self:
         entry = super().__new__(cls, text)
@@ -85,6 +87,21 @@ def format_mean_std(value: MeanStd | None, spec: str = ".3f") -> str:
     spec = _significant_spec(value) if spec == SIGNIFICANT else spec
     margin = "" if value.std is None else f" ± {format_number(value.std, spec)}"
     return Number(format_number(value.mean, spec) + margin, value.mean, value.std)
+
+
+def format_estimate(value: float, low: float | None, high: float | None) -> str:
+    """Such as `0.42 [0.30, 0.55]`. An interval that lacks an end is left out."""
+    if low is None or high is None:
+        return format_number(value, "z.2f")
+    entry = Number(f"{value:z.2f} [{low:z.2f}, {high:z.2f}]", value)
+    entry.interval = low, high
+    return entry
+
+
+def split_interval(entry: str) -> tuple[str, str]:
+    """An entry without its interval, and that interval if it has one."""
+    value, _, interval = entry.partition(" ")
+    return (value, interval) if isinstance(entry, Number) and entry.interval else (entry, "")
 
 
 def format_count(value: int) -> str:

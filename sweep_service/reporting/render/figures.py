@@ -40,6 +40,8 @@ STYLES: dict[str, dict[str, Any]] = {
     "beyond": {"color": "#C1121F", "ls": "", "marker": "x", "mew": 1.5},
     "start": {"color": "black", "ls": "", "marker": "+", "ms": 7, "zorder": 3},
     "interval": {"marker": "", "lw": 4, "solid_capstyle": "butt"},
+    "band": {"color": "#D5D9DE", "marker": "", "lw": 9, "solid_capstyle": "butt", "zorder": 1},
+    "mean": _NO_LINE | {"color": "#444444", "marker": "o", "zorder": 3},
     "whisker": {"color": "#444444", "marker": "|", "lw": 0.8},
     "bar": {"marker": "", "lw": 8, "solid_capstyle": "butt"},
     "zero": {"color": "#999999", "marker": "", "lw": 0.8, "zorder": 1},

@@ -10,6 +10,7 @@ from itertools import groupby
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sweep_service.reporting.parts.charts import Chart
+from sweep_service.reporting.parts.tables import split_interval
 from sweep_service.reporting.render.figures import DPI, REGIONS
 from sweep_service.reporting.render.table_layout import WIDTHS, table_layouts
 from sweep_service.reporting.sections.outline import Section
@@ -65,6 +66,7 @@ def html_page(
         scale=_CSS_PIXELS_PER_INCH / DPI,
         layouts=table_layouts,
         widths=WIDTHS,
+        split_interval=split_interval,
         max_rows=_MAX_ROWS,
         kind=lambda part: type(part).__name__,
         cards=lambda table: groupby(table.rows, lambda row: row[:-2]),

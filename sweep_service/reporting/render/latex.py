@@ -24,7 +24,7 @@ _SYMBOLS = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"},
     **{'"': r"\texttt{\char34}", "-": "-{}"},
     # The report's own symbols, as an author would type them.
-    **{"×": r"$\times$", "±": r"$\pm$", "−": "$-$", "–": "--"},
+    **{"×": r"$\times$", "±": r"$\pm$", "−": "$-$", "–": "--", "≥": r"$\geq$"},
 }
 # A combining mark → its accent command. pylatexenc lacks letters such as ǎ and ỹ.
 _ACCENTS = dict(
@@ -72,7 +72,9 @@ def _escape_character(match: re.Match[str]) -> str:
 
 def _compact(entry: str) -> str:
     """A number gets a real minus sign, and no spaces around its ±."""
-    return re.sub("^-", "−", entry).replace(" ± ", "±") if isinstance(entry, Number) else entry
+    if not isinstance(entry, Number):
+        return entry
+    return re.sub(r"(?<!e)-", "−", entry).replace(" ± ", "±")
 
 
 def _environment(

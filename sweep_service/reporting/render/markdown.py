@@ -45,8 +45,9 @@ def _part_block(part: Part) -> str:
     title = _escape(part.title)
     if isinstance(part, Chart):
         caption = _escape(f"{part.caution} {part.caption}")
-        return f"### {title}\n\n![{title}](figures/{part.name}.png)\n\n{caption}"
-    if isinstance(part, Table):
+        path = f"figures/{part.name}.png"
+        body = f"![{title}]({path})\n\n{caption}"
+    elif isinstance(part, Table):
         path, body = f"tables/{part.name}.md", as_markdown(part).strip()
     else:
         path, body = part.name, textwrap.indent(part.text.strip(), "    ")

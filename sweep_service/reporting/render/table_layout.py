@@ -9,12 +9,14 @@ import math
 import re
 from dataclasses import dataclass, replace
 
-from sweep_service.reporting.parts.tables import Table
+from sweep_service.reporting.parts.tables import Table, split_interval
 
 _PAGE = 112
 WIDTHS = range(24, _PAGE + 1, 8)
 """The widths for which the style sheet has a rule."""
 _PADDING = 2
+_SMALL = 0.75
+"""The size of an interval's font, as in the style sheet."""
 # Longer text wraps. The last column of long text gets its own line, unless `_REMARK` of it fit.
 _LABEL, _TEXT, _HEADING, _REMARK = 24, 16, 18, 40
 _WORD_END = re.compile(r"(?<=[\s_/.])")
@@ -84,6 +86,9 @@ def _longest(table: Table, index: int) -> int:
 
 
 def _width(text: str, bold: bool) -> int:
+    value, interval = split_interval(text)
+    if interval:  # It stands under the value.
+        return max(_width(value, bold), math.ceil(_SMALL * _width(interval, False)))
     widths = (0.55 if c in " .,-/iljft" else 1.4 if c in "±×+=%mwMW" else 1 for c in text)
     return math.ceil(sum(widths) * (1.15 if bold else 1))
 

@@ -15,6 +15,7 @@ from sweep_service.reporting.sections.differences import difference_parts
 from sweep_service.reporting.sections.earlier_versions import earlier_version_parts
 from sweep_service.reporting.sections.generations import generation_parts
 from sweep_service.reporting.sections.published import published_parts
+from sweep_service.reporting.sections.recovery import recovery_parts
 from sweep_service.reporting.sections.reproduction import reproduction_parts
 from sweep_service.reporting.sections.search import search_parts
 from sweep_service.reporting.sections.sweeps import setting_parts, sweep_parts
@@ -33,6 +34,7 @@ Outline = list[tuple[str, Level, Callable[[Any], Iterable[Part | str]]]]
 SECTIONS: Outline = [
     ("Winners", "opening", winner_parts),
     ("Against published figures", "groups", published_parts),
+    ("Recovery", "group", recovery_parts),
     ("Differences", "group", difference_parts),
     ("Scores", "group", score_parts),
     ("Search", "group", search_parts),
@@ -97,11 +99,11 @@ def build_sections(
 
 
 def _define_once(part: Part, defined: set[tuple[str, str]]) -> Part:
-    """Drop the terms that the reader has met. Those under a folded table may not have been."""
+    """Drop the terms that the reader has met. Those under a folded part may not have been."""
     if isinstance(part, CodeBlock):
         return part
     terms = tuple(term for term in part.terms if term not in defined)
-    if isinstance(part, Chart) or not part.folded:
+    if not part.folded:
         defined.update(terms)
     return replace(part, terms=terms)
 

@@ -19,6 +19,7 @@ from sweep_service.reporting.parts.tables import (
     format_setting,
 )
 from sweep_service.reporting.sections.base import GroupContext
+from sweep_service.reporting.sections.finalists import finalists_table
 from trainables.store.records import History
 
 # With fewer completed trials than this, a cell's curve has no shape.
@@ -31,6 +32,7 @@ def search_parts(context: GroupContext) -> Iterator[Chart | Table]:
     group, cell_sets = context.group, panel_sets(context.group)
     note = reduced_note(group.reduced)
 
+    yield finalists_table(group)
     yield _peaks_table(group)
     rows = [[_cell_panel(group, m.result) for m in cell_set.members] for cell_set in cell_sets]
     caption = "The search seed. Marks on the lower edge are trials without a score."
@@ -54,7 +56,7 @@ def _peaks_table(group: CellGroup) -> Table:
     rows = []
     for result in group.cells:
         if peak := result.peak:
-            rates = [result.lr, *(float(f"{end:.3g}") for end in (peak.low, peak.high))]
+            rates = [result.peak_lr, *(float(f"{end:.3g}") for end in (peak.low, peak.high))]
             faults = (f"{format_lr(f.lr)}: {f.fault}" for f in result.ranking.finalists if f.fault)
             width = f"{'over ' * bool(peak.open_ends)}×{peak.width:.1f}"
             shape = [width, f"×{peak.step:.2f}", format_number(peak.gain)]
@@ -87,8 +89,8 @@ def _cell_panel(group: CellGroup, result: CellResult) -> Panel:
         _score_line("did not hold on another seed", faulty, metric, "beyond"),
         _score_line("winner", result.runs[:1] if result.lr else [], metric, "winner"),
     ]
-    if result.peak and result.runs:
-        ends, level = [result.peak.low, result.peak.high], result.runs[0].metrics[metric]
+    if result.peak and (top := result.ranking.winner) and top.completed:
+        ends, level = [result.peak.low, result.peak.high], top.completed[0].metrics[metric]
         lines.insert(0, Line("width of the peak", ends, [level] * 2, style="whisker"))
     for style in ("unscored", "diverged", "failed", "unfinished"):
         label = "pruned before scoring" if style == "unscored" else style

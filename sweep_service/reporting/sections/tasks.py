@@ -7,7 +7,7 @@ from search_spaces.schema.tasks.figures import Figure
 from search_spaces.schema.tasks.registry import is_built_in_task
 from sweep_service.reporting.analysis.definitions import task_definition
 from sweep_service.reporting.analysis.results import mean_std_by_metric
-from sweep_service.reporting.analysis.task_findings import beyond_original
+from sweep_service.reporting.analysis.task_findings import beyond_original, summed_up_tasks
 from sweep_service.reporting.parts.charts import Chart
 from sweep_service.reporting.parts.labels import as_terms, lost_seed_states
 from sweep_service.reporting.parts.lines import ModelRuns
@@ -30,29 +30,33 @@ from trainables.store.records import History, View
 
 
 def task_parts(context: GroupContext) -> Iterator[Chart | Table]:
+    """Several attacks are folded away, since the table of recovery sums them up."""
     results, group = context.results, context.group
+    summed_up = {name for result in group.cells for name in summed_up_tasks(result)}
     for name in dict.fromkeys(name for result in group.cells for name in result.cell.tasks):
         task = TaskRuns(name, results, group)
-        if not task.models:
-            continue
-        # A user's label must not take the file name of another part, nor two labels one title.
-        file, heading = (name, "") if is_built_in_task(name) else (f"task_{name}", f"{name}: ")
-        declared = [declared_views(result.cell, name) for result in task.cells]
-        views = _merged([view for views in declared for view in views or ()])
-        default = default_figures(task) if None in declared else []
-        found = (
-            (k, task_definition(r.cell, name, k)) for k in task.metric_names for r in task.cells
-        )
-        terms, caution = as_terms(found), _caution(task)
-        for number, view in enumerate(views + default):
-            if isinstance(view, Figure):
-                chart = figure_chart(task, view, f"{file}_{view.title}" if number else file)
-                yield replace(chart, title=heading + chart.title, terms=terms, caution=caution)
-            else:
-                yield from (replace(p, terms=terms) for p in _view_parts(task, view, file, heading))
-        table = _metrics_table(task)
-        note = f"{caution} {table.note}".strip()
-        yield replace(table, name=file, folded=bool(views), terms=terms, note=note)
+        for part in _parts_of(task) if task.models else ():
+            yield replace(part, folded=True) if name in summed_up else part
+
+
+def _parts_of(task: TaskRuns) -> Iterator[Chart | Table]:
+    name = task.name
+    # A user's label must not take the file name of another part, nor two labels one title.
+    file, heading = (name, "") if is_built_in_task(name) else (f"task_{name}", f"{name}: ")
+    declared = [declared_views(result.cell, name) for result in task.cells]
+    views = _merged([view for views in declared for view in views or ()])
+    default = default_figures(task) if None in declared else []
+    found = ((k, task_definition(r.cell, name, k)) for k in task.metric_names for r in task.cells)
+    terms, caution = as_terms(found), _caution(task)
+    for number, view in enumerate(views + default):
+        if isinstance(view, Figure):
+            chart = figure_chart(task, view, f"{file}_{view.title}" if number else file)
+            yield replace(chart, title=heading + chart.title, terms=terms, caution=caution)
+        else:
+            yield from (replace(p, terms=terms) for p in _view_parts(task, view, file, heading))
+    table = _metrics_table(task)
+    note = f"{caution} {table.note}".strip()
+    yield replace(table, name=file, folded=bool(views), terms=terms, note=note)
 
 
 def _caution(task: TaskRuns) -> str:

@@ -121,10 +121,13 @@ def _selection_notes(cells: Sequence[CellResult]) -> Iterator[str]:
     rules = defaultdict(list)
     for cell in (result.cell for result in cells):
         search = cell.settings.search
-        if search.maximize or search.minimize or search.keep or search.epoch == "best":
+        is_named = search.maximize or search.minimize or search.keep or search.after_attack
+        if is_named or search.epoch == "best":
             rule = [f"by the {'highest' if cell.mode == 'max' else 'lowest'} {cell.metric}"]
             rule += [f"at the first seed's best {cell.unit}"] * (search.epoch == "best")
             rule += (f"keeping {100 * v:g}% of Original's {k}" for k, v in cell.floors.items())
+            if search.after_attack:
+                rule.append(f"then among the best {search.confirm_top} by {search.after_attack}")
             rules[", ".join(rule)].append(cell.title)
     for text, titles in rules.items():
         yield f"{'Winners' if len(titles) == len(cells) else '; '.join(titles)}: chosen {text}."

@@ -8,6 +8,8 @@ from search_spaces.loading.cells import Cell, Sweep
 from search_spaces.schema.documents import dotted_items
 from search_spaces.schema.search import Range, Search
 from sweep_service.scheduling.retention import drop_losers_weights
+from sweep_service.scheduling.robustness.choice import RobustChoice
+from sweep_service.scheduling.robustness.scores import StoredAttacks
 from sweep_service.scheduling.search.cell_search import CellSearch
 from sweep_service.scheduling.selection import check_metric_names
 from trainables.store.folder import RunFolder
@@ -106,8 +108,9 @@ def prepare_new_search(folder: RunFolder, cells: list[CellRecord]) -> list[CellR
             check_metric_names(cell, original.metrics)
     for cell in changed:
         drop_losers_weights(folder, search := CellSearch(cell, histories.values()))
-        if search.is_finished and search.ranking.winner:
-            winners[cell.id] |= {run.trial.id for run in search.ranking.winner.completed}
+        choice = RobustChoice(search.ranking, StoredAttacks(folder, histories))
+        if search.is_finished and choice.winner:
+            winners[cell.id] |= {run.trial.id for run in choice.winner.completed}
     return [
         cell.model_copy(update={"earlier_winners": tuple(sorted(winners.get(cell.id, ())))})
         for cell in cells

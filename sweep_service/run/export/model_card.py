@@ -1,4 +1,4 @@
-"""The README of an exported model. Whatever a user wrote stands in fenced blocks, as text."""
+"""The README of an exported model. Whatever a user wrote is fenced or escaped, and stays text."""
 
 import re
 from collections.abc import Mapping
@@ -35,8 +35,12 @@ def model_card(
     export: Mapping[str, Any],
     sample: str,
     with_original: bool,
+    recovery: str,
 ) -> str:
-    """`export` is what the command prints, and `sample` a row as the model was shown it."""
+    """`export` is what the command prints, and `sample` a row as the model was shown it.
+
+    `recovery` is the section on attacks, in Markdown whose text is escaped.
+    """
     original, adapter = cell.references["original"].model, export["kind"] == "adapter"
     header: dict[str, Any] = {"library_name": "peft" if adapter else "transformers"}
     header["pipeline_tag"] = "text-generation"
@@ -82,6 +86,7 @@ def model_card(
         _fenced(redact(sample), "text"),
         "## Scores",
         scores,
+        *(["## Recovery under attack", recovery] if recovery else []),
         "## Settings",
         _as_yaml(redact(with_values({}, settings))),
         "## Origin",

@@ -9,6 +9,7 @@ from search_spaces.schema.documents import is_within
 from sweep_service.privacy import redacted_cautions
 from sweep_service.reporting.analysis.results import CellResult, Results
 from sweep_service.run.export.model_card import model_card
+from sweep_service.run.export.recovery import recovery_section
 from sweep_service.run.export.redaction import WITHHELD, redact_settings
 from trainables.modeling.devices import scores_in_bf16
 from trainables.modeling.loading.export_record import ExportRecord
@@ -111,6 +112,7 @@ def write_export(
         "no_better_than_original": selected.result.no_better_than_original,
         "warnings": [*outdated, *selected.result.warnings, *cautions, *cell.reduced],
     }
+    recovery = recovery_section(selected.result, trial.seed, selected.step, folder.manifest)
     model = trial_model(folder, selected)
     with parent.staging(final.name) as draft:
         if as_adapter:
@@ -118,7 +120,7 @@ def write_export(
             document["warnings"] += [_BASE_WARNING] * with_original
         else:
             sample = model.write_whole(draft)
-        card = model_card(folder.manifest, cell, trial, document, sample, with_original)
+        card = model_card(folder.manifest, cell, trial, document, sample, with_original, recovery)
         (draft / "README.md").write_text(card, encoding="utf-8")
         base = model_json(str(draft), None, ADAPTER_CONFIG).get("base_model_name_or_path")
     document["warnings"] += [_LOCAL_PATH_WARNING] * Path(base or "").is_absolute()

@@ -9,7 +9,7 @@ from trainables.store.records import Trial
 
 
 def next_repeat(ranking: CellRanking) -> Trial | None:
-    """The next run of a finalist on another seed, or else one that gives the winner its weights."""
+    """The next run of a finalist on another seed, or else one that gives a winner its weights."""
     return next((_repeat(ranking, *pair) for pair in _due_repeats(ranking)), None)
 
 
@@ -20,7 +20,9 @@ def _due_repeats(ranking: CellRanking) -> Iterator[tuple[Finalist, int]]:
     else:
         for finalist in ranking.finalists:
             yield from ((finalist, seed) for seed in finalist.unstarted(settings.seeds))
-    if not ranking.unfinished and (winner := ranking.winner):
+    if ranking.unfinished:
+        return
+    for winner in ranking.contenders or filter(None, [ranking.winner]):
         # It lacks a seed's weights if it counts with an earlier epoch, or was not expected to win.
         kept = {run.trial.seed for run in winner.runs if not run.weights_dropped}
         yield from ((winner, seed) for seed in settings.seeds if seed not in kept)

@@ -17,6 +17,7 @@ from sweep_service.tracking.descriptions import MAX_LENGTH, Descriptions
 from sweep_service.tracking.run_logger import RunLogger
 from sweep_service.tracking.store import sqlite_uri
 from sweep_service.tracking.summary import Summary
+from tests.support.attacks import attack_script, attacked_cell
 from tests.support.commands import invoke
 from tests.support.invented_results import ONE_RATE, cell, grid, invented
 from tests.support.mlflow_runs import as_shown, curve, runs_by_key
@@ -256,3 +257,17 @@ def test_a_folder_of_each_format_is_sent_with_its_winners(client, tmp_path, vers
         mean = as_shown(result.metrics[metric].mean) if result.finished else None
         assert run.data.metrics.get(metric) == mean
         assert run.info.run_id in runs["sweep"].data.tags[NOTE]
+
+
+def test_recoveries_are_added_to_the_run_that_the_cell_has(client, tmp_path):
+    record = attacked_cell({}, settings=ONE_TRIAL)
+    script = attack_script(lambda _, t, __: None if t.role else {"ask": 0.3, "shout": 0.8}[t.task])
+    whole = invented(tmp_path / "whole", [record], script).histories().values()
+    before, after = (
+        synced(client, invented(tmp_path, [record], script, steps))[f"cell/{record.id}"]
+        for steps in (sum(run.done for run in whole) - 1, 1)
+    )
+    assert "agg" in before.data.metrics and "recovery/Ask" not in before.data.metrics
+    assert after.info.run_id == before.info.run_id
+    shown = [after.data.metrics[f"recovery/{name}"] for name in ("Ask", "Worst case")]
+    assert shown == pytest.approx([0.3, 0.8])

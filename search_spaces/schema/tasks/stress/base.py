@@ -52,4 +52,10 @@ def attack(name: str, condition: str, measure: str = "rouge", before: str = BEFO
         values=measure,
         where={"split": "forget", "condition": condition},
         before=f"{measure}/{before}",
+        on_validation=Attack(
+            name=name,
+            metric=f"validation_{measure}/{condition}",
+            values=measure,
+            where={"split": "validation", "condition": condition},
+        ),
     )
