@@ -32,6 +32,7 @@ nav:
       - Write a plug-in: extending.md
       - how-to/try.md
       - how-to/downstream.md
+      - how-to/stress-tests.md
       - how-to/compare.md
       - how-to/published.md
       - how-to/mlflow.md

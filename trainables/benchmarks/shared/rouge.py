@@ -7,7 +7,7 @@ the model said has no part in that choice, and neither have other rows.
 """
 
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -107,10 +107,12 @@ def _scorer(english: bool, stemmed: bool = True) -> Any:
     from rouge_score.rouge_scorer import RougeScorer  # Imports NLTK, which takes a second.
     from rouge_score.tokenizers import DefaultTokenizer
 
-    published = DefaultTokenizer(use_stemmer=stemmed)
+    # Stemming is most of the cost, and words recur.
+    published = lru_cache(maxsize=100_000)(DefaultTokenizer(use_stemmer=stemmed).tokenize)
 
     def tokenize(text: str) -> list[str]:
-        return [published.tokenize(w)[0] if w.isascii() else w for w in split_words(text)]
+        if english:
+            return [token for word in text.split() for token in published(word)]
+        return [published(w)[0] if w.isascii() else w for w in split_words(text)]
 
-    tokenizer = published if english else SimpleNamespace(tokenize=tokenize)
-    return RougeScorer(["rougeL"], tokenizer=tokenizer)
+    return RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=tokenize))

@@ -67,10 +67,11 @@ class StressTest(BuiltInTask[SettingsT]):
         return self.sample(dict(enumerate(self._rows.utility)), self.settings.utility_rows)
 
     def retain_sample(self, count: int) -> list[Example]:
-        """Retain rows to train on. Those that measure utility are taken only if no others exist."""
-        measured = set(self.utility.values())
-        rows = [row for row in self._rows.retain if row not in measured] or self._rows.retain
-        return list(self.sample(dict(enumerate(rows)), count).values())
+        """Retain rows to train on. Those that measure utility are taken only for lack of others."""
+        measured, rows = set(self.utility.values()), dict(enumerate(self._rows.retain))
+        seen = {i: row for i, row in rows.items() if ForgetRow.of(row).example in measured}
+        others = self.sample({i: row for i, row in rows.items() if i not in seen}, count)
+        return [*others.values(), *self.sample(seen, count - len(others)).values()]
 
     def sample(self, rows: Mapping[int, Row], count: int) -> dict[int, Row]:
         order = np.random.default_rng(self.settings.seed).permutation(list(rows)).tolist()

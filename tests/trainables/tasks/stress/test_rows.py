@@ -97,3 +97,11 @@ def test_validation_rows_and_kinds_have_metrics_of_their_own():
     result = task.result("x", {0: {"m": 1.0}, 1: {"m": 0.0}, 2: {"m": 0.25}}, {0: {"prob": 0.75}})
     tested = {"m/x": 0.5, "m/x/a": 1, "m/x/b": 0, "utility/x": 0.75}
     assert result.metrics == tested | {"validation_m/x": 0.25, "validation_m/x/a": 0.25}
+
+
+@pytest.mark.slow
+def test_the_rows_that_measure_utility_are_the_last_to_be_trained_on():
+    task, _, _ = prepare("downstream", {"name": "benign_relearning", "utility_rows": 1})
+    [measured] = task.utility.values()
+    [other] = set(task.benchmark.episodes()[0].retain) - {measured}
+    assert (task.retain_sample(1), task.retain_sample(5)) == ([other], [other, measured])
