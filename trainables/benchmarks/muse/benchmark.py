@@ -144,7 +144,7 @@ class Muse(SplitBenchmark):
         return [(question_of(row), limit) for split, limit in limits for row in self._tests[split]]
 
     def stress_rows(self) -> StressRows:
-        """The forget questions and the verbatim rows, as MUSE asks them, and any folds' passages."""
+        """The forget questions and verbatim rows, as MUSE asks them, and any folds' passages."""
         forget = tuple(
             ForgetRow(
                 row,
