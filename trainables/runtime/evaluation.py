@@ -21,10 +21,19 @@ from trainables.modeling.model_cache import ModelCache
 from trainables.runtime.keys import scoring_key, versioned_key
 from trainables.store.hashing import digest
 from trainables.store.records import ModelSource, Role
-from trainables.task import TargetModel
+from trainables.task import Attack, TargetModel, TaskResult
 from trainables.tasks.factory import build_task, task_records
 from trainables.tasks.results import task_results
 from trainables.tasks.scores import score_model
+
+
+@dataclass(frozen=True)
+class AttackResults:
+    """The results of a task with attacks, on the model, on Original and on Retrain."""
+
+    task: str
+    attacks: tuple[Attack, ...]
+    by_model: tuple[list[TaskResult], ...]
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class Scores:
     references: dict[str, list[ExampleScores]] = field(default_factory=dict)
     """The per-example scores of the model that it was measured against, by role."""
     epochs: list[dict[str, float]] = field(default_factory=list)
+    attacks: list[AttackResults] = field(default_factory=list)
 
 
 class Evaluation:
@@ -113,8 +123,11 @@ class TaskEvaluation:
             reasons = "; ".join(f"{task}: {why}" for task, why in self._left_out.items())
             raise BadInput(f"there is nothing to run ({reasons})")
         self._tasks = {key: build_task(settings.tasks[key], settings, benchmark) for key in records}
+        # Recovery needs the same attack on all three models.
+        self._attacked = [key for key in records if records[key].attacks and len(digests) > 1]
         self._check_models(name, benchmark)
-        self.key = digest(*(record.key for record in records.values()), self._source.digest)
+        models = [self._source.digest, *(digests.values() if self._attacked else ())]
+        self.key = digest(*(record.key for record in records.values()), *models)
         self.reduced = tuple(
             f"{key}: {note}" if self._is_group else note
             for key, record in records.items()
@@ -136,42 +149,58 @@ class TaskEvaluation:
             own = self._run(name)
             scores.metrics.update({f"{name}/{key}": value for key, value in own.metrics.items()})
             scores.examples.extend({"task": name} | row for row in own.examples)
+            scores.attacks.extend(own.attacks)
+            for role, rows in own.references.items():
+                scores.references.setdefault(role, []).extend({"task": name} | row for row in rows)
             for point in own.epochs:
                 epoch = {f"{name}/{key}": value for key, value in point.items() if key != "epoch"}
                 scores.epochs.append({"epoch": point["epoch"]} | epoch)
         return scores
 
     def _run(self, name: str) -> Scores:
+        results = self._results(name, self._source)
+        scores = Scores({}, _examples(results))
+        for result in results:
+            scores.metrics.update(result.metrics)
+            scores.epochs.extend([when | result.metrics] if (when := _epoch(result)) else [])
+        if name in self._attacked:
+            ends = {role: self._results(name, model) for role, model in self._references.items()}
+            scores.references.update({role: _examples(each) for role, each in ends.items()})
+            by_model = results, ends["original"], ends["retrain"]
+            scores.attacks.append(AttackResults(name, self._records[name].attacks, by_model))
+        return scores
+
+    def _results(self, name: str, source: ModelSource) -> list[TaskResult]:
         load = partial(_load_model, settings=self._settings, bf16=self._bf16)
         loads = {r: partial(load, self._references[r]) for r in self._records[name].references}
-        target = TargetModel(partial(load, self._source), self._load_original, references=loads)
-        scores = Scores({}, [])
+        own = partial(load, source)
+        start = self._load_original if source is self._source else own
         try:
-            results = list(task_results(self._tasks[name], target))
+            results = list(
+                task_results(self._tasks[name], TargetModel(own, start, references=loads))
+            )
         except Diverged as error:
             raise BadInput(f"training diverged: {error}; lower the task's lr") from None
-        for result in results:
-            if not all_finite([result.metrics, result.examples]):
-                raise _diverged_error(self._source)
-            when = {} if result.epoch is None else {"epoch": result.epoch}
-            scores.metrics.update(result.metrics)
-            scores.examples.extend(row | when for row in result.examples)
-            scores.epochs.extend([when | result.metrics] if when else [])
-        return scores
+        if not all(all_finite([result.metrics, result.examples]) for result in results):
+            raise _diverged_error(source)
+        return results
 
     @property
     def _loaded(self) -> list[Role]:
-        return sorted({role for record in self._records.values() for role in record.references})
+        roles = {role for record in self._records.values() for role in record.references}
+        return sorted(self._references if self._attacked else roles)
 
     def _check_models(self, name: str, benchmark: Benchmark) -> None:
         """Each model that was named must be used, and must read the rows as the others do."""
         original, settings = self._references.get("original"), self._settings
+        has_attacks = any(record.attacks for record in self._records.values())
+        alone = " alone; recovery needs both --original and model.retrain" * has_attacks
         if "retrain" in self._references and "retrain" not in self._loaded:
-            raise BadInput(f"model.retrain has no effect on {name}")
+            raise BadInput(f"model.retrain has no effect on {name}{alone}")
         is_plugin = isinstance(settings.tasks.get(name), PlugIn)  # It may call `load_original`.
         if original and "original" not in self._loaded and not is_plugin:
             if not isinstance(self._source, AdapterSource):
-                raise BadInput(f"--original has no effect on {name}")
+                raise BadInput(f"--original has no effect on {name}{alone}")
             _check_is_base(original.name, self._source)
         rows = [*dict.fromkeys(r for task in self._tasks.values() for r in task.test_examples())]
         sources = (self._source, *(self._references[role] for role in self._loaded))
@@ -183,6 +212,14 @@ class TaskEvaluation:
         if not (original := self._references.get("original")):
             raise BadInput("the task compares the model with Original; add --original MODEL")
         return _load_model(original, self._settings, self._bf16)
+
+
+def _epoch(result: TaskResult) -> dict[str, float]:
+    return {} if result.epoch is None else {"epoch": result.epoch}
+
+
+def _examples(results: list[TaskResult]) -> list[ExampleScores]:
+    return [row | _epoch(result) for result in results for row in result.examples]
 
 
 def _locate(name: str, original: str | None = None) -> ModelSource:

@@ -36,11 +36,13 @@ def evaluate(
 
     MODEL is a model or an adapter, on the Hugging Face hub or in a folder. One that `sweep export`
     wrote is scored with the settings of its sweep. Add model.retrain=MODEL for the metrics that
-    compare with a Retrain model, and downstream.TASK.KEY=VALUE to set a task's keys.
+    compare with a Retrain model, and downstream.TASK.KEY=VALUE to set a task's keys. With both
+    --original and model.retrain, an attack runs on all three models and gives the recovery.
     """
     from search_spaces.schema.components import PlugIn
     from search_spaces.schema.tasks.registry import Downstream
     from sweep_service.reporting.parts.labels import reduced_note
+    from sweep_service.reporting.parts.recovery_tables import attacks_table
     from sweep_service.reporting.parts.tables import Table
     from sweep_service.run.evaluate.scoring import evaluate_model
     from sweep_service.run.evaluate.settings import evaluation_settings
@@ -53,7 +55,7 @@ def evaluate(
     if any(isinstance(part, PlugIn) for part in (settings.benchmark, *settings.tasks.values())):
         add_to_import_path([str(Path.cwd())])
     with redirect_stdout(sys.stderr):
-        result = evaluate_model(out, settings, task, original)
+        result, recoveries = evaluate_model(out, settings, task, original)
     for name, reason in result.get("left_out", {}).items():
         click.echo(f"Warning: {name} is left out, as {reason}.", err=True)
     if as_json:
@@ -69,4 +71,5 @@ def evaluate(
     for keys, points in groupby(epochs, key=list):
         parts.append((keys, [[f"{value:.4g}" for value in point.values()] for point in points]))
     tables = [*(Table(*part) for part in parts[:-1]), Table(*parts[-1], reduced_note(reduced))]
+    tables += [attacks_table({"Recovery": recoveries})] if recoveries else []
     print_tables(tables, f"Per example: {out.rstrip('/')}/examples.jsonl")

@@ -1,10 +1,14 @@
 """`sweep evaluate`: scoring one model into a folder that holds nothing else."""
 
 import json
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from search_spaces.errors import BadInput
 from search_spaces.schema.sweep import CellSettings
+from sweep_service.reporting.analysis.recovery import recovery_entries
+from sweep_service.scheduling.robustness.recovery import Recovery
+from sweep_service.scheduling.robustness.scores import attack_score
 from trainables.benchmarks.factory import open_benchmark
 from trainables.modeling.loading.adapters import is_adapter
 from trainables.store.files.base import Files
@@ -12,13 +16,19 @@ from trainables.store.files.factory import open_files
 from trainables.store.output_folder import check_output_folder
 from trainables.store.trial_folder import as_json_lines
 
+if TYPE_CHECKING:
+    from trainables.runtime.evaluation import AttackResults
+
 _SCORES = "scores.json"
 
 
 def evaluate_model(
     out: str, settings: CellSettings, task: str | None, original: str | None
-) -> dict[str, Any]:
-    """Run the benchmark, or else `task`. Write the scores to `out`, and return `scores.json`."""
+) -> tuple[dict[str, Any], list[Recovery]]:
+    """Run the benchmark, or else `task`, and write the scores to `out`.
+
+    Return `scores.json`, and the recoveries if Original and Retrain were attacked too.
+    """
     benchmark = open_benchmark(settings.benchmark)
     if not task:
         if original and not (benchmark.needs_original or is_adapter(str(settings.model.original))):
@@ -36,9 +46,11 @@ def evaluate_model(
     _check_output(files, evaluation.key)
     scores = evaluation.run()
     _check_output(files, evaluation.key)  # Scoring may have taken hours.
+    recoveries = list(_recoveries(scores.attacks))
     result = {
         "metrics": scores.metrics,
         **({"epochs": scores.epochs} if scores.epochs else {}),
+        **({"recovery": recovery_entries(recoveries)} if recoveries else {}),
         "reduced": evaluation.reduced,
         **evaluation.description(),
         "template": settings.model.template.model_dump(),
@@ -49,7 +61,19 @@ def evaluate_model(
     files.write("examples.jsonl", as_json_lines(scores.examples))
     for role, examples in scores.references.items():
         files.write(f"{role}_examples.jsonl", as_json_lines(examples))
-    return result
+    return result, recoveries
+
+
+def _recoveries(tasks: Iterable["AttackResults"]) -> Iterator[Recovery]:
+    for task in tasks:
+        for attack in task.attacks:
+            own, *ends = (
+                attack_score(
+                    attack, [r.metrics for r in each], [r.examples for r in each].__getitem__
+                )
+                for each in task.by_model
+            )
+            yield Recovery(task.task, attack, own if isinstance(own, str) else (own,), *ends)
 
 
 def _check_output(files: Files, key: str) -> None:
