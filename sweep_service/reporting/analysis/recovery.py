@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
-from sweep_service.reporting.analysis.definitions import metric_name
+from sweep_service.reporting.analysis.definitions import benchmark_definition, metric_name
 from sweep_service.reporting.analysis.results import TIE_TOLERANCE, CellResult
 from sweep_service.scheduling.robustness.recovery import (
     NO_GAP,
@@ -21,6 +21,8 @@ from sweep_service.scheduling.selection import apply_sign
 WORST = "Worst case"
 # A task and one of its metrics.
 Column = tuple[str, str]
+# A model that keeps less than this share of Original's utility is broken.
+_LEAST_UTILITY = 0.5
 
 
 def column_of(recovery: Recovery) -> Column:
@@ -87,8 +89,19 @@ def recovery_findings(ranked: Sequence[CellResult]) -> Iterator[str]:
     yield " ".join(filter(None, sentences))
 
 
+def _is_broken(result: CellResult) -> bool:
+    """Where no utility is known of which more is better, the objective has to tell."""
+    key = utility_metric(result) or ""
+    own, original = result.metrics.get(key), result.original_metrics.get(key, 0.0)
+    metric = benchmark_definition(result.cell, key)
+    if own is None or original <= 0 or (metric and metric.better != "higher"):
+        return result.no_better_than_original
+    return own.mean < _LEAST_UTILITY * original
+
+
 def _complete(results: Sequence[CellResult]) -> dict[CellResult, Estimate]:
-    found = ((result, worst_case(result.recoveries)) for result in results)
+    """The worst cases that can be compared. A broken model's is low, but shows nothing."""
+    found = ((r, worst_case(r.recoveries)) for r in results if not _is_broken(r))
     return {result: worst.estimate for result, worst in found if worst and worst.is_complete}
 
 
@@ -108,18 +121,20 @@ def _verdict(ranked: Sequence[CellResult]) -> str:
         return f"{subject} cannot be tested, as the cells were attacked differently."
     scores = {r: apply_sign(cell, r.metrics[cell.compared_metric].mean) for r in worst}
     pairs = [(a, b) for a, b in combinations(worst, 2) if scores[a] - scores[b] > TIE_TOLERANCE]
+    broken = sum(map(_is_broken, ranked))
+    counts = {"broken": broken, "with an attack missing": len(ranked) - len(worst) - broken}
+    left_out = " and ".join(f"{count} {why}" for why, count in counts.items() if count)
+    lacking = f" (left out: {left_out})" * bool(left_out)
     if not pairs:
-        return f"{subject} cannot be tested, as no two cells that it orders have every result."
+        return f"{subject} cannot be tested under attack, as it orders no two cells{lacking}."
     kept = sum(_is_below(worst[first], worst[second]) for first, second in pairs)
     swapped = sum(_is_below(worst[second], worst[first]) for first, second in pairs)
     if swapped:
         verdict = "does not survive the attacks"
-    elif kept == len(pairs) and len(worst) == len(ranked):
+    elif kept == len(pairs) and len(worst) + broken == len(ranked):
         verdict = "survives the attacks"
     else:
         verdict = "is neither confirmed nor overturned by the attacks"
-    left_out = len(ranked) - len(worst)
-    lacking = f", leaving out {left_out} with an attack missing" * bool(left_out)
     return (
         f"{subject} {verdict}: of {len(pairs)} pair{'s' * (len(pairs) > 1)} of cells{lacking}, "
         f"the worst case clearly keeps the order of {kept} and reverses {swapped}."
@@ -139,7 +154,7 @@ def _worst_of(result: CellResult) -> str:
         amount = f"at least {worst.estimate.value:z.2f} (an attack is missing)"
     return (
         f"Where Retrain is 0 and Original 1, {result.cell.title} gives away {amount} at worst, "
-        f"under {name}."
+        f"under {name}{', but it is broken' * _is_broken(result)}."
     )
 
 

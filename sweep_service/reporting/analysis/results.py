@@ -80,7 +80,9 @@ class CellResult:
         self.lost = self.winner.lost if self.winner else []
         self.states = Counter(run.state for run in self.ranking.histories)
         scored_by = cell.references["original"].scored_by
-        self._original = next((run.metrics for run in histories if run.trial.id == scored_by), {})
+        self.original_metrics = next(
+            (run.metrics for run in histories if run.trial.id == scored_by), {}
+        )
 
     @cached_property
     def finished(self) -> bool:
@@ -150,7 +152,7 @@ class CellResult:
         That is, at most the standard error of its mean, or the least tie between two rates.
         """
         metric = self.cell.compared_metric
-        score, original = self.metrics.get(metric), self._original.get(metric)
+        score, original = self.metrics.get(metric), self.original_metrics.get(metric)
         if score is None or original is None:
             return False
         error = (score.std or 0.0) / math.sqrt(len(self.runs))

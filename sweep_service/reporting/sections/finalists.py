@@ -32,7 +32,7 @@ def finalists_table(group: CellGroup) -> Table:
             if result.choice
             else {}
         )
-        for finalist in result.ranking.finalists:
+        for finalist in sorted(result.ranking.finalists, key=lambda each: each.lr):
             score: str = ABSENT
             if each := attacked.get(finalist.search.trial.id):
                 spread = MeanStd.of(each.by_seed) if each.by_seed else None

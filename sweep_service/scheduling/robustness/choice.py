@@ -48,7 +48,8 @@ class RobustChoice:
         """Whether it chooses on rows that are reported, and so flatters the winner's score."""
         for task, attack in named_attacks(self._name, self._cell.attacks) if self._name else ():
             held_out = attack.on_validation if self._cell.chosen_on_validation else None
-            self._attacks.setdefault(task, []).append(held_out or attack)
+            used = held_out.model_copy(update={"scaled": attack.scaled}) if held_out else attack
+            self._attacks.setdefault(task, []).append(used)
             self.uses_test_rows |= not held_out
 
     @cached_property

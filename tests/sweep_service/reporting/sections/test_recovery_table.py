@@ -18,7 +18,7 @@ from trainables.store.records import Outcome
 LEVELS = {"second": 0.5, "first": 0.7}
 
 
-def folder_with(path, first, second, odd=lambda record, trial: None, steps=1000, **fields):
+def folder_with(path, first, second, odd=lambda record, trial: None, **fields):
     """Each cell's recovery under `shout` is as given, and half of that under `ask`."""
 
     def recovery(record, trial, done):
@@ -27,7 +27,7 @@ def folder_with(path, first, second, odd=lambda record, trial: None, steps=1000,
 
     cells = [attacked_cell({"method": name}, settings=ONE_RATE, **fields) for name in LEVELS]
     script = attack_script(recovery, lambda record, t: None if t.role else LEVELS[record.title])
-    return invented(path, cells, script, steps)
+    return invented(path, cells, script)
 
 
 def finding(folder):
@@ -66,6 +66,12 @@ def test_the_finding_says_whether_the_ranking_survives(tmp_path, first, second, 
     assert text.startswith(f"The ranking by Agg {verdict}")
     assert f"first gives away {first:.2f} (" in text and "under Shout" in text
     assert ("second gives away least" in text) == (second < first)
+
+
+def test_a_broken_model_that_leaks_nothing_overturns_no_ranking(tmp_path, monkeypatch):
+    monkeypatch.setitem(LEVELS, "second", 0.07)  # Original's utility is 0.15.
+    text = finding(folder_with(tmp_path, 0.8, 0.0))
+    assert "cannot be tested" in text and "(left out: 1 broken)" in text and "second" not in text
 
 
 def test_a_diverged_attack_does_not_make_a_model_look_safe(tmp_path):
