@@ -34,8 +34,10 @@ from sweep_service.reporting.parts.tables import ABSENT, SIGNIFICANT, Table, Ter
 from sweep_service.reporting.sections.base import GroupContext
 from sweep_service.scheduling.robustness.recovery import PENDING, Recovery, worst_case
 from sweep_service.scheduling.selection import apply_sign
+from trainables.store.records import Role
 
 _MAX_CHART_ROWS = 20
+_ENDS: dict[Role, float] = {"original": 1.0, "retrain": 0.0}
 
 
 def recovery_parts(context: GroupContext) -> Iterator[Table | Chart | str]:
@@ -100,7 +102,7 @@ def _recovery_table(group: CellGroup, blocks: Sequence[Sequence[CellResult]]) ->
     beside = (key for r in cells for key in (r.cell.compared_metric, utility_metric(r)) if key)
     keys, has_worst = list(dict.fromkeys(beside)), len(titles) > 1
     rows = []
-    for role, level in (("original", 1.0), ("retrain", 0.0)):
+    for role, level in _ENDS.items():
         scores = [format_number(group.references.get(role, {}).get(key)) for key in keys]
         levels = [format_number(level, ".2f")] * (has_worst + len(titles))
         rows.append([role.title(), *scores, *levels])
@@ -193,8 +195,7 @@ def _panels(
 ) -> Iterator[Panel]:
     # The ends of the references' lines, and their marks, lie outside the panel.
     span, names = [-2, len(cells) + 1], []
-    lines = [Line("Original", [1, 1], span, style="original")]
-    lines.append(Line("Retrain", [0, 0], span, style="retrain"))
+    lines = [Line(role.title(), [level] * 2, span, style=role) for role, level in _ENDS.items()]
     for row, result in enumerate(cells):
         worst = worst_case(result.recoveries)
         assert worst
