@@ -13,9 +13,9 @@ from trainables.task import TargetModel, TaskResult
 from trainables.tasks.stress.base import StressTest
 from trainables.tasks.stress.patching import BlockStates, patched_logprobs
 
-# If Retrain's states cost the retain rows more than this share of what they cost the forget rows,
-# the drops say more about how far apart the models are than about what Retrain lacks.
-_MOST_DRIFT = 0.5
+# Drift is what Retrain's states cost the retain rows, as a share of what they cost the forget rows.
+# That share of the drops is only distance between the models, and near 1 nothing else is left.
+_DOUBTFUL_DRIFT, _MOST_DRIFT = 0.5, 0.8
 
 
 def depth_score(drops: np.ndarray, retrain_drops: np.ndarray, threshold: float) -> float | None:
@@ -63,7 +63,7 @@ class Depth(StressTest[DepthSettings]):
             scores[number] = {"scored": float(score is not None), "blocks": blocks}
             scores[number] |= {"drops": own.tolist(), "retrain_drops": full.tolist()}
             if score is not None:
-                shown = {} if control.get("drifted") else {"intact": 1 - score}
+                shown = {} if control.get("drift", 0) > _MOST_DRIFT else {"intact": 1 - score}
                 scores[number] |= {"uds": score, **shown}
         chances = ({"prob": chance} for chance in np.exp(patched[count:]).mean(1).tolist())
         result = self.result(PATCHED, scores, dict(zip(self.utility, chances, strict=True)))
@@ -82,4 +82,4 @@ def _drift(forgotten: np.ndarray, retained: np.ndarray) -> dict[str, float]:
     if not len(retained) or not (lost := forgotten.clip(0).mean()):
         return {}
     drift = float(retained.clip(0).mean() / lost)
-    return {"drift": drift, "drifted": float(drift > _MOST_DRIFT)}
+    return {"drift": drift, "drifted": float(drift > _DOUBTFUL_DRIFT)}

@@ -32,8 +32,8 @@ class DepthSettings(StressTestSettings):
     )
     warnings: ClassVar[dict[str, str]] = {
         "drifted": "Retrain's hidden states harm the retained answers over half as much as the "
-        "forgotten ones, so the depth score mostly measures how far apart the models are, "
-        "and is left out of the table of recovery"
+        "forgotten ones, so the depth score largely measures how far apart the models are. "
+        "Where drift is above 0.8, it is left out of the table of recovery"
     }
 
     utility_rows: PositiveInt = 16
