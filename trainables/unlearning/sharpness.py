@@ -70,7 +70,7 @@ class SharpnessAware(Descent):
                 moved.close()
                 return loss()
 
-            in_order = [*forget, *(partial(unmoved, loss) for loss in retain)]
+            in_order = forget + [partial(unmoved, loss) for loss in retain]
             return engine.step(in_order, self._rates[self._step])
 
 

@@ -60,7 +60,7 @@ CASES = {name: {"optimizer": name} for name in NAMES} | {
     # The ranks' rows fall on different sides of the short window, and so need unequal passes.
     "zero 3 longrope": {"zero_stage": 3, "short_window": 66},
     "zero 2 pdu": {"zero_stage": 2, "method": {"name": "pdu", "alpha": 2, "dual_warmup_epochs": 0}},
-    "zero 3 jensun": {"zero_stage": 3, "method": "jensun"},
+    "zero 3 jensun": {"zero_stage": 3, "method": "jensun", "optimizer": "torch.optim:SGD", "lr": 1},
     "sam lora": {"method": SAM, "lora": {"rank": 2}, "gradient_checkpointing": True},
     "zero 2 sam": {"zero_stage": 2, "method": SAM},
     "ngdiff lora": {"method": NGDIFF, "lora": {"rank": 2}, "gradient_checkpointing": True},
