@@ -1,5 +1,6 @@
 """Running code at a size that would not fit, to count the bytes that it would hold."""
 
+import mmap
 import weakref
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
 _SMALL = 2**17
+_HUGE, _MAP_NORESERVE = 2**32, 0x4000
 # These move no data, or none that matters.
 _REAL = {aten.set_, aten.resize_, aten._local_scalar_dense, aten._unsafe_view, aten.nonzero}
 _MISSING_ON_META = {aten.geqrf.default: lambda square: (square.clone(), square[..., 0].clone())}
@@ -116,6 +118,10 @@ def _on_meta(tensor):
 
 
 def _allocate(meta, func):
+    if (size := meta.untyped_storage().nbytes()) > _HUGE:
+        # Linux refuses one allocation beyond its memory, such as ZeRO 2's flat copy of a model.
+        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE)
+        return torch.frombuffer(pages, dtype=meta.dtype).as_strided(meta.shape, meta.stride())
     tensor = torch.empty_strided(meta.shape, meta.stride(), dtype=meta.dtype, device="cpu")
     if tensor.untyped_storage().nbytes() <= _SMALL:
         # An index must be in range, and a check for bad values must find none.
