@@ -11,6 +11,7 @@ from search_spaces.errors import BadInput, BadSetting, did_you_mean
 from search_spaces.loading.cells import Cell, Label, Sweep, cell_title
 from search_spaces.loading.plugin_source import path_reader
 from search_spaces.loading.published import check_published
+from search_spaces.loading.report_figures import check_figures
 from search_spaces.loading.rules import apply_rules, check_keys
 from search_spaces.schema.comparisons import check_comparisons
 from search_spaces.schema.documents import (
@@ -65,6 +66,7 @@ def expand(document: Document, path_arguments: PathArguments | None = None) -> S
         raise BadSetting(f"{key} bounds the whole sweep; give it one value", key)
     check_keys(settings.per_cell, (cell.settings for cell in cells), axes)
     check_comparisons(settings.report.compare, [cell.axes for cell in cells])
+    check_figures(settings.report.figures, cells)
     check_published(settings.report.published)
     return Sweep(settings, tuple(_with_plugin_paths(c, path_arguments) for c in cells), document)
 

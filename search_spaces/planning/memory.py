@@ -80,7 +80,9 @@ class _Rank:
         rows, bf16 = self.rows, self.bf16 and not self.train.lora
         rounded = 2 * floats(self.shapes) if bf16 and not self.method.frozen else 0
         decoding = self._decoding(rows.questions * (rows.question + rows.new_tokens), bf16)
-        if self.method.reads_document:
+        settings = self.cell.settings
+        opens_book = settings.benchmark.open_book and not settings.method.own_context
+        if self.method.reads_document or opens_book:
             window = model_config(model_of(self.cell)).get("max_position_embeddings", 0)
             # A question goes on from a copy of the document's cache.
             decoding = 2 * min(rows.document or window, window) * self._cached_position(bf16)

@@ -35,6 +35,8 @@ class Component(Settings):
     """What a built-in benchmark's metrics mean. See `Benchmark.definitions`."""
     label: ClassVar[str] = ""
     """What the report's tables say beside a method's scores, where its name alone would mislead."""
+    own_context: ClassVar[str] = ""
+    """What a method itself puts before each question, in a few words for the report's tables."""
     uses_bare_prompts: ClassVar[bool] = False
     """Whether a benchmark asks with the chat template's generation prompt, unchanged."""
     uses_transcripts: ClassVar[bool] = False
@@ -52,6 +54,11 @@ class Component(Settings):
     @property
     def last_block(self) -> int | None:
         """The decoder block at which a method's forward pass stops; None if it runs them all."""
+        return None
+
+    @property
+    def open_book(self) -> bool | None:
+        """Whether a benchmark puts the rows learned before each question; None if it never can."""
         return None
 
     @property

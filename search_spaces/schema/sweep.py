@@ -24,6 +24,7 @@ from search_spaces.schema.model import Model
 from search_spaces.schema.optimizers.registry import OPTIMIZERS
 from search_spaces.schema.per_cell import PerCellRule
 from search_spaces.schema.published import Published
+from search_spaces.schema.report_figures import ReportFigure
 from search_spaces.schema.search import Search
 from search_spaces.schema.settings import Many, OneOrMore, Settings
 from search_spaces.schema.tasks.base import TaskSettings
@@ -119,6 +120,8 @@ class Report(Settings):
     compare: Many[NamedComparison] = ()
     """Differences to show beside the usual ones, such as `{along: method}` or
     `{against: {optimizer: adamw}}`."""
+    figures: Many[ReportFigure] = ()
+    """Further figures across the cells, such as `{kind: bars, title: Accuracy, x: benchmark}`."""
     published: Many[Published] = ()
     """Figures from papers, which the report sets beside the sweep's own."""
 

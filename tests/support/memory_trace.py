@@ -37,6 +37,7 @@ from search_spaces.schema.model import Template
 from search_spaces.schema.settings import Settings
 from tests.support.hollow_tensors import HollowTensors
 from trainables.benchmarks.mathematics.problems import Problem
+from trainables.benchmarks.shared.open_book import with_context
 from trainables.data import sampling
 from trainables.distributed import World
 from trainables.engines.factory import build_engine
@@ -115,6 +116,9 @@ def trace(cell, halvings=0):
             method.advance()
         with memory.phase(peaks, "scoring"), scored_predictor(method) as predictor:
             predictor._world = World()  # A rank's batches are as large as one process's.
+            if settings.benchmark.open_book:
+                book = [Episode(learn=_document(sizes, model.window))]
+                predictor = with_context(predictor, settings.benchmark, book.copy, 0)
             _score(predictor, sizes, model.batch_tokens)
     return peaks
 
@@ -246,6 +250,10 @@ def _rows(sizes, count):
     return tuple(Continuation(_text(sizes.prompt), _text(sizes.answer)) for _ in range(count))
 
 
+def _document(sizes, window):
+    return _rows(sizes, min(sizes.document or window, window) // sizes.tokens)
+
+
 def _episode(settings, sizes, window):
     method, count = method_class(settings.method), 2 * settings.train.batch_size
     if issubclass(method, TestTimeTraining):
@@ -254,7 +262,7 @@ def _episode(settings, sizes, window):
         rows = (Problem(row.question, row.answer, final="1") for row in _rows(sizes, count))
         return Episode(learn=tuple(rows))
     if settings.method.memory_use(sizes, settings.train)[0].reads_document:
-        count = min(sizes.document or window, window) // (sizes.prompt + sizes.answer)
+        return Episode(learn=_document(sizes, window))
     return Episode(*(_rows(sizes, count) for _ in range(3)))
 
 

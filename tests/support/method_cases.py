@@ -49,7 +49,7 @@ SMALL |= {
 }
 LESSON = Episode(learn=FORGET)
 EPISODES = dict.fromkeys(
-    ["sleep", "memory_levels", "ewc", "hope", "replay", "in_context"], LESSON
+    ["sleep", "memory_levels", "ewc", "hope", "replay", "in_context", "retrieval"], LESSON
 ) | {
     "inca": Episode(learn=tuple(Example(r.question, "ab"[i % 2]) for i, r in enumerate(RETAIN))),
     "cartridges": Episode(learn=tuple(Continuation("", row.answer) for row in FORGET)),

@@ -23,6 +23,11 @@ def split_into_chunks(
     return tuple(Continuation("", chunk) for chunk in chunks if chunk)
 
 
+def split_into_sentences(text: str) -> list[str]:
+    """Sentences and lines, which join to the text."""
+    return _CUTS[0].split(text)
+
+
 def _pieces(
     text: str, size: Callable[[str], int], limit: int, level: int
 ) -> Iterator[tuple[str, int]]:

@@ -98,6 +98,7 @@ class Preflight:
                 f"{settings.benchmark.name} samples from the model itself, and so would miss what "
                 f"{settings.method.name} keeps beside it; choose another method"
             )
+        _check_open_book(settings, method)
         template = settings.model.template
         bf16 = train.uses_bf16(select_device(train.device, self._has_gpu) == "cuda")
         _check_one_precision(cell, bf16)
@@ -198,6 +199,18 @@ def _check_one_precision(cell: Cell, bf16: bool) -> None:
             "under bf16 an adapter is scored in float32, so search.space cannot add or remove "
             "one; set train.lora for the whole cell, or make it an axis of `cells`"
         )
+
+
+def _check_open_book(settings: TrialSettings, method: type[Method]) -> None:
+    if not settings.benchmark.open_book or settings.method.own_context:
+        return
+    if method.predictor is not Method.predictor:
+        raise BadInput(
+            f"{settings.method.name} answers in its own way, so no rows can be put before its "
+            "questions; set benchmark.context=closed for it"
+        )
+    if settings.train.zero_stage == 3:
+        raise BadInput("an open book is read with whole weights; set train.zero_stage to 2 or less")
 
 
 def _ends_in_a_model(method: type[Method], benchmark: Benchmark) -> bool:

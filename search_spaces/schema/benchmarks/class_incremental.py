@@ -4,15 +4,15 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from search_spaces.schema.benchmarks.context import ContextSettings
 from search_spaces.schema.benchmarks.definitions import CLASS_INCREMENTAL
-from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.workload import RowSizes
 
 AtLeastTwo = Annotated[int, Field(ge=2)]
 
 
-class ClassIncrementalSettings(Component):
+class ClassIncrementalSettings(ContextSettings):
     data: BenchmarkData = None
     """A folder of the data set's files, or `generated` for invented rows; the hub if unset."""
     tasks: AtLeastTwo = 7
@@ -30,7 +30,7 @@ class ClassIncrementalSettings(Component):
 
     @property
     def row_sizes(self) -> RowSizes:
-        return RowSizes(64, 8, questions=1000, new_tokens=16, document=None)
+        return RowSizes(64, 8, questions=1000, new_tokens=16, document=self.context_tokens)
 
     @model_validator(mode="after")
     def _every_task_has_a_class(self) -> Self:

@@ -149,8 +149,8 @@ TRANSLATION = (
 
 STREAMED_CONTEXT = (
     _VALIDATION,
-    higher("accuracy", "The share of questions answered rightly, without the document"),
-    lower("perplexity", "The perplexity of the right answers, without the document"),
+    higher("accuracy", "The share of questions answered rightly"),
+    lower("perplexity", "The perplexity of the right answers"),
     neither("by_length/*", "The main metric on the documents of that many tokens"),
 )
 

@@ -12,9 +12,10 @@ from pydantic import (
     model_validator,
 )
 
+from search_spaces.errors import BadSetting
 from search_spaces.paths import DataPath, ModelLocation
+from search_spaces.schema.benchmarks.context import ContextSettings
 from search_spaces.schema.benchmarks.definitions import STREAMED_CONTEXT
-from search_spaces.schema.components import Component
 from search_spaces.schema.model import Model, Template
 from search_spaces.schema.settings import GENERATED, OneOrMore, Settings
 from search_spaces.schema.workload import RowSizes
@@ -58,6 +59,18 @@ class BabilongSource(Settings):
         return self
 
 
+class BabilongTraining(Settings):
+    """The BABILong rows on which Original is fine-tuned from `model.base`, document in context."""
+
+    data: DataPath | None = None
+    """A folder of BABILong's training files, or of bAbI's `qa1_…_train.txt`. If unset, stories from
+    where the test stories come from, or else the hub's training rows."""
+    length: Length = 1024
+    """The documents' length in tokens, question and answer included."""
+    rows: PositiveInt = 1000
+    """The most rows of each task."""
+
+
 class DocumentSettings(Settings):
     """Which documents and questions the long-context benchmarks give."""
 
@@ -82,7 +95,7 @@ class DocumentSettings(Settings):
     """QASPER's file; the hub if unset."""
 
 
-class StreamedContextSettings(Component, DocumentSettings):
+class StreamedContextSettings(ContextSettings, DocumentSettings):
     """A long-context benchmark whose documents are learned in chunks, then asked about."""
 
     implementation = "trainables.benchmarks.long_context.benchmark:StreamedContext"
@@ -95,6 +108,8 @@ class StreamedContextSettings(Component, DocumentSettings):
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
     """This share of the questions at each length, the first ones, chooses the learning rate and is
     not reported."""
+    finetune: BabilongTraining = BabilongTraining()
+    """What Original is fine-tuned on, if `model.base` is given in its place."""
     tokenizer: ModelLocation | None = None
     """Do not set this. It is taken from the `model` section, in whose tokens the lengths are
     counted."""
@@ -104,7 +119,13 @@ class StreamedContextSettings(Component, DocumentSettings):
     @property
     def row_sizes(self) -> RowSizes:
         chunk, new_tokens = self.chunk_tokens, self.max_new_tokens or 128
-        return RowSizes(chunk, chunk, 8, new_tokens=new_tokens, document=max(self.lengths))
+        document = min(max(self.lengths), self.context_tokens or MAX_LENGTH)
+        return RowSizes(chunk, chunk, 8, new_tokens=new_tokens, document=document)
+
+    def check_model(self, model: Model) -> None:
+        if model.original and self.finetune != BabilongTraining():
+            problem = "model.original is not fine-tuned; give the model as model.base instead"
+            raise BadSetting(problem, "benchmark.finetune")
 
     def for_model(self, model: Model) -> Self:
         derived = {"tokenizer": model.original or model.base, "template": model.template}

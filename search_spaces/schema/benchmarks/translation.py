@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from search_spaces.schema.benchmarks.context import ContextSettings
 from search_spaces.schema.benchmarks.definitions import TRANSLATION
-from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.settings import GENERATED, OneOrMore
 from search_spaces.schema.workload import RowSizes
@@ -13,7 +13,7 @@ from search_spaces.schema.workload import RowSizes
 LanguageName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 
 
-class TranslationSettings(Component):
+class TranslationSettings(ContextSettings):
     """New languages, one after another, scored by ChRF."""
 
     implementation = "trainables.benchmarks.translation.benchmark:Translation"
@@ -45,7 +45,9 @@ class TranslationSettings(Component):
 
     @property
     def row_sizes(self) -> RowSizes:
-        return RowSizes(64, 256, questions=200, new_tokens=self.max_new_tokens, document=None)
+        return RowSizes(
+            64, 256, questions=200, new_tokens=self.max_new_tokens, document=self.context_tokens
+        )
 
     @property
     def language_names(self) -> tuple[str, ...]:

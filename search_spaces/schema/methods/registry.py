@@ -24,6 +24,7 @@ _MODULES = [
     "continual.hope",
     "continual.replay",
     "continual.in_context",
+    "continual.retrieval",
     "continual.inca",
     "continual.cartridges",
     "dreaming.full_sleep",

@@ -22,6 +22,7 @@ def report(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
     Text from your own data is left out of the report, unless you add report.quote_rows=true.
     """
     from search_spaces.loading.published import check_published
+    from search_spaces.loading.report_figures import check_figures
     from search_spaces.loading.sweep_file import apply_overrides
     from search_spaces.schema.comparisons import check_comparisons
     from search_spaces.schema.documents import validate
@@ -37,6 +38,8 @@ def report(path: str, overrides: tuple[str, ...], as_json: bool) -> None:
     stored = {"report": folder.manifest.report.model_dump(mode="json")}
     settings = validate(SweepSettings, apply_overrides(stored, overrides))
     check_comparisons(settings.report.compare, [cell.axes for cell in folder.manifest.cells])
+    if settings.report.figures != folder.manifest.report.figures:
+        check_figures(settings.report.figures, folder.manifest.cells)
     check_published(settings.report.published)
     results = Results(folder, report=settings.report)
     document = write_report(folder, results)

@@ -25,6 +25,8 @@ class Line:
     """A key of `STYLES` in render/figures.py."""
     color_index: int | None = None
     """Which colour and marker it has, in place of the style's own colour."""
+    width: float = 0.0
+    """If set, its points are upright bars of this width."""
 
 
 @dataclass(frozen=True)

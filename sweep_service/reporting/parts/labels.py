@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from search_spaces.schema.components import Component, PlugIn
 from search_spaces.schema.metrics import Metric
+from search_spaces.schema.sweep import TrialSettings
 from sweep_service.reporting.analysis.definitions import benchmark_definition, describe, metric_name
 from sweep_service.reporting.analysis.results import CellGroup, describe_lost_seeds
 from sweep_service.reporting.parts.tables import Missing, Terms
@@ -23,6 +25,19 @@ def means_note(group: CellGroup) -> str:
     lost = [f"{r.cell.title} ({describe_lost_seeds(r.lost)})" for r in group.cells if r.lost]
     note = f"No mean, since that of the other seeds would flatter the cell: {'; '.join(lost)}."
     return f"{note if lost else ''} {reduced_note(group.reduced)}".strip()
+
+
+def book_label(benchmark: Component) -> str:
+    """Whether a bare model sees what it learned when it is asked; empty if that is no choice."""
+    return {True: "open book", False: "closed book", None: ""}[benchmark.open_book]
+
+
+def method_labels(settings: TrialSettings) -> list[str]:
+    """What a reader must know of a cell's method, and of what its questions come after."""
+    method, book = settings.method, book_label(settings.benchmark)
+    # With a closed book, a plug-in may still bring a context of its own.
+    is_known = book and (settings.benchmark.open_book or not isinstance(method, PlugIn))
+    return list(filter(None, [method.label, (method.own_context or book) if is_known else ""]))
 
 
 def metric_title(group: CellGroup, key: str) -> str:

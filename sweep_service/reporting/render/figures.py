@@ -28,6 +28,11 @@ _NO_LINE = {"ls": "", "ms": 5.5}
 STYLES: dict[str, dict[str, Any]] = {
     "cell": {},
     "point": _NO_LINE | {"zorder": 3},
+    "hollow": _NO_LINE | {"zorder": 3, "mfc": "white"},
+    "link": {"marker": "", "lw": 0.7, "ls": ":"},
+    "spread": {"marker": "", "lw": 0.8},
+    "level": {"ls": "-."},
+    "column": {},
     "seed": {"ls": "", "ms": 3, "alpha": 0.35},
     "original": {"color": "black", "ls": ":", "lw": 1.1, "marker": "P", "ms": 5, "mfc": "white"},
     "retrain": {"color": "black", "ls": "--", "lw": 1.1, "marker": "X", "ms": 5},
@@ -169,6 +174,9 @@ def _draw_line(axes: Axes, line: Line) -> Any:
     if not line.y:
         style |= {"transform": axes.get_xaxis_transform(), "clip_on": False, "zorder": 3}
         return axes.plot(line.x, [0] * len(line.x), **style)[0]
+    if line.width:
+        spread = {"yerr": line.std or None, "error_kw": {"lw": 0.8}}
+        return axes.bar(line.x, line.y, 0.9 * line.width, color=style["color"], **spread)
     if line.std and len(line.x) > 1:
         low, high = np.subtract(line.y, line.std), np.add(line.y, line.std)
         axes.fill_between(line.x, low, high, color=style["color"], alpha=0.14, lw=0)

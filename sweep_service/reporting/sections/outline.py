@@ -11,6 +11,7 @@ from sweep_service.reporting.analysis.several_sweeps import NamedSweep
 from sweep_service.reporting.parts.charts import Chart
 from sweep_service.reporting.sections.base import CodeBlock, GroupContext, Part
 from sweep_service.reporting.sections.compute import compute_parts
+from sweep_service.reporting.sections.declared_figures import declared_figure_parts
 from sweep_service.reporting.sections.differences import difference_parts
 from sweep_service.reporting.sections.earlier_versions import earlier_version_parts
 from sweep_service.reporting.sections.generations import generation_parts
@@ -35,6 +36,7 @@ SECTIONS: Outline = [
     ("Winners", "opening", winner_parts),
     ("Against published figures", "groups", published_parts),
     ("Recovery", "group", recovery_parts),
+    ("Figures", "groups", declared_figure_parts),
     ("Differences", "group", difference_parts),
     ("Scores", "group", score_parts),
     ("Search", "group", search_parts),

@@ -13,8 +13,10 @@ from sweep_service.reporting.parts import tables
 from sweep_service.reporting.parts.charts import Chart, Line, Panel, chart_from_rows
 from sweep_service.reporting.parts.labels import (
     TIME_NOTE,
+    book_label,
     lost_seed_states,
     means_note,
+    method_labels,
     metric_terms,
     metric_title,
 )
@@ -66,7 +68,8 @@ def winners_table(group: CellGroup, metrics: Sequence[str] = (), spec: str = ".3
     header = ["Cell", "Rate", *searched, "Seeds", *(metric_title(group, key) for key in keys)]
     notes = list(map(_row_note, group.cells))
     if any(notes):
-        verdicts = [ABSENT] * len(group.references) + [note or ABSENT for note in notes]
+        books = [book_label(group.first_cell.settings.benchmark)] * len(group.references)
+        verdicts = [note or ABSENT for note in (*books, *notes)]
         header, rows = [*header, "Note"], [[*r, v] for r, v in zip(rows, verdicts, strict=True)]
     return Table(header, rows, means_note(group), terms=metric_terms(group, keys))
 
@@ -74,7 +77,7 @@ def winners_table(group: CellGroup, metrics: Sequence[str] = (), spec: str = ".3
 def _row_note(result: CellResult) -> str:
     """A row of a cell that is cancelled or unfinished is only its best so far."""
     notes = ["" if result.finished else result.doubt, NO_BETTER * result.no_better_than_original]
-    return ", ".join(filter(None, [result.cell.settings.method.label, *notes]))
+    return ", ".join(filter(None, [*method_labels(result.cell.settings), *notes]))
 
 
 def _main_table(group: CellGroup, comparisons: Sequence[Comparison]) -> Table:

@@ -22,6 +22,7 @@ from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.class_incremental.classification import GUESS_TOKENS, likeliest_labels
 from trainables.benchmarks.class_incremental.rows import PublishedDataset, Splits, read_splits
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values, pooled_mean
+from trainables.benchmarks.shared.open_book import context_data, with_context
 from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor, Question
 from trainables.store.records import View
 
@@ -70,6 +71,7 @@ class ClassIncremental(SampledBenchmark):
         return self.settings.tasks
 
     def score(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
+        predictor = with_context(predictor, self.settings, self.episodes, episode)
         seen = sorted(label for group in self._groups[: episode + 1] for label in group)
         asked = [
             (f"{split}/after{episode + 1}/task{task}", number, row)
@@ -112,7 +114,8 @@ class ClassIncremental(SampledBenchmark):
         }
 
     def test_data(self) -> dict[str, Any]:
-        return {split: self._tasks[split] for split in _TESTED}
+        tests = {split: self._tasks[split] for split in _TESTED}
+        return tests | context_data(self.settings, self.episodes)
 
     def test_examples(self) -> Sequence[Example]:
         return [row for split in _TESTED for rows in self._tasks[split] for row in rows]
@@ -121,6 +124,8 @@ class ClassIncremental(SampledBenchmark):
         return [(row.question, GUESS_TOKENS) for row in self.test_examples()]
 
     def showcase(self) -> dict[str, Sequence[Example]]:
+        if self.settings.open_book:
+            return {}  # These rows would be asked closed-book.
         tests = self._tasks["test"]
         return {"first task": tests[0][:3], "last task": tests[-1][:3]}
 

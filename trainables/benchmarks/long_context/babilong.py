@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from search_spaces.errors import BadInput
+from search_spaces.schema.benchmarks.long_context import BabilongSource, StreamedContextSettings
 from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.long_context import babi, haystack
 from trainables.benchmarks.long_context.suite import Document, Query, Suite
 from trainables.data.folders import only_file, row_files, visible_files
 from trainables.data.hub import hub_rows
 from trainables.data.rows import Text, read_rows
-from trainables.interfaces import Prompt
+from trainables.interfaces import Example, Prompt
 from trainables.store.hashing import digest
 
 if TYPE_CHECKING:
@@ -42,6 +43,11 @@ class _Row(BaseModel):
 
 class Babilong(Suite):
     published_new_tokens = 20
+    hub_id = HUB_ID
+    split = "test"
+    """Ends the names of bAbI's files."""
+    source = "babilong.data"
+    """The setting that names the files, for errors."""
 
     def documents(self, length: int, chat: "ChatEncoder") -> Iterator[Document]:
         """The tasks take turns, so that any first part holds them all."""
@@ -83,6 +89,10 @@ class Babilong(Suite):
     def _rows(self) -> int:
         return self.settings.rows or _PUBLISHED_ROWS
 
+    @property
+    def _seed(self) -> int | str:
+        return self.settings.seed
+
     @cached_property
     def _parts(self) -> list[tuple[str, int]]:
         """The hash and count of each task's rows at each length, which are too long to keep."""
@@ -100,12 +110,12 @@ class Babilong(Suite):
         """Empty where the rows are the published ones."""
         data = self.settings.babilong.data
         if data == GENERATED:
-            generator = random.Random(self.settings.seed)
+            generator = random.Random(self._seed)
             return {"qa1": [babi.invented_story(generator) for _ in range(self._rows)]}
-        if not (data and any(Path(data).glob("qa*_test.txt"))):
+        if not (data and any(Path(data).glob(f"qa*_{self.split}.txt"))):
             return {}
         return {
-            task: babi.read_stories(_find(Path(data), f"{task}_*test.txt"))
+            task: babi.read_stories(_find(Path(data), f"{task}_*{self.split}.txt", self.source))
             for task in self.settings.babilong.task_names
         }
 
@@ -113,7 +123,7 @@ class Babilong(Suite):
         """Documents made from bAbI's stories. As in BABILong, too long a story is skipped."""
 
         def build(row: int, story: babi.Story, count: int) -> Document:
-            generator = random.Random(f"{self.settings.seed}/{task}/{length}/{row}")
+            generator = random.Random(f"{self._seed}/{task}/{length}/{row}")
             depths = [generator.random() for _ in story.facts]
             start = generator.randrange(len(self._filler))
             text = haystack.hide_facts(story.facts, depths, self._filler, start, count)
@@ -131,18 +141,56 @@ class Babilong(Suite):
                 f"at {length}; choose among those, or set babilong.data to bAbI's folder"
             )
         if data := self.settings.babilong.data:
-            rows = read_rows(_find(Path(data), f"**/{task}/{name}.*"), _Row)
+            rows = read_rows(_find(Path(data), f"**/{task}/{name}.*", self.source), _Row)
         else:
-            advice = "Download its files and set babilong.data=FOLDER"
-            rows = hub_rows(HUB_ID, _Row, name, task, advice=advice)
+            advice = f"Download its files and set {self.source}=FOLDER"
+            rows = hub_rows(self.hub_id, _Row, name, task, advice=advice)
         kept = rows[: self.settings.rows]
         return [_document(task, row.input, row.question, row.target) for row in kept]
 
 
-def _find(folder: Path, pattern: str) -> Path:
+class _TrainingRows(Babilong):
+    hub_id = "RMT-team/babilong-train-5k-samples"
+    split = "train"
+    source = "finetune.data"
+
+    @property
+    def _seed(self) -> str:
+        return f"train/{self.settings.seed}"
+
+
+def training_examples(settings: StreamedContextSettings, chat: "ChatEncoder") -> list[Example]:
+    """Rows to fine-tune on, each asked as an open-book test is. They are never the test's files."""
+    training, tested = settings.finetune, settings.babilong.data
+    has_stories = tested == GENERATED or (tested and any(Path(tested).glob("qa*_train.txt")))
+    if tested and not (training.data or has_stories):
+        raise BadInput(
+            f"babilong.data: {tested} holds only test rows; set benchmark.finetune.data to a "
+            "folder of training rows"
+        )
+    source = BabilongSource(data=training.data or tested, tasks=settings.babilong.task_names)
+    if source.data and source.data == tested and not has_stories:
+        raise BadInput(
+            "benchmark.finetune.data names the test rows; give a folder of training rows"
+        )
+    changes = {"babilong": source, "rows": training.rows}
+    suite = _TrainingRows("babilong", settings.model_copy(update=changes))
+    rows = [
+        Example(f"{document.text}\n\n{query.prompt.question}", query.answer)
+        for document in suite.documents(training.length, chat)
+        for query in document.queries
+    ]
+    if not rows:
+        raise BadInput(
+            f"benchmark.finetune.length: no story fits {training.length} tokens; raise it"
+        )
+    return rows
+
+
+def _find(folder: Path, pattern: str, key: str) -> Path:
     paths = visible_files(folder, pattern)
     files = row_files(paths) or [path for path in paths if path.suffix.lower() == ".txt"]
-    return only_file(files, folder, pattern, "babilong.data")
+    return only_file(files, folder, pattern, key)
 
 
 def _document(task: str, text: str, question: str, target: str) -> Document:

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from search_spaces.errors import BadInput
 from search_spaces.schema.benchmarks.long_context import StreamedContextSettings
+from trainables.benchmarks.long_context.babilong import training_examples
 from trainables.benchmarks.long_context.factory import open_suite
 from trainables.benchmarks.long_context.suite import Query, pooled_score, token_count
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
+from trainables.benchmarks.shared.open_book import context_data, with_context
 from trainables.data.chunks import split_into_chunks
 from trainables.interfaces import Episode, Example, ExampleScores, Objective, Predictor, Question
-from trainables.store.records import View
+from trainables.store.records import Role, View
 
 if TYPE_CHECKING:
     from trainables.modeling.chat.encoder import ChatEncoder
@@ -31,10 +33,10 @@ class StreamedContext(SampledBenchmark):
     """A long-context suite whose documents are learned, not read in the prompt.
 
     Each document is an episode of chunks, from a fresh start. Its questions are then asked without
-    it. Original, which never saw the document, is the control.
+    it or, with an open book, after its newest chunks. Original, untrained, is the control.
     """
 
-    unscored = frozenset({"chunk_tokens"})
+    unscored = frozenset({"chunk_tokens", "finetune"})
 
     def __init__(self, **settings: Any) -> None:
         self.settings = StreamedContextSettings(**settings)
@@ -52,6 +54,7 @@ class StreamedContext(SampledBenchmark):
         return [stream.episode for stream in self._streams]
 
     def score(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
+        predictor = with_context(predictor, self.settings, self.episodes, episode)
         stream = self._streams[episode]
         scores = self._suite.score_queries(predictor, stream.queries, self._chat)
         return [
@@ -70,7 +73,8 @@ class StreamedContext(SampledBenchmark):
         return metrics
 
     def test_data(self) -> dict[str, Any]:
-        return {"questions": [(stream.queries, stream.places) for stream in self._streams]}
+        questions = [(stream.queries, stream.places) for stream in self._streams]
+        return {"questions": questions} | context_data(self.settings, self.episodes)
 
     def test_examples(self) -> Sequence[Example]:
         queries = (query for stream in self._streams for query in stream.queries)
@@ -81,6 +85,11 @@ class StreamedContext(SampledBenchmark):
             return ()
         queries = (query for stream in self._streams for query in stream.queries)
         return [(query.prompt, self._suite.new_tokens) for query in queries]
+
+    def reference_rows(self, role: Role) -> tuple[Example, ...]:
+        if (suite := self.settings.suite) != "babilong":
+            raise BadInput(f"{suite} has no rows to fine-tune model.base on; set model.original")
+        return self._finetuning_rows
 
     def reductions(self) -> tuple[str, ...]:
         return tuple(self._suite.reductions())
@@ -102,6 +111,10 @@ class StreamedContext(SampledBenchmark):
         return ChatEncoder(load_tokenizer(source), self.settings.template)
 
     @cached_property
+    def _finetuning_rows(self) -> tuple[Example, ...]:
+        return tuple(training_examples(self.settings, self._chat))
+
+    @cached_property
     def _streams(self) -> list[_Stream]:
         streams = [stream for length in self.settings.lengths for stream in self._of_length(length)]
         # Those with validation rows go first, so that every scoring has the objective.
@@ -114,7 +127,8 @@ class StreamedContext(SampledBenchmark):
         return streams
 
     def _of_length(self, length: int) -> list[_Stream]:
-        size, streams, row = partial(token_count, self._chat), [], 0
+        # A filler that is shorter than the document repeats.
+        size, streams, row = lru_cache(2**16)(partial(token_count, self._chat)), [], 0
         chunks = [
             (split_into_chunks(document.text, size, self.settings.chunk_tokens), document.queries)
             for document in self._suite.documents(length, self._chat)

@@ -15,6 +15,7 @@ from search_spaces.errors import BadInput
 from search_spaces.schema.benchmarks.translation import TranslationSettings
 from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
+from trainables.benchmarks.shared.open_book import context_data, with_context
 from trainables.benchmarks.translation.chrf import chrf, ngram_counts
 from trainables.benchmarks.translation.languages import (
     Language,
@@ -63,6 +64,7 @@ class Translation(SampledBenchmark):
         return episodes
 
     def score(self, predictor: Predictor, episode: int) -> list[ExampleScores]:
+        predictor = with_context(predictor, self.settings, self.episodes, episode)
         asked = [
             (f"{part}/{name}/{episode + 1}", number, row)
             for name in self._names[episode if self._separate else 0 : episode + 1]
@@ -103,7 +105,7 @@ class Translation(SampledBenchmark):
         return metrics | ({"forgetting": np.mean(drops, axis=0)} if drops else {})
 
     def test_data(self) -> dict[str, Any]:
-        return dict(self._tests)
+        return self._tests | context_data(self.settings, self.episodes)
 
     def test_examples(self) -> Sequence[Example]:
         return [row for rows in self._tests.values() for row in rows]

@@ -38,6 +38,14 @@ class ModelPredictor:
         # Ranks that each hold a part of every weight must all run every batch.
         self._world = World() if world is None or model.partitioned else world
 
+    @property
+    def model(self) -> LanguageModel:
+        return self._model
+
+    @property
+    def world(self) -> World:
+        return self._world
+
     def score(self, examples: Sequence[Example], moments: Sequence[bool] = ()) -> list[TokenScores]:
         parts = list(map(self._windows, examples))
         wanted = np.repeat(list(moments) or [False] * len(examples), list(map(len, parts)))

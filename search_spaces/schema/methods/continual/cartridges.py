@@ -14,6 +14,7 @@ class CartridgesSettings(Component):
     its context."""
 
     implementation = "trainables.methods.continual.cartridges:Cartridges"
+    own_context = "trained prefix in context"
     name: str = "cartridges"
     tokens: PositiveInt = 2048
     """How many of the corpus's first tokens the prefix is made from."""

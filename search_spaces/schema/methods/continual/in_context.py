@@ -14,6 +14,7 @@ class InContextSettings(Component):
     """
 
     implementation = "trainables.methods.continual.in_context:InContext"
+    own_context = "open book"
     name: str = "in_context"
     max_tokens: PositiveInt | None = None
     """The most tokens of context; the model's window less `reserve` if unset."""

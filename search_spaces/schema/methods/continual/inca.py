@@ -13,6 +13,7 @@ class IncaSettings(Component):
     shortlist, and the model picks from the classes' summaries."""
 
     implementation = "trainables.methods.continual.inca:Inca"
+    own_context = "class summaries in context"
     name: str = "inca"
     encoder: ModelLocation = "sentence-transformers/all-MiniLM-L6-v2"
     """The model that embeds the tags."""

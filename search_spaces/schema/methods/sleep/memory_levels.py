@@ -18,6 +18,9 @@ class LevelSchedule(Component):
     """Batches between two updates of each level, fastest first."""
     levels: PositiveInt | None = None
     """Use only this many levels, with the first of the `intervals`."""
+    slowest: PositiveInt | None = None
+    """The slowest level's interval, whatever the number of levels. The others then rise to it by
+    equal factors, from the first of the `intervals`."""
     accumulate: Literal["sum", "mean"] = "sum"
     """Whether a level's update is the sum or the mean of the optimizer's steps since its last
     update."""
@@ -27,7 +30,11 @@ class LevelSchedule(Component):
 
     @property
     def active_intervals(self) -> tuple[int, ...]:
-        return self.intervals[: self.levels]
+        if not self.slowest:
+            return self.intervals[: self.levels]
+        faster, first = (self.levels or len(self.intervals)) - 1, self.intervals[0]
+        rising = (first * (self.slowest / first) ** (level / faster) for level in range(faster))
+        return (*map(round, rising), self.slowest)
 
     @property
     def shares(self) -> list[float]:
@@ -41,7 +48,12 @@ class LevelSchedule(Component):
     def _go_from_fast_to_slow(self) -> Self:
         if any(fast >= slow for fast, slow in pairwise(self.intervals)):
             raise ValueError("each of the intervals must be longer than the one before")
-        if (self.levels or 0) > len(self.intervals):
+        if any(fast >= slow for fast, slow in pairwise(self.active_intervals)):
+            raise ValueError(
+                f"the levels' intervals would be {self.active_intervals}; "
+                "raise slowest, or lower levels"
+            )
+        if not self.slowest and (self.levels or 0) > len(self.intervals):
             raise ValueError(f"{self.levels} levels need as many intervals; list more")
         return self
 

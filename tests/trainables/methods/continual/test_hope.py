@@ -6,6 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from search_spaces.errors import BadInput
 from search_spaces.loading.sweep_file import load_sweep
+from search_spaces.schema.methods.continual.hope import HopeSettings
 from search_spaces.schema.sweep import CellSettings
 from tests.support.architectures import ARCHITECTURES, build, module_of
 from tests.support.sleep import LESSON, STEPWISE, logprobs
@@ -155,3 +156,13 @@ def test_it_finds_the_mlps_of_each_architecture_and_refuses_one_without():
 def test_what_cannot_run_is_refused_beforehand(settings, cause):
     with pytest.raises(BadInput, match=cause):
         check_method(CellSettings(model={"original": "tiny-random"}, **settings), [LESSON])
+
+
+@pytest.mark.parametrize(
+    ("levels", "intervals"),
+    [(1, (64,)), (2, (2, 64)), (3, (2, 11, 64)), (6, (2, 4, 8, 16, 32, 64))],
+)
+def test_the_slowest_interval_is_set_apart_from_the_number_of_levels(levels, intervals):
+    assert HopeSettings(intervals=2, levels=levels, slowest=64).active_intervals == intervals
+    with pytest.raises(ValueError, match="raise slowest"):
+        HopeSettings(intervals=2, levels=levels + 2, slowest=3)

@@ -29,13 +29,22 @@ def results(folder, document, words):
         {"when": {"model.original": "tiny-random"}, "set": {"search.lr": 1e-2}},
         *rules,
     ]
-    document["search"] = {"pruning": "none"}
+    document["search"] = {"sampler": "optuna", "trials": 1, "pruning": "none"}
     (folder / "sweep.yaml").write_text(yaml.safe_dump(document))
     sweep = load_sweep(str(folder / "sweep.yaml"), f"{WORDS} {words}".split())
     run = run_inline(sweep, folder / "run")
     trials = {history.trial.cell: history for history in own_trials(run).values()}
     assert [history.state for history in trials.values()] == ["completed"] * len(sweep.cells)
     return [(cell.settings, trials[cell.id], run) for cell in run.manifest.cells]
+
+
+@pytest.mark.parametrize("name", ["classes", "long-context", "babilong", "translation"])
+def test_each_baseline_with_something_to_tune_gets_as_many_trials_as_sleep(name):
+    cells = load_sweep(f"sleep-{name}").cells
+    tuned = [cell for cell in cells if cell.settings.method.name != "in_context"]
+    assert len({(c.search_trials, c.settings.search.extensions) for c in tuned}) == 1
+    ewc = (cell.settings for cell in cells if cell.settings.method.name == "ewc")
+    assert all("method.strength" in settings.search.space for settings in ewc)
 
 
 def preset(name):
@@ -45,8 +54,10 @@ def preset(name):
 def test_translation(tmp_path):
     words = """benchmark.data=generated benchmark.train_rows=4 benchmark.test_rows=2
         benchmark.validation_rows=1 benchmark.max_new_tokens=2"""
-    cells = results(tmp_path, preset("sleep-translation"), words)
-    assert len(cells) == 12
+    document = preset("sleep-translation")
+    del document["cells"]["method"][:2]  # Sleep with fewer stages.
+    cells = results(tmp_path, document, words)
+    assert len(cells) == 16
     for settings, trial, _ in cells:
         assert trial.done == 2 and {"chrf_manchu", "chrf_kalamang"} < trial.metrics.keys()
         assert ("forgetting" in trial.metrics) == (settings.benchmark.learning == "sequential")
@@ -55,7 +66,9 @@ def test_translation(tmp_path):
 def test_every_method_learns_from_a_streamed_context(tmp_path):
     words = """cells.benchmark.suite=[qasper] benchmark.qasper.data=generated
         benchmark.lengths=600 benchmark.rows=4"""
-    cells = results(tmp_path, preset("sleep-long-context"), words)
+    document = preset("sleep-long-context")
+    document["cells"]["method"][:11] = [{"name": "sleep", "levels": 3, "slowest": 4}]
+    cells = results(tmp_path, document, words + " benchmark.context=closed")
     assert len(cells) == 7
     for _, trial, run in cells:
         original = run.histories()[run.manifest.cells[0].references["original"].scored_by]
@@ -67,6 +80,7 @@ def test_the_other_suites_stream_beyond_the_window(tmp_path, shared):
     document["cells"] = {"benchmark.suite": ["mk_niah_2", "babilong", "longhealth"]}
     words = f"""method=memory_levels benchmark.lengths=1200 benchmark.rows=2
         benchmark.max_new_tokens=2 benchmark.filler=generated benchmark.longhealth.data=generated
+        benchmark.chunk_tokens=256 benchmark.context=closed
         benchmark.babilong.data={shared}/data/babi benchmark.babilong.tasks=qa2"""
     for _, trial, _ in results(tmp_path, document, words):
         assert trial.metrics.keys() == {"accuracy", "validation_accuracy", "by_length/1200"}
