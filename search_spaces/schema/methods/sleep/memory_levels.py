@@ -39,7 +39,7 @@ class LevelSchedule(Component):
     @property
     def shares(self) -> list[float]:
         """For each active level, the multiple of the optimizer's steps that an update applies."""
-        scales = self.lr_scales or [1.0] * len(self.intervals)
+        scales = self.lr_scales or [1.0] * len(self.active_intervals)
         averages = self.accumulate == "mean"
         pairs = zip(scales, self.active_intervals, strict=False)
         return [scale / interval if averages else scale for scale, interval in pairs]
@@ -53,6 +53,8 @@ class LevelSchedule(Component):
                 f"the levels' intervals would be {self.active_intervals}; "
                 "raise slowest, or lower levels"
             )
+        if self.slowest and 1 < len(self.lr_scales or ()) < len(self.active_intervals):
+            raise ValueError("lr_scales has fewer numbers than there are levels; list more")
         if not self.slowest and (self.levels or 0) > len(self.intervals):
             raise ValueError(f"{self.levels} levels need as many intervals; list more")
         return self

@@ -163,6 +163,7 @@ def test_what_cannot_run_is_refused_beforehand(settings, cause):
     [(1, (64,)), (2, (2, 64)), (3, (2, 11, 64)), (6, (2, 4, 8, 16, 32, 64))],
 )
 def test_the_slowest_interval_is_set_apart_from_the_number_of_levels(levels, intervals):
-    assert HopeSettings(intervals=2, levels=levels, slowest=64).active_intervals == intervals
+    settings = HopeSettings(intervals=2, levels=levels, slowest=64)
+    assert (settings.active_intervals, settings.shares) == (intervals, [1] * levels)
     with pytest.raises(ValueError, match="raise slowest"):
         HopeSettings(intervals=2, levels=levels + 2, slowest=3)
