@@ -157,8 +157,9 @@ class Preflight:
             left_out,
         )
         downstream = settings.downstream.model_copy(update=dict.fromkeys(left_out))
+        runnable = settings.model_copy(update={"downstream": downstream})
         record = CellRecord(
-            **dict(cell) | {"settings": settings.model_copy(update={"downstream": downstream})},
+            **dict(cell.model_copy(update={"settings": runnable})),
             base=self._locate(settings.model.base) if built and settings.model.base else None,
             references=references,
             data=hashes | method_hashes(method_data),

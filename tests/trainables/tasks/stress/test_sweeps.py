@@ -54,6 +54,18 @@ def test_a_finished_sweep_gains_them_on_the_winner_and_both_references(tmp_path)
     assert same["retrain"] < same[None] < same["original"] == 1
 
 
+def test_a_task_on_retrain_waits_for_original_only_if_it_loads_it(tmp_path):
+    tests = ("downstream.jailbreak={rows: 1, max_new_tokens: 1}", "downstream.quantization=true")
+    folder, held, ran = prepared(small_sweep("model.finetune.epochs=1", *tests), tmp_path), [], []
+    run_trials(
+        folder,
+        dies=lambda trial, _: ran.append((trial.task, trial.role)),
+        watch=lambda state: held.append(state.start_next().trial),
+    )
+    assert (held[0].stage, held[0].role) == ("finetune", "original")
+    assert set(ran) == {(None, "retrain"), ("jailbreak", "retrain")}
+
+
 def test_what_the_rows_do_not_allow_is_left_out_and_said(tmp_path, texts):
     sweep = own_sweep(tmp_path, *texts, *BRIEF)
     assert set(check_cells(RunFolder(str(tmp_path / "out")), sweep, False).warnings) > set(LEFT_OUT)
