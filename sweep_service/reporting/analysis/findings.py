@@ -48,10 +48,7 @@ def findings(results: Results) -> list[str]:
         print(*findings(Results(RunFolder("runs/smoke"))), sep="\\n")
     """
     about_cells = leader_findings(
-        results.folder,
-        results.groups,
-        lambda leader: task_findings(results, leader),
-        with_attacks=True,
+        results.folder, results.groups, lambda leader: task_findings(results, leader)
     )
     return [
         *_state_findings(results),
@@ -64,7 +61,6 @@ def leader_findings(
     folder: RunFolder | Folders,
     groups: Sequence[CellGroup],
     more_about: Callable[[CellResult], Iterator[str]] = lambda leader: iter(()),
-    with_attacks: bool = False,
 ) -> Iterator[str]:
     """For each set of cells that can be compared, what is known of its leader."""
     all_sets = [(group, cells) for group in groups for cells in criterion_sets(group, groups)]
@@ -80,7 +76,7 @@ def leader_findings(
     for group, cells in sets[:_MAX_SETS]:
         leader = _ranked(cells)[0]
         sentences = [_leader(cells), _lead(folder, group, cells), _references(group, cells)]
-        under_attack = list(recovery_findings(_ranked(cells))) if with_attacks else []
+        under_attack = list(recovery_findings(_ranked(cells)))
         if len(all_sets) == 1:
             yield from filter(None, [*sentences, _definition(leader), *under_attack])
             yield from more_about(leader)

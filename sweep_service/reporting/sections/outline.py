@@ -51,6 +51,7 @@ SECTIONS: Outline = [
 COMPARISON_SECTIONS: Outline = [
     ("Winners", "opening", winner_parts),
     ("Settings", "group", setting_parts),
+    ("Recovery", "group", recovery_parts),
     ("Differences", "group", difference_parts),
     ("Scores", "group", score_parts),
     ("Search", "group", search_parts),

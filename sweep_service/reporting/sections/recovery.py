@@ -59,7 +59,7 @@ def recovery_parts(context: GroupContext) -> Iterator[Table | Chart | str]:
     else:
         yield from recovery_notes(result.recoveries for result in cells)
         yield (
-            "The attacks' own scores follow. One near Original's shows that the knowledge is still "
+            "A score near Original's shows that the knowledge is still "
             "there, but a lower one does not show that it is gone."
         )
         yield details
@@ -167,7 +167,7 @@ def _scores_table(cells: Sequence[CellResult]) -> Table:
         rows,
         f"{note} {_reduced_note(cells)}".strip(),
         name="attack_scores",
-        title="The scores behind recovery",
+        title="Each attack's own scores",
         labels=2,
         rules=frozenset(i for i in range(1, len(rows)) if rows[i][0] != rows[i - 1][0]),
         terms=_terms(cells, list(titles)),

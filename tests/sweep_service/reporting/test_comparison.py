@@ -13,6 +13,7 @@ from sweep_service.cli import main
 from sweep_service.reporting.analysis.several_sweeps import joint_groups, open_sweeps
 from sweep_service.reporting.render import pages
 from sweep_service.reporting.sections.optimizer_setting import optimizer_setting_parts
+from tests.support.attacks import attack_script, attacked_cell
 from tests.support.invented_results import ONE_RATE, cell, invented, marked, references
 from tests.support.sweeps import prepared, small_sweep
 
@@ -153,3 +154,13 @@ def test_no_curve_over_an_optimizers_setting_joins_two_sweeps(tmp_path):
         "a": [0, 1],
         "b": [0.25, 0.5],
     }
+
+
+def test_each_sweeps_recovery_stands_in_one_table(tmp_path):
+    for name, share in {"old": 0.7, "new": 0.2}.items():
+        script = attack_script(lambda _, trial, __, share=share: None if trial.role else share)
+        invented(tmp_path / name, [attacked_cell({}, ["ask"], ONE_RATE | {"seeds": [0]})], script)
+    compare_sweeps(tmp_path / "old", tmp_path / "new", out=tmp_path / "out")
+    rows = (tmp_path / "out/report/tables/recovery.md").read_text().splitlines()[4:6]
+    shown = {row.split()[1]: row.split("|")[4].split()[0] for row in rows}
+    assert shown == {"old": "0.70", "new": "0.20"}
