@@ -1,7 +1,7 @@
 """A validated sweep, and its cells."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +13,7 @@ from search_spaces.paths import Location
 from search_spaces.schema.components import PlugIn
 from search_spaces.schema.documents import Document, dotted_items, validate, with_values
 from search_spaces.schema.find_paths import PathArguments, is_data, map_paths
+from search_spaces.schema.former_defaults import former_defaults, with_defaults
 from search_spaces.schema.search import MAX_TRIALS, Range
 from search_spaces.schema.settings import Settings
 from search_spaces.schema.sweep import CellSettings, SweepSettings, TrialSettings
@@ -38,6 +39,11 @@ class Cell(Settings):
     """The arguments of a plug-in benchmark that the scoring key leaves out.
 
     They are `movable_arguments` as the cell began. A later declaration changes no stored key.
+    """
+    former_defaults: tuple[str, ...] = ()
+    """The dotted keys of the method's settings that its run folder began without.
+
+    Unless the sweep file sets them, they have the value that is marked `Formerly`.
     """
 
     @property
@@ -91,6 +97,13 @@ class Cell(Settings):
         kept = {"id": stored.id, "unkeyed_arguments": stored.unkeyed_arguments}
         paths = stored.plugin_paths | self.plugin_paths
         return self.model_copy(update=kept | {"plugin_paths": paths})
+
+    def with_former_defaults(self, keys: Collection[str]) -> Self:
+        """The cell as it runs in a folder that began before these settings of its method."""
+        former = former_defaults(type(method := self.settings.method))
+        kept = {key: value for key, value in former if key in keys}
+        settings = self.settings.model_copy(update={"method": with_defaults(method, kept)})
+        return self.model_copy(update={"settings": settings, "former_defaults": tuple(kept)})
 
     def paths(self) -> list[tuple[str, str, Location]]:
         """The key, text and kind of each setting that names a file or a model."""

@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from search_spaces.paths import DataPath
+from search_spaces.schema.former_defaults import former_defaults, with_defaults
 from search_spaces.schema.settings import Settings
 
 
@@ -69,13 +70,18 @@ def key_fields(settings: Settings, without: frozenset[str] = frozenset()) -> dic
     """`settings` as a mapping to hash, less the fields in `without`.
 
     A setting at its default is left out, in nested sections too, unless `ALWAYS_KEYED` lists it.
-    So a new setting's default must do what the code did before the setting existed.
+    So a new setting's default must do what the code did before the setting existed, or else
+    the field names the value that does, with `Formerly`, and is left out at that.
     """
     section = type(settings)
     always, fields = ALWAYS_KEYED.get(section.__name__, "").split(), {}
+    former = dict(former_defaults(section))
     for name, dumped in settings.model_dump(exclude=set(without)).items():
         value, field = getattr(settings, name), section.model_fields.get(name)
         is_always_keyed = name == "name" or name in always
-        if is_always_keyed or not field or value != field.get_default(call_default_factory=True):
+        default = former.get(name, field and field.get_default(call_default_factory=True))
+        if isinstance(default, Settings):
+            default = with_defaults(default, dict(former_defaults(type(default))))
+        if is_always_keyed or not field or value != default:
             fields[name] = key_fields(value) if isinstance(value, Settings) else dumped
     return fields

@@ -20,7 +20,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from search_spaces.schema.documents import as_list, is_import_path
+from search_spaces.schema.documents import as_list, dotted_items, is_import_path, with_values
+from search_spaces.schema.former_defaults import former_defaults
+from search_spaces.schema.methods.registry import METHODS
 from trainables.store.records import Manifest, Record
 from trainables.store.redaction.urls import strip_credentials
 
@@ -44,7 +46,9 @@ def named_as_validation(metric: str, headline: Sequence[str]) -> bool:
 
 def _migrate_manifest(stored: JsonObject) -> JsonObject:
     manifest = {"scoring_version": 1, "key_version": 1} | stored
-    manifest["cells"] = [_migrate_cell(cell) for cell in stored["cells"]]
+    manifest["cells"] = [_with_former_defaults(_migrate_cell(cell)) for cell in stored["cells"]]
+    for others in {"dropped_cells", "earlier_versions"} & stored.keys():
+        manifest[others] = list(map(_with_former_defaults, stored[others]))
     # Formats 1 and 2 kept some kinds of credentials in the address of the MLflow server.
     if uri := stored.get("tracking", {}).get("uri"):
         manifest["tracking"] = stored["tracking"] | {"uri": strip_credentials(uri)}
@@ -59,6 +63,19 @@ def _migrate_cell(stored: JsonObject) -> JsonObject:
     settings = stored["settings"]
     settings = settings | {"search": {"race": False} | settings["search"]}  # Formats 1 to 4.
     return implied | _guessed_paths(settings["benchmark"]) | stored | {"settings": settings}
+
+
+def _with_former_defaults(cell: JsonObject) -> JsonObject:
+    """A stored cell names every setting that its method had, so those that it lacks are newer."""
+    method = cell["settings"]["method"]
+    named = dict(dotted_items(method))
+    schemas = (s for s in METHODS if s.model_fields["name"].default == method["name"])
+    lacking = {k: v for schema in schemas for k, v in former_defaults(schema) if k not in named}
+    if not lacking:
+        return cell
+    settings = cell["settings"] | {"method": with_values(method, lacking)}
+    keys = [*cell.get("former_defaults", ()), *lacking]
+    return cell | {"settings": settings, "former_defaults": keys}
 
 
 def _guessed_paths(benchmark: JsonObject) -> JsonObject:

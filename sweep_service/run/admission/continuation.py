@@ -1,5 +1,6 @@
 """Whether a sweep is the one that a folder holds, perhaps with more cells or seeds."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -32,6 +33,7 @@ def match_stored_cells(folder: RunFolder, sweep: Sweep) -> Sweep:
     Among several cells with those values, it continues as the one with the closest settings.
     """
     _refuse_changes(folder, {"name": folder.manifest.name}, {"name": sweep.settings.name})
+    sweep = _with_stored_defaults(folder, sweep)
     matched: dict[str, Cell] = {}
     for stored in folder.manifest.cells:
         candidates = [cell for cell in sweep.cells if stored.axes.items() <= cell.axes.items()]
@@ -115,6 +117,15 @@ def prepare_new_search(folder: RunFolder, cells: list[CellRecord]) -> list[CellR
         cell.model_copy(update={"earlier_winners": tuple(sorted(winners.get(cell.id, ())))})
         for cell in cells
     ]
+
+
+def _with_stored_defaults(folder: RunFolder, sweep: Sweep) -> Sweep:
+    """A method keeps the defaults that it began with, in new cells too, so that they compare."""
+    keys: dict[str, set[str]] = defaultdict(set)
+    for stored in (*folder.manifest.cells, *folder.manifest.dropped_cells):
+        keys[stored.settings.method.name].update(stored.former_defaults)
+    cells = (cell.with_former_defaults(keys[cell.settings.method.name]) for cell in sweep.cells)
+    return replace(sweep, cells=tuple(cells))
 
 
 def _with_stored_search(cell: Cell, stored: Cell) -> Cell:
