@@ -2,26 +2,49 @@ description: pythia-14m learns ten of CLINC's intents in five tasks, with and wi
 model:
   original: EleutherAI/pythia-14m
   template: {system_prompt: null}
-benchmark: {name: clinc, classes: 10, tasks: 5, train_rows: 20, validation_rows: 5, test_rows: 10}
+# The settings below were chosen on other class orders than this.
+benchmark: {name: clinc, classes: 10, tasks: 5, order: 20, train_rows: 20, validation_rows: 5, test_rows: 10}
 cells:
-  method: [sleep, memory_levels, finetune, ewc, in_context]
-# A consolidation here has only two steps, and AdamW's first steps are too large for so small a model.
+  method:
+    - sleep
+    - name: sleep
+      label: sleep_paper
+      teacher: latest
+      lr_scales: 1
+      new_expert: each_consolidation
+      slots: 20
+      active_experts: 4
+      on_policy: 0.5
+      imitation: true
+    - replay
+    - hope
+    - memory_levels
+    - finetune
+    - ewc
+    - in_context
+# A consolidation here has only three steps, and AdamW's first steps are too large for so small a model.
 optimizer: muon
-search: {lr: [2e-3, 4e-3, 8e-3], extend: 2, pruning: none}
+# Every trained method gets four trials on the first seed, and its best runs on the other seeds.
+search: {lr: [4e-3, 8e-3, 1.6e-2, 3.2e-2], pruning: none, race: false}
 seeds: [0, 1, 2, 3, 4]
 train: {epochs: 4, batch_size: 10, warmup_epochs: 0, engine: torch}
 per_cell:
-  # The methods without sleep forget least at lower learning rates.
-  - when: {method: [memory_levels, finetune, ewc]}
-    set: {search.lr: [2.5e-4, 5e-4, 1e-3]}
+  - when: {method: [sleep, memory_levels, hope]}
+    set: {method: {intervals: [4, 16], accumulate: mean}}
   - when: {method: [sleep, memory_levels]}
-    set: {method: {intervals: [1, 16], accumulate: mean, rank: 32}}
+    set: {method.rank: 32}
   - when: {method: sleep}
     set:
-      method: {slots: 4, steps: 2, prompts: 8, lr_scale: 0.5, beta: 0, continuations: 2, max_new_tokens: 4}
-  - when: {method: [finetune, ewc]}
-    set: {train.weights: layers}
+      method: {steps: 3, prompts: 12, lr_scale: 0.25, beta: 0, continuations: 2, max_new_tokens: 8}
+  # The student's own samples would double the time.
+  - when: {method: sleep}
+    set: {method: {on_policy: 0, imitation: false}}
+  - when: {method: [memory_levels, hope]}
+    set: {search.lr: [5e-4, 1e-3, 2e-3, 4e-3]}
+  - when: {method: [finetune, ewc, replay]}
+    set: {train.weights: layers, search.lr: [1.25e-4, 2.5e-4, 5e-4, 1e-3]}
   - when: {method: ewc}
-    set: {method.strength: 1e6}
+    set:
+      search: {sampler: optuna, trials: 4, lr: [2.5e-4, 5e-4], space: {method.strength: [3e4, 1e6]}}
   - when: {method: in_context}
     set: {search.lr: null}

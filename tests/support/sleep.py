@@ -16,6 +16,7 @@ def logprobs(predictor):
 
 SLEEP = {"name": "sleep", "intervals": [2, 4, 8], "rank": 2, "slots": 2, "steps": 1, "prompts": 2}
 SLEEP |= {"max_new_tokens": 4, "encoder": "tiny-random"}
+QUICK = SLEEP | {"max_new_tokens": 1, "imitation": False, "on_policy": 0}
 
 
 def over_two_episodes(**layout):

@@ -21,7 +21,7 @@ from torch.utils.checkpoint import checkpoint
 from search_spaces.schema.methods.sleep.sleep import SleepSettings
 from trainables.method import Context
 from trainables.methods.sleep.divergence import divergences
-from trainables.methods.sleep.memory import Memory, Transfer
+from trainables.methods.sleep.memory import Growth, Memory, Transfer
 from trainables.methods.sleep.rewards import edit_reward, semantic_rewards
 from trainables.modeling.chat.encoder import Tokens
 from trainables.modeling.forward.head import label_logprobs
@@ -70,7 +70,12 @@ class Consolidation:
         self._encoder = locate_encoder(settings.encoder) if settings.semantic_weight else None
 
     def run(
-        self, level: int, prompts: Sequence[Ids], seed: Sequence[int], lr: float | None = None
+        self,
+        level: int,
+        prompts: Sequence[Ids],
+        seed: Sequence[int],
+        lr: float | None = None,
+        growth: Growth = Growth.NEW_OR_OLDEST,
     ) -> ConsolidationResult:
         """Train and activate the next level's expert. The caller then updates `level`.
 
@@ -79,11 +84,12 @@ class Consolidation:
         context, memory, settings = self._context, self._memory, self._settings
         random = np.random.default_rng(seed)
         slots = settings.slots if settings.expansion else 0
-        transfer = memory.plan(level, slots, int(random.integers(2**32)))
+        transfer = memory.plan(level, slots, int(random.integers(2**32)), growth)
         size = settings.prompts or context.train.batch_size
         # Every prompt is drawn once before any is drawn again.
         order = np.resize(random.permutation(len(prompts)), size * (settings.steps + 1))
-        sampled = self._sample([prompts[i] for i in order.tolist()], random)
+        with memory.as_teacher():
+            sampled = self._sample([prompts[i] for i in order.tolist()], random)
         probe, *batches = (sampled[i : i + size] for i in range(0, len(sampled), size))
         before, rewards = self._divergence(transfer, probe), []
         peak = (context.lr if lr is None else lr) * settings.lr_scale
@@ -140,7 +146,7 @@ class Consolidation:
         distilled = [pair for group in samples for pair in group.distilled]
         reinforced = [pair for group in samples for pair in group.reinforced]
         rows = [row for row, _ in distilled + reinforced]
-        with torch.no_grad():
+        with torch.no_grad(), self._memory.as_teacher():
             teacher_rows = [self._for_teacher(row) for row, _ in distilled]
             teacher = model.run([row.ids[:-1] for row in teacher_rows])
         with self._memory.as_student(transfer):

@@ -30,7 +30,9 @@ class MemoryLevels(EngineMethod):
     def __init__(self, context: Context, **arguments: Any) -> None:
         super().__init__(context)
         self.settings = settings = self.schema(**arguments)
-        self.memory = Memory(context.model, settings.shares, settings.rank, context.seed)
+        self.memory = Memory(
+            context.model, settings.shares, settings.rank, context.seed, self._active_experts
+        )
         self.batches = 0
         """Batches read so far. The count, and so every level's cycle, spans the episodes."""
 
@@ -83,6 +85,11 @@ class MemoryLevels(EngineMethod):
     def close(self) -> None:
         self._release_engine()
         self.memory.close()
+
+    @property
+    def _active_experts(self) -> int | None:
+        """How many of a level's experts a token uses; None for all."""
+        return None
 
     def _batches(self, epoch: int) -> list[Sequence[Example]]:
         """A text's chunks stay in their order; other rows are shuffled."""

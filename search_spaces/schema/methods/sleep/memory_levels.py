@@ -25,8 +25,8 @@ class LevelSchedule(Component):
     """Whether a level's update is the sum or the mean of the optimizer's steps since its last
     update."""
     lr_scales: OneOrMore[NonNegativeFloat] | None = None
-    """Each level's learning rate as a multiple of the trial's, fastest first; 1 if unset. At 0 a
-    level learns nothing from the rows."""
+    """Each level's learning rate as a multiple of the trial's, fastest first, or one number for
+    all; 1 if unset. At 0 a level learns nothing from the rows."""
 
     @property
     def active_intervals(self) -> tuple[int, ...]:
@@ -37,11 +37,15 @@ class LevelSchedule(Component):
         return (*map(round, rising), self.slowest)
 
     @property
+    def active_scales(self) -> tuple[float, ...]:
+        scales, count = self.lr_scales or (1.0,), len(self.active_intervals)
+        return scales * count if len(scales) == 1 else scales[:count]
+
+    @property
     def shares(self) -> list[float]:
         """For each active level, the multiple of the optimizer's steps that an update applies."""
-        scales = self.lr_scales or [1.0] * len(self.active_intervals)
         averages = self.accumulate == "mean"
-        pairs = zip(scales, self.active_intervals, strict=False)
+        pairs = zip(self.active_scales, self.active_intervals, strict=True)
         return [scale / interval if averages else scale for scale, interval in pairs]
 
     @model_validator(mode="after")
@@ -62,7 +66,7 @@ class LevelSchedule(Component):
     @model_validator(mode="after")
     def _has_a_rate_for_each_level(self) -> Self:
         counts = len(self.active_intervals), len(self.intervals)
-        if self.lr_scales and len(self.lr_scales) not in counts:
+        if self.lr_scales and len(self.lr_scales) not in (1, *counts):
             raise ValueError(f"lr_scales needs one number for each of the {counts[0]} levels")
         if not any(self.shares):
             raise ValueError("with these lr_scales no level would learn; raise one above 0")

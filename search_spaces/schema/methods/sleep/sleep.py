@@ -2,13 +2,21 @@
 
 import math
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from search_spaces.paths import ModelLocation
+from search_spaces.schema.former_defaults import Formerly
 from search_spaces.schema.methods.sleep.memory_levels import LevelsSettings
-from search_spaces.schema.settings import Share
+from search_spaces.schema.settings import OneOrMore, Share
 from search_spaces.schema.train import Train
 from search_spaces.schema.workload import MethodMemory, RowSizes, packed_positions
 
@@ -21,11 +29,29 @@ class SleepSettings(LevelsSettings):
 
     implementation = "trainables.methods.sleep.sleep:Sleep"
     name: str = "sleep"
+    teacher: Annotated[Literal["frozen", "latest"], Formerly("latest")] = "frozen"
+    """`frozen` is the model as it was when prompts were last kept, such as at the end of the
+    previous episode. `latest`, the paper's, is the model just before each update."""
+    lr_scales: Annotated[OneOrMore[NonNegativeFloat] | None, Formerly((1.0,))] = None
+    """Each level's learning rate as a multiple of the trial's, fastest first, or one number for
+    all. If unset it is 1, but 0 for the slowest of several levels, whose updates no consolidation
+    protects against. The paper updates every level."""
     expansion: bool = True
-    """Add an expert at each consolidation. If false, the slower level's own branch is trained
-    instead."""
+    """Consolidate into experts. If false, the slower level's own branch is trained instead."""
+    new_expert: Annotated[
+        Literal["each_interval", "each_consolidation"], Formerly("each_consolidation")
+    ] = "each_interval"
+    """A level gains an expert once in each of its own intervals, and consolidations go on training
+    that one; or at each consolidation, as in the paper."""
+    reset: Literal["experts", "branch"] = "experts"
+    """An update removes a level's `experts`, as in the paper. With `branch`, its first update in an
+    episode also empties its branch into a new expert of the slower level, if a slot is free."""
     slots: PositiveInt = 8
-    """The most experts in a level. A full level goes on training its oldest."""
+    """The most experts in a level. A full level goes on training its newest, or with `new_expert:
+    each_consolidation` its oldest."""
+    active_experts: PositiveInt | None = None
+    """The sparse router: a token uses only this many of a level's experts, which are the newest and
+    those whose gates are most open. All if unset."""
     steps: PositiveInt = 20
     """Optimizer steps in one consolidation. The trial's optimizer takes them, from a fresh
     state."""
@@ -69,6 +95,11 @@ class SleepSettings(LevelsSettings):
     max_distance: Share = 0.5
     """The largest edit distance that earns a reward (the paper's z₀), as a share of the longer
     text's tokens."""
+
+    @property
+    def active_scales(self) -> tuple[float, ...]:
+        scales = super().active_scales
+        return scales if self.lr_scales or len(scales) == 1 else (*scales[:-1], 0.0)
 
     @property
     def imitation_weight(self) -> float:

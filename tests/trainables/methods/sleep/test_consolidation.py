@@ -12,6 +12,7 @@ from tests.support.training import FORGET, language_model, method_on, weights_of
 from trainables.methods.sleep import consolidation
 from trainables.methods.sleep.consolidation import Consolidation
 from trainables.methods.sleep.divergence import divergences
+from trainables.methods.sleep.memory import Growth
 from trainables.methods.sleep.rewards import edit_reward, semantic_rewards
 from trainables.modeling.chat.encoder import Tokens
 from trainables.modeling.sentence_encoder import locate_encoder
@@ -55,13 +56,28 @@ def test_a_new_expert_leaves_the_outputs_as_they_were():
         torch.testing.assert_close(logprobs(method.predictor()), before, rtol=0, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("level", "slots"), [(0, 3), (0, 2), (0, 0), (1, 2)], ids=["new", "full", "branch", "reset"]
-)
-def test_the_student_is_the_model_after_the_update_and_the_teacher_the_one_before(level, slots):
-    with with_pending_steps(experts=2) as (method, _):
-        memory, before = method.memory, logprobs(method.predictor())
-        transfer = memory.plan(level, slots, seed=5)
+PLANS = {
+    "new": (0, 4, Growth.NEW_OR_OLDEST),
+    "oldest": (0, 3, Growth.NEW_OR_OLDEST),
+    "newest": (0, 4, Growth.NEWEST),
+    "emptied": (0, 4, Growth.BRANCH_OR_NEWEST),
+    "branch": (0, 0, Growth.NEW_OR_OLDEST),
+    "reset": (1, 2, Growth.NEW_OR_OLDEST),
+}
+
+
+@pytest.mark.parametrize("active", [None, 2])
+@pytest.mark.parametrize("plan", PLANS)
+def test_the_student_is_the_model_after_the_update_and_the_teacher_the_one_before(plan, active):
+    level, slots, growth = PLANS[plan]
+    with with_pending_steps(experts=3, active_experts=active) as (method, _):
+        memory = method.memory
+        for layer in memory.levels[0]:
+            layer.up += 0.003 * torch.randn_like(layer.up)
+        for layer in memory.levels[1]:
+            layer.expert_gate.normal_(std=0.1)
+        before = logprobs(method.predictor())
+        transfer = memory.plan(level, slots, 5, growth)
         with memory.training_expert(transfer):
             scramble(memory.trainee)
         with memory.as_student(transfer):

@@ -11,7 +11,7 @@ from tests.support.sleep import LESSON, STEPWISE, logprobs
 from tests.support.training import EPISODE, FORGET, language_model, method_on, weights_of
 from trainables.interfaces import Continuation, Episode
 from trainables.methods.factory import check_method
-from trainables.methods.sleep.memory import expert_outputs
+from trainables.methods.sleep.memory import expert_outputs, route
 from trainables.modeling.loading.tiny import tiny_model
 from trainables.modeling.scoring.predictor import ModelPredictor
 
@@ -79,6 +79,20 @@ def test_experts_add_up_each_behind_its_own_gate():
     torch.testing.assert_close(expert_outputs(x, down, up, gate), sum(by_expert))
 
 
+def test_a_token_is_routed_to_the_newest_expert_and_those_with_the_most_open_gates():
+    torch.manual_seed(0)
+    x, (down, up), gate = torch.randn(9, 4), torch.randn(2, 5, 2, 4), torch.randn(5, 4)
+    opened, expected = torch.arange(5) == 1, [[], []]
+    for token in x:
+        chosen = [4, *sorted(range(4), key=lambda e: -float(token @ gate[e]))[:2]]
+        gates = {e: (token @ gate[e]).sigmoid() for e in chosen}
+        for sums, used in zip(expected, (gates, gates | {1: 1}), strict=True):
+            sums.append(sum(value * 2 * token @ down[e].T @ up[e] for e, value in used.items()))
+    for sums, open_gates in zip(expected, (None, opened), strict=True):
+        actual = expert_outputs(x, down, up, gate, open_gates, route(x, gate, 3))
+        torch.testing.assert_close(actual, torch.stack(sums))
+
+
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_levels_start_as_the_model_then_learn_and_leave_it_as_it_was(name):
     model = build(name)
@@ -138,7 +152,7 @@ def test_what_cannot_run_is_refused_beforehand(settings, episode, cause):
     [
         (levels(4, 4), "longer than the one before"),
         (levels(1, 2, levels=3), "as many intervals"),
-        (levels(1, 2, lr_scales=[1]), "each of the 2 levels"),
+        (levels(1, 2, lr_scales=[1, 1, 1]), "each of the 2 levels"),
         (levels(1, 2, levels=1, lr_scales=[0, 1]), "no level would learn"),
     ],
 )

@@ -6,16 +6,17 @@ import pytest
 import torch
 
 from search_spaces.loading.sweep_file import load_sweep
-from tests.support.sleep import LESSON, SLEEP, STEPWISE
+from tests.support.sleep import LESSON, QUICK, SLEEP, STEPWISE, logprobs
 from tests.support.sweeps import own_trials, run_inline
 from tests.support.training import FORGET, RETAIN, language_model, method_on
-from trainables.interfaces import Continuation, Episode
+from trainables.interfaces import Continuation, Episode, Example
 from trainables.methods.sleep import consolidation
 from trainables.methods.sleep.consolidation import Consolidation
+from trainables.methods.sleep.memory import Growth
+from trainables.methods.sleep.memory_levels import MemoryLevels
 from trainables.methods.sleep.prompts import Reservoir
+from trainables.methods.sleep.sleep import Sleep
 from trainables.runtime.tensor_files import read_tensors
-
-QUICK = SLEEP | {"max_new_tokens": 1, "imitation": False, "on_policy": 0}
 
 
 def slept(settings, batches):
@@ -29,7 +30,8 @@ def slept(settings, batches):
 
 
 def test_experts_grow_fill_their_slots_and_are_reset_but_in_the_slowest_level():
-    done, experts, logged = slept(QUICK | {"intervals": [1, 2, 3], "slots": 1}, 5)
+    settings = {"intervals": [1, 2, 3], "slots": 1, "new_expert": "each_consolidation"}
+    done, experts, logged = slept(QUICK | settings, 5)
     new, oldest = "new expert", "oldest expert"
     assert done == [
         *[(1, 1, new), (2, 1, oldest), (2, 2, new)],
@@ -37,6 +39,90 @@ def test_experts_grow_fill_their_slots_and_are_reset_but_in_the_slowest_level():
     ]
     assert experts == [0, 1, 1]
     assert (logged["consolidations"], logged["consolidations_when_full"]) == (7, 3)
+
+
+def test_a_level_gains_one_expert_in_each_of_its_intervals():
+    done, experts, logged = slept(QUICK | {"intervals": [2, 3], "slots": 3}, 10)
+    new, newest = "new expert", "newest expert"
+    assert [into for *_, into in done] == [new, new, newest, new, newest]
+    assert experts == [0, 3] and logged["consolidations_when_full"] == 1
+
+
+@pytest.mark.parametrize(("scales", "learns"), [(None, False), (1, True)])
+def test_the_slowest_branch_learns_only_if_it_is_given_a_rate(scales, learns):
+    settings = QUICK | {"intervals": [1, 2], "lr_scales": scales}
+    with method_on(language_model(), settings, **STEPWISE) as method:
+        method.begin(LESSON)
+        method.advance()
+        method.advance()
+        assert [bool(level[0].up.any()) for level in method.memory.levels] == [True, learns]
+
+
+@pytest.mark.parametrize(("teacher", "ages"), [("frozen", [0, 1, 1, 3]), ("latest", [0, 1, 2, 3])])
+def test_a_frozen_teacher_is_the_model_at_the_end_of_the_last_episode(teacher, ages):
+    settings, models, teachers = QUICK | {"intervals": [1, 9], "teacher": teacher}, [], []
+    with method_on(language_model(), settings, epochs=2, **STEPWISE) as method:
+        for rows in (FORGET, RETAIN[:5]):
+            method.begin(Episode(learn=rows))
+            for _ in range(2):
+                method.advance()
+                models.append(logprobs(method.predictor()))
+                with method.memory.as_teacher():
+                    teachers.append(logprobs(method.predictor()))
+    assert [[torch.equal(t, model) for model in models].index(True) for t in teachers] == ages
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("change", "survives"),
+    [({}, True), ({"lr_scale": 1e-9}, False), ({"kept_prompts": 0}, False)],
+    ids=["consolidated", "not consolidated", "consolidated on other prompts"],
+)
+def test_a_fact_learned_at_the_fastest_of_three_levels_survives_its_reset(
+    monkeypatch, change, survives
+):
+    """Only the fastest level reads rows, so the fact reaches the slowest by consolidation alone."""
+    fact = Example("Key?", "xq")
+    settings = QUICK | {"intervals": [8, 16, 64], "lr_scales": [1, 0, 0], "reset": "branch"}
+    settings |= {"rank": 8, "steps": 20, "prompts": 1, "beta": 0, "max_new_tokens": 3}
+    settings |= {"temperature": 0.05} | change
+    train = STEPWISE | {"batch_size": 1, "epochs": 1, "schedule": "constant"}
+    with method_on(language_model(), settings, lr=3e-3, **train) as method:
+        memory = method.memory
+
+        def knows():
+            return method.predictor().generate([fact.question], 3)[0].strip() == fact.answer
+
+        assert not knows()
+        with monkeypatch.context() as awake:
+            awake.setattr(Sleep, "after_batch", MemoryLevels.after_batch)
+            method.begin(Episode(learn=(fact,) * 16))
+            method.advance()
+        assert knows()
+        # In the next episode the levels keep their schedule, and read nothing.
+        monkeypatch.setattr(f"{MemoryLevels.advance.__module__}.nll_step", lambda *_: {})
+        method.begin(Episode(learn=(fact,) * 16))
+        method.advance()
+        assert list(map(memory.expert_count, range(3))) == [0, 0, 1]
+        assert not any(layer.up.any() for level in memory.levels for layer in level)
+        assert knows() == survives
+
+
+def test_a_branch_is_emptied_into_a_new_expert_and_keeps_its_pending_steps():
+    with method_on(language_model(), QUICK | {"intervals": [2, 9]}, **STEPWISE) as method:
+        method.begin(LESSON)
+        start = logprobs(method.predictor())
+        for _ in range(3):
+            method.advance()
+        memory, before = method.memory, logprobs(method.predictor())
+        fast, slow = (level[0] for level in memory.levels)
+        learned, pending = fast.up.clone(), fast.next_up.detach() - fast.up
+        memory.activate(memory.plan(0, 2, 0, Growth.BRANCH_OR_NEWEST))
+        # Not exactly: the slower level's other expert now reads the stream without the branch.
+        assert (logprobs(method.predictor()) - before).norm() < 0.1 * (before - start).norm()
+        memory.update(0)
+    assert learned.any() and torch.equal(slow.expert_up[1], learned)
+    torch.testing.assert_close(fast.up, pending)
 
 
 def test_without_expansion_the_slower_branch_is_trained():
@@ -64,9 +150,9 @@ def asked(monkeypatch):
     """Each consolidation's prompts and rate."""
     calls, run = [], Consolidation.run
 
-    def noted(self, level, prompts, seed, lr):
+    def noted(self, level, prompts, seed, lr, growth):
         calls.append(([self._model.chat.decode(ids) for ids in prompts], lr))
-        return run(self, level, prompts, seed, lr)
+        return run(self, level, prompts, seed, lr, growth)
 
     monkeypatch.setattr(Consolidation, "run", noted)
     return calls
@@ -129,7 +215,11 @@ def sweep(*overrides):
 @pytest.mark.slow
 def test_a_trial_killed_in_mid_cycle_resumes_exactly(tmp_path):
     """An epoch is three batches, so that checkpoints fall between two updates of a level."""
-    planned = sweep("benchmark={tasks: 2, train_rows: 3, test_rows: 1}", "train.batch_size=2")
+    planned = sweep(
+        "benchmark={tasks: 2, train_rows: 3, test_rows: 1}",
+        "train.batch_size=2",
+        "method.reset=branch",
+    )
     whole = run_inline(planned, tmp_path / "whole")
     # The checkpoints are those of the steps before: in an episode, at its end, and in the next.
     for done in (2, 3, 4):
@@ -141,7 +231,7 @@ def test_a_trial_killed_in_mid_cycle_resumes_exactly(tmp_path):
         ((name, history),) = own_trials(folder).items()
         weights = read_tensors(folder.files, folder.trial(name).weights)[0]
         results.append((weights, [(s.logged, s.metrics, s.exhibits) for s in history.steps]))
-    assert history.attempts > 2 and history.steps[-1].logged["consolidations_when_full"]
+    assert history.attempts > 2 and history.steps[-1].logged["experts"] == 2
     assert results[0][1] == results[1][1]
     torch.testing.assert_close(results[0][0], results[1][0], rtol=0, atol=0)
 
