@@ -68,6 +68,12 @@ def test_each_figure_stands_beside_its_own_cell(tmp_path):
     assert "Not as published" not in table.header and "4 more figures" in table.note
 
 
+def test_a_tiny_figure_keeps_its_digits(tmp_path):
+    figures = [{"cell": ["npo", "soap"], "scores": {"agg": 1.66e-21}}]
+    _, folder = run(tmp_path, paper=PAPER | {"figures": figures, "claim": None})
+    assert parts_of(folder)["Table:published"].rows[0][2] == "1.66e-21"
+
+
 @pytest.mark.parametrize(("sophia", "holds"), [(0.699, True), (0.72, False)])
 def test_a_narrow_lead_holds_but_is_not_told_apart(tmp_path, sophia, holds):
     (setting,) = run(tmp_path, LEVELS | {"sophia": sophia})[0]["claim"]["settings"]
