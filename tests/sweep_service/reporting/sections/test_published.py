@@ -7,6 +7,7 @@ from search_spaces.loading.expansion import expand
 from search_spaces.loading.published import Source, deciding_settings, values_of
 from search_spaces.loading.sweep_file import load_sweep
 from search_spaces.schema.documents import with_values
+from search_spaces.schema.metrics import find_definition
 from sweep_service.reporting.analysis.differences import compare_cells
 from sweep_service.reporting.analysis.results import Results
 from sweep_service.reporting.sections.base import GroupContext
@@ -146,3 +147,18 @@ def test_the_spectral_preset_runs_what_was_published_and_the_paper_has_16_of_18(
         ("1B", "forget01", "npo"),
         ("3B", "forget01", "rmu"),
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("preset", ["open-unlearning-tofu", "open-unlearning-muse"])
+def test_each_cell_of_open_unlearnings_runs_is_as_published_and_has_its_figures(preset):
+    sweep = load_sweep(preset)
+    source = Source(*sweep.settings.report.published)
+    figures = {values: each.declared for each in source.figures for values in each.cells}
+    for ran in sweep.cells:
+        values, definitions = (
+            values_of(ran.settings, source.keys),
+            ran.settings.benchmark.definitions,
+        )
+        assert deciding_settings(ran.settings, {}) == deciding_settings(source.settings(values), {})
+        assert all(find_definition(definitions, name) for name in figures[values].scores)
