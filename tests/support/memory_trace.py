@@ -16,6 +16,7 @@ import re
 import string
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -284,26 +285,34 @@ def _score(predictor, sizes, batch_tokens):
         predictor.generate(questions[: len(first)], limits[0])
 
 
-def _report(name, cell, halvings):
+def _timed_trace(cell, halvings):
     started = time.process_time()
     peaks = {phase: round(size / GIB, 2) for phase, size in trace(cell, halvings).items()}
-    row = {"preset": name, "cell": cell.id, "workers": cell.settings.train.workers, **peaks}
-    row |= {"traced": max(peaks.values()), "planned": round(memory_bytes(cell) / GIB, 2)}
-    print(json.dumps(row | {"seconds": round(time.process_time() - started)}), flush=True)
+    return peaks | {"traced": max(peaks.values()), "seconds": round(time.process_time() - started)}
+
+
+def _what_is_traced(cell):
+    """Cells that differ only in their data or checkpoint share one trace."""
+    settings = _shortened(cell.settings)
+    sections = settings.method, settings.optimizer, settings.train, settings.benchmark.row_sizes
+    return repr((model_config(model_of(cell)), sections))
 
 
 def main(words):
     import_module("trainables.engines.deepspeed")
     gc.freeze()
+    traces = {}
     for word in words:
         name, pattern, retries = [*word.split(":", 2), "", ""][:3]
         cells = [cell for cell in load_sweep(name).cells if re.search(pattern, cell.id)]
         for cell in cells if pattern else [max(cells, key=memory_bytes)]:
-            # DeepSpeed keeps the first process group that it meets.
-            arguments = name, cell, int(retries or 0)
-            process = get_context("fork").Process(target=_report, args=arguments)
-            process.start()
-            process.join()
+            if (key := (_what_is_traced(cell), halvings := int(retries or 0))) not in traces:
+                # DeepSpeed keeps the first process group that it meets.
+                with ProcessPoolExecutor(1, get_context("fork")) as process:
+                    traces[key] = process.submit(_timed_trace, cell, halvings).result()
+            row = {"preset": name, "cell": cell.id, "workers": cell.settings.train.workers}
+            row |= traces[key] | {"planned": round(memory_bytes(cell) / GIB, 2)}
+            print(json.dumps(row), flush=True)
 
 
 if __name__ == "__main__":

@@ -29,3 +29,10 @@ class RetainSettings(Component):
 class ForgetRetainSettings(RetainSettings):
     gamma: PositiveFloat = 1.0
     """Weight of the forget term."""
+
+
+class OneSetSettings(Component):
+    """A loss that reads the forget rows or the retain rows, but not both."""
+
+    def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
+        return [MethodMemory(train.micro_rows * rows.tokens)]

@@ -2,10 +2,10 @@
 
 from pydantic import NonNegativeInt
 
-from search_spaces.schema.components import Component
+from search_spaces.schema.methods.losses.base import OneSetSettings
 
 
-class CeuSettings(Component):
+class CeuSettings(OneSetSettings):
     """Cross Entropy Unlearning."""
 
     implementation = "trainables.methods.losses.ceu:ceu"

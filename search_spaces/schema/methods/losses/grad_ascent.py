@@ -1,9 +1,9 @@
 """Settings of gradient ascent."""
 
-from search_spaces.schema.components import Component
+from search_spaces.schema.methods.losses.base import OneSetSettings
 
 
-class GradAscentSettings(Component):
+class GradAscentSettings(OneSetSettings):
     """Gradient ascent on the loss of the forget rows."""
 
     implementation = "trainables.methods.losses.grad_ascent:grad_ascent"
