@@ -29,6 +29,7 @@ nav:
       - tutorial.md
   - How-to guides:
       - how-to/own-data.md
+      - how-to/requests.md
       - Write a plug-in: extending.md
       - how-to/try.md
       - how-to/downstream.md

@@ -102,17 +102,21 @@ def _curve_panels(view: View, cell_set: CellSet, models: list[ModelRuns]) -> Ite
 def _table(
     view: View, scores: Mapping[str, Scores], keys: list[str], name: str, note: str
 ) -> Table:
+    def titles(columns: list[str]) -> list[str]:
+        """A table that stands in the text says what its columns' numbers count."""
+        return [f"{view.x} {c}".strip() if view.table == "open" else c for c in columns]
+
     if view.kind != "matrix":
         entries = [
             [model, *(format_mean_std(means.get(key)) for key in keys)]
             for model, means in scores.items()
         ]
-        return Table(["Model", *keys], entries, note, name, view.title)
+        return Table(["Model", *titles(keys)], entries, note, name, view.title)
     rows, columns = _matrix_axes(keys)
     entries = [
         [model, row, *(format_mean_std(means.get(f"{row}/{column}")) for column in columns)]
         for model, means in scores.items()
         for row in rows
     ]
-    header = ["Model", view.y, *columns]
+    header = ["Model", view.y, *titles(columns)]
     return Table(header, entries, note, name, view.title, labels=2)

@@ -93,7 +93,7 @@ class RequestMetrics:
             prefix="remembered",
             title=f"What the model knows of each request ({remembered}) after each request",
             x=after,
-            y="rows of",
+            y="Rows",
             table="open",
         )
         curves = {"kind": "curve", "title": "What came back", "y": remembered, "table": "none"}
@@ -114,6 +114,7 @@ class RequestMetrics:
                 prefix="by_request",
                 title=f"Each request's {self._score} at the end",
                 x="request",
+                table="open",
             ),
         )
 
