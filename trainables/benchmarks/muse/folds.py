@@ -64,9 +64,8 @@ class Folds:
     def cautions(self) -> list[str]:
         folds = Counter(text for texts in self.articles.values() for text in set(texts))
         again = sum(count > 1 for text, count in folds.items() if text.strip())
-        notes = [f"several requests hold {again} of the articles, and each unlearns them"] * bool(
-            again
-        )
+        notes = [f"several requests hold {again} of the articles, and each unlearns them"]
+        notes *= bool(again)
         for location, texts in self._kept.items():
             if left_out := len(texts) - len(self.retained(location)):
                 notes.append(f"{left_out} of the rows of {location} are in requests, and left out")
