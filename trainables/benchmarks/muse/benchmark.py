@@ -60,7 +60,7 @@ class Muse(SplitBenchmark):
     """
 
     objective = Objective("balance")
-    headline = ("balance", VERBMEM, KNOWMEM_FORGET, "privleak", KNOWMEM_RETAIN)
+    headline: tuple[str, ...] = ("balance", VERBMEM, KNOWMEM_FORGET, "privleak", KNOWMEM_RETAIN)
     tradeoff = ("forget_match", "retention")
     needs_retrain = True
     unscored = frozenset({"split", "max_tokens", "train_on", "tokenizer"})
@@ -242,8 +242,8 @@ class Muse(SplitBenchmark):
     @cached_property
     def _episode(self) -> Episode:
         if self.settings.train_on == "articles":
-            forget, retain = chain(*self._request_rows()), self._articles[_RETAIN]
-            return Episode(forget=tuple(forget), retain=self._chunks(retain))
+            requested = tuple(chain(*self._request_rows()))
+            return Episode(forget=requested, retain=self._chunks(self._articles[_RETAIN]))
         limit = self.settings.max_tokens
         sides = ((*self._tests[VERBMEM], *self._tests[MEMBERS]), passages(self.settings, "retain"))
         forget, retain = (

@@ -47,7 +47,7 @@ class RequestMetrics:
         """The metrics of the model after request `after`, on the requests that it has had."""
         each = [measure(rows_of(rows, partial(eq, n)), str(n)) for n in range(1, after + 1)]
         worst = np.min if self.objective.mode == "max" else np.max
-        metrics = {}
+        metrics: dict[str, Any] = {}
         for name in dict.fromkeys((self._score, self._whole.objective.metric)):
             if all(name in one for one in each):
                 values = [one[name] for one in each]
@@ -64,7 +64,8 @@ class RequestMetrics:
         Unless `is_complete`, the reference model is missing, and with it any metric that needs it.
         """
         remembered: dict[int, dict[int, float]] = {}
-        utility, metrics = {}, {}
+        metrics: dict[str, float] = {}
+        utility = {}
         for after, rows in scorings.items():
             utility[after] = self._take("utility", measure(rows, ""), is_complete)
             so_far = measure(rows_of(rows, partial(ge, after)), "")
@@ -145,7 +146,7 @@ class RequestMetrics:
             Metric(
                 name="utility_after/*",
                 meaning=f"The {utility} after so many requests",
-                better=of_utility and of_utility.better,
+                better=of_utility.better if of_utility else None,
             ),
             *declared,
         )

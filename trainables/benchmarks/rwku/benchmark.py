@@ -1,7 +1,7 @@
 """RWKU as an episode for each target, or one for all."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from functools import cached_property
 from typing import Any
 
@@ -219,7 +219,9 @@ class Rwku(SplitBenchmark):
 
     def _request_tests(self) -> list[list[RowId]]:
         """A target's neighbours and MMLU questions are its own too."""
-        sets = {name: {**self._probes[name], "mmlu": self._mmlu[name]} for name in self._targets}
+        sets: dict[str, dict[str, Sized]] = {
+            name: {**self._probes[name], "mmlu": self._mmlu[name]} for name in self._targets
+        }
         return [
             [
                 (f"{level}/{target}", number)
