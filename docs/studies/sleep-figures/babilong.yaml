@@ -16,9 +16,14 @@ benchmark:
   context: open
   context_tokens: 80
 cells:
-  method: [retrieval]
+  method: [retrieval, sleep]
 search: {lr: null, pruning: none}
 train: {epochs: 1, batch_size: 4, warmup_epochs: 0, schedule: constant, engine: torch}
 per_cell:
   - when: {method: retrieval}
     set: {search.lr: null, method.top_k: 1}
+  - when: {method: sleep}
+    set:
+      search.lr: 3e-4
+      train.batch_size: 16
+      method: {intervals: [1, 2], rank: 8, steps: 1, prompts: 2, on_policy: 0, imitation: false, max_new_tokens: 2}

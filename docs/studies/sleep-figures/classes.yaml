@@ -1,0 +1,28 @@
+description: pythia-14m learns four intents of CLINC and of Banking, in two tasks.
+model:
+  original: EleutherAI/pythia-14m
+  template: {system_prompt: null}
+benchmark: {classes: 4, tasks: 2, train_rows: 12, validation_rows: 2, test_rows: 10}
+cells:
+  benchmark: [clinc, banking]
+  method: [sleep, hope, replay, ewc, in_context]
+optimizer: muon
+search: {lr: 1.6e-2, pruning: none}
+train: {epochs: 4, batch_size: 6, warmup_epochs: 0, engine: torch}
+per_cell:
+  - when: {method: [sleep, hope]}
+    set: {method: {intervals: [4, 16], accumulate: mean}}
+  - when: {method: sleep}
+    set:
+      method: {rank: 32, steps: 3, prompts: 12, lr_scale: 0.25, beta: 0, on_policy: 0, imitation: false, max_new_tokens: 8}
+  - when: {method: hope}
+    set: {search.lr: 2e-3}
+  - when: {method: [replay, ewc]}
+    set: {train.weights: layers, search.lr: 5e-4}
+  - when: {method: ewc}
+    set: {method: {strength: 1e6, fisher_rows: 24}}
+  - when: {method: in_context}
+    set: {search.lr: null}
+report:
+  figures:
+    - {kind: bars, title: Accuracy, x: benchmark}
