@@ -5,12 +5,12 @@ cells:
   # LongHealth is not on the hub: add `longhealth` here, and set benchmark.longhealth.data.
   benchmark.suite: [mk_niah_2, qasper]
   # A step learns one chunk, so the slowest level is updated every 512, 2,048 or 8,192 tokens.
+  # A single level is updated at each step, since a short paper could else go unlearned.
   method:
-    - {name: sleep, levels: 1, slowest: 8}
+    - {name: sleep, levels: 1}
     - {name: sleep, levels: 2, slowest: 8}
     - {name: sleep, levels: 3, slowest: 8}
     - {name: sleep, levels: 4, slowest: 8}
-    - {name: sleep, levels: 1, slowest: 32}
     - {name: sleep, levels: 2, slowest: 32}
     - {name: sleep, levels: 3, slowest: 32}
     - {name: sleep, levels: 4, slowest: 32}
@@ -29,8 +29,9 @@ train: {epochs: 1, batch_size: 1, warmup_epochs: 0, schedule: constant}
 per_cell:
   - when: {benchmark.suite: [longhealth, qasper]}
     set: {benchmark.lengths: 32k, benchmark.rows: 400}
+  # As in the paper, the slowest level learns too.
   - when: {method: sleep}
-    set: {method.prompts: 8}
+    set: {method: {prompts: 8, lr_scales: 1}}
   - when: {method: [replay, finetune]}
     set: {train.lora: {rank: 64, alpha: 128}}
   - when: {method: cartridges}

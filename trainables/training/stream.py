@@ -19,7 +19,7 @@ class StreamMethod(EngineMethod):
 
     allows_sampled_curvature = False
     batches = 0
-    """Batches read so far, in all episodes."""
+    """Batches read so far. The count, and so any cycle of updates, spans the episodes."""
 
     def begin(self, episode: Episode, state: State | None = None) -> None:
         self._release_engine()

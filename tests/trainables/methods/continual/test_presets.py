@@ -67,7 +67,7 @@ def test_every_method_learns_from_a_streamed_context(tmp_path):
     words = """cells.benchmark.suite=[qasper] benchmark.qasper.data=generated
         benchmark.lengths=600 benchmark.rows=4"""
     document = preset("sleep-long-context")
-    document["cells"]["method"][:11] = [{"name": "sleep", "levels": 3, "slowest": 4}]
+    document["cells"]["method"][:10] = [{"name": "sleep", "levels": 3, "slowest": 4}]
     cells = results(tmp_path, document, words + " benchmark.context=closed")
     assert len(cells) == 7
     for _, trial, run in cells:
