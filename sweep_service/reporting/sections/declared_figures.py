@@ -174,12 +174,12 @@ def _label_notes(marks: Sequence[_Mark]) -> Iterator[str]:
         by_series[mark.place.series].append(mark.result.cell)
     for series, cells in by_series.items():
         labels = {", ".join(method_labels(cell.settings)) for cell in cells}
-        by_label[labels.pop() if len(labels) == 1 else "see the table"].append(series)
+        by_label[labels.pop() if len(labels) == 1 else "labelled in the table"].append(series)
     books = {book_label(mark.result.cell.settings.benchmark) for mark in marks}
     by_label[books.pop() if len(books) == 1 else ""].append("Original")
     for label, names in by_label.items():
         if label:
-            yield f"{'; '.join(names)}: {label}."
+            yield f"{label[0].upper()}{label[1:]}: {'; '.join(names)}."
 
 
 def _absence_notes(marks: Sequence[_Mark], drawn: Sequence[_Mark]) -> Iterator[str]:

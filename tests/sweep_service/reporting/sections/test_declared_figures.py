@@ -65,7 +65,9 @@ def test_bars_stand_in_groups_each_with_its_own_original(folder):
     assert sorted(bar.x[0] for bar in bars)[:4] == pytest.approx([-0.3, -0.1, 0.1, 0.3])
     originals = [line.y[0] for line in panel.lines if line.label == "Original"]
     assert originals == pytest.approx([0.1, 0.2])
-    assert "seed 1 diverged" in chart.note and "long 2: reduced Hope-Attention" in chart.note
+    assert (
+        "seed 1 diverged" in chart.note and "Reduced Hope-Attention: short 3; short 2" in chart.note
+    )
 
 
 def test_lines_run_along_a_setting_and_are_level_without_it(folder):

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.slow
 
 SMALL = {
     "sleep": {"encoder": "tiny-random", "steps": 1, "prompts": 1, "max_new_tokens": 2, "rank": 2},
+    "hope": {"levels": 2},
     "ewc": {"fisher_rows": 2},
     "cartridges": {"tokens": 30, "conversations": 2, "max_new_tokens": 2}
     | {"min_chunk_tokens": 20, "max_chunk_tokens": 40},
