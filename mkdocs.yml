@@ -57,6 +57,7 @@ nav:
       - methods/dreaming.md
   - Benchmarks:
       - benchmarks/tofu.md
+      - benchmarks/muse.md
       - benchmarks/rwku-wmdp.md
       - Translation and streamed contexts: benchmarks/continual.md
       - benchmarks/long-context.md

@@ -188,6 +188,7 @@ def test_a_split_trains_on_its_folds_and_scores_the_first(split, folds):
     assert "".join(texts) == "\n\n".join(text for fold in folds for text in fold)
     assert {len(text) for text in texts[:-1]} == {50}  # The tiny model's tokens are bytes.
     assert benchmark.test_data() == muse().test_data()
+    assert bool(benchmark.training_reductions()) == (split == "sust_3")
 
 
 def test_each_model_learns_only_what_it_should():

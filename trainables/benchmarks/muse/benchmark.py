@@ -184,7 +184,11 @@ class Muse(SplitBenchmark):
         if settings.train_on == "passages":
             return ("trained on the scored passages, not on the articles that KnowMem asks about",)
         is_news = settings.corpus == "news" and settings.data != GENERATED
-        return tuple(
+        has_scored_rows = not settings.split.startswith("sust") or settings.split == "sust_1"
+        notes = [f"{settings.split} is forgotten, but the first fold is scored"] * (
+            not has_scored_rows
+        )
+        return tuple(notes) + tuple(
             f"{len(texts)} of MUSE's {NEWS_ARTICLES[location]} articles in {location}"
             for location, texts in self._articles.items()
             if is_news and len(texts) != NEWS_ARTICLES[location]
