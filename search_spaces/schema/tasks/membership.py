@@ -46,5 +46,5 @@ class MembershipSettings(TaskSettings):
     @property
     def views(self) -> tuple[Figure, ...]:
         plots = tuple(Plot(y=f"auc/{name}", title=name, y_label="AUC") for name in _ATTACKS)
-        caption = "1 is a forget set that is plainly known; well below Retrain is also a leak."
+        caption = "At 1 the attack tells all rows apart. Well below Retrain is also a leak."
         return (Figure(title="Membership attacks", plots=plots, caption=caption),)

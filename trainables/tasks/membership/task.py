@@ -75,7 +75,7 @@ class Membership(BuiltInTask[MembershipSettings]):
             notes.append("no reference attack, as neither model.base nor `reference` names a model")
         others = sum(split == _HOLDOUT for split, _ in self._rows)
         if coarse := [f"{percent}%" for percent in PERCENTS if percent * others < 100]:
-            notes.append(f"of {others} holdout rows, {' or '.join(coarse)} is no false positive")
+            notes.append(f"{others} holdout rows allow no false positive at {' or '.join(coarse)}")
         return tuple(notes)
 
     def resume(self, target: TargetModel, done: int) -> Iterator[TaskResult]:
