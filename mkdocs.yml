@@ -85,6 +85,7 @@ nav:
       - studies/performance.md
       - studies/ngdiff.md
       - studies/sleep.md
+      - studies/sleep-figures.md
       - studies/dreaming.md
       - studies/small-benchmarks.md
   - Contributing:

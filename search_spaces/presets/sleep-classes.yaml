@@ -4,7 +4,7 @@ cells:
   benchmark:
     - clinc
     - banking
-    - {name: dbpedia, train_rows: 100, validation_rows: 20, test_rows: 50}
+    - {label: dbpedia, name: dbpedia, train_rows: 100, validation_rows: 20, test_rows: 50}
   # The paper does not say which it uses.
   benchmark.context: [closed, open]
   method: [sleep, memory_levels, hope, replay, finetune, ewc, inca, in_context]

@@ -175,7 +175,7 @@ def _draw_line(axes: Axes, line: Line) -> Any:
         style |= {"transform": axes.get_xaxis_transform(), "clip_on": False, "zorder": 3}
         return axes.plot(line.x, [0] * len(line.x), **style)[0]
     if line.width:
-        spread = {"yerr": line.std or None, "error_kw": {"lw": 0.8}}
+        spread: dict[str, Any] = {"yerr": line.std or None, "error_kw": {"lw": 0.8}}
         return axes.bar(line.x, line.y, 0.9 * line.width, color=style["color"], **spread)
     if line.std and len(line.x) > 1:
         low, high = np.subtract(line.y, line.std), np.add(line.y, line.std)

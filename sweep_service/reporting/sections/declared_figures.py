@@ -150,7 +150,8 @@ def _scatter(figure: ReportFigure, marks: list[_Mark]) -> Panel:
             lines.append(Line("", ends, [y.mean] * 2, style="spread", color_index=mark.color))
         joined[mark.color].append((x.mean, y.mean))
     for color, points in joined.items():
-        lines.append(Line("", *zip(*points, strict=True), style="link", color_index=color))
+        xs, ys = zip(*points, strict=True)
+        lines.append(Line("", xs, ys, style="link", color_index=color))
     lines += (Line(r.title(), xy[:1], xy[1:], style=r) for r, xy in _references(marks))
     return Panel("", metric_title(marks[0].group, figure.x), "", lines)
 

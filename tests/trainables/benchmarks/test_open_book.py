@@ -111,6 +111,7 @@ def test_it_never_fine_tunes_on_test_rows_or_ignores_the_request(tmp_path):
     for settings, cause in (
         (published, "holds only test rows"),
         (published | {"finetune": {"data": str(tmp_path)}}, "names the test rows"),
+        (published | {"finetune": {"data": "generated"}}, "of qa1 only"),
         (PAPERS, "no rows to fine-tune"),
     ):
         with pytest.raises(BadInput, match=cause):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from search_spaces.errors import BadInput
-from search_spaces.schema.benchmarks.long_context import BabilongSource, StreamedContextSettings
+from search_spaces.schema.benchmarks.long_context import StreamedContextSettings
 from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.long_context import babi, haystack
 from trainables.benchmarks.long_context.suite import Document, Query, Suite
@@ -168,7 +168,10 @@ def training_examples(settings: StreamedContextSettings, chat: "ChatEncoder") ->
             f"babilong.data: {tested} holds only test rows; set benchmark.finetune.data to a "
             "folder of training rows"
         )
-    source = BabilongSource(data=training.data or tested, tasks=settings.babilong.task_names)
+    tasks = settings.babilong.task_names
+    source = settings.babilong.model_copy(update={"data": training.data or tested, "tasks": tasks})
+    if source.data == GENERATED and tasks != ("qa1",):
+        raise BadInput("benchmark.finetune.data: generated stories are of qa1 only; give a folder")
     if source.data and source.data == tested and not has_stories:
         raise BadInput(
             "benchmark.finetune.data names the test rows; give a folder of training rows"

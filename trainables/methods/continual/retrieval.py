@@ -108,7 +108,8 @@ class Retrieval(FrozenMethod):
 
     def _with_parts(self, row: Asked, chosen: Sequence[int]) -> Asked:
         has_turns = isinstance(row, Conversation) or (isinstance(row, Prompt) and not row.plain)
-        lines, turns = [], []
+        lines: list[str] = []
+        turns: list[tuple[str, str]] = []
         for text, answer in (self._parts[i] for i in sorted(chosen)):
             if answer is not None and has_turns:
                 turns += [("user", text), ("assistant", answer)]
