@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from search_spaces.schema.model import TINY_RANDOM
+from search_spaces.schema.model import TINY_RANDOM, TINY_WORDS
 
 _COLUMNS = (
     "model_type",
@@ -32,6 +32,7 @@ _MODELS = {
     r"HuggingFaceTB/SmolLM2-135M(-Instruct)?": ("llama", 30, 576, 1536, 9, 3, 49152, 8192, True),
     r"EleutherAI/pythia-14m": ("gpt_neox", 6, 128, 512, 4, 4, 50304, 2048, False),
     TINY_RANDOM: ("llama", 2, 64, 128, 4, 4, 257, 1024, False),
+    TINY_WORDS: ("llama", 2, 64, 128, 4, 4, 453, 1024, False),
 }  # fmt: skip
 # OpenUnlearning's TOFU models are fine-tunes of the Llama in their names.
 _TOFU_FINE_TUNE = r"open-unlearning/tofu_(Llama-.+)_(?:full|retain\d\d)"

@@ -11,7 +11,7 @@ from typing import Any, get_args
 from search_spaces.paths import Location
 from search_spaces.schema.documents import Document
 from search_spaces.schema.identity import key_fields
-from search_spaces.schema.model import TINY_RANDOM
+from search_spaces.schema.model import TINY_MODELS
 from search_spaces.schema.settings import GENERATED, Settings
 from search_spaces.schema.sweep import CellSettings
 from search_spaces.schema.text_settings import TextSetting, map_texts
@@ -19,7 +19,7 @@ from search_spaces.schema.text_settings import TextSetting, map_texts
 PathArguments = Callable[[str], Mapping[str, Location | None] | None]
 """A plug-in's import path → the arguments that it declares: as paths, or with None as no path."""
 
-_KEYWORDS = (GENERATED, TINY_RANDOM)
+_KEYWORDS = (GENERATED, *TINY_MODELS)
 
 
 @cache

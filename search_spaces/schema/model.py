@@ -16,7 +16,7 @@ from pydantic import (
 from search_spaces.paths import DataPath, ModelLocation
 from search_spaces.schema.settings import OptionalText, Settings
 
-TINY_RANDOM = "tiny-random"
+TINY_RANDOM, TINY_WORDS = TINY_MODELS = "tiny-random", "tiny-words"
 
 # Parameters of transformers' `apply_chat_template`, and what it gives every template.
 _RESERVED = {"messages", "conversation", "conversations", "chat_template", "add_generation_prompt"}
@@ -71,7 +71,8 @@ class ReferenceTraining(Settings):
 
 
 class Model(Settings):
-    """The models that a sweep starts from. Each is a hub id, a folder, or `tiny-random`."""
+    """The models that a sweep starts from. Each is a hub id, a folder, `tiny-random` or
+    `tiny-words`."""
 
     # The weights are compared instead, by their hashes.
     may_change_on_resume = ("original", "retrain", "retrain_logs", "base")

@@ -9,7 +9,7 @@ from torch import Tensor
 from transformers import AutoModel
 
 from search_spaces.errors import BadInput
-from search_spaces.schema.model import TINY_RANDOM
+from search_spaces.schema.model import TINY_MODELS
 from trainables.modeling.forward.packing import group_by_length, pad_right
 from trainables.modeling.loading.pretrained import load_pretrained, load_tokenizer
 from trainables.modeling.loading.sources import locate_model
@@ -46,8 +46,8 @@ def embed_texts(encoder: ModelSource, texts: Sequence[str]) -> Tensor:
 @lru_cache(maxsize=1)
 def _load_encoder(source: ModelSource) -> tuple[Any, Any]:
     """Kept between trials, on the GPU if this process uses one."""
-    if source.name == TINY_RANDOM:
-        model = tiny_model().model
+    if source.name in TINY_MODELS:
+        model = tiny_model(source.name).model
     else:
         model = load_pretrained(AutoModel, source, unused=("pooler.",))
     return load_tokenizer(source), model.eval().to("cuda" if torch.cuda.is_initialized() else "cpu")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from search_spaces.errors import BadInput
-from search_spaces.schema.model import TINY_RANDOM
+from search_spaces.schema.model import TINY_MODELS
 from search_spaces.schema.train import Lora
 from trainables.modeling.loading.merging import adapted_tied_layers
 from trainables.modeling.loading.model_files import check_plain_weights
@@ -17,7 +17,7 @@ def find_change(stored: StoredCell) -> str | None:
     pinned = (stored.cell.base, *stored.cell.reference_models)
     for source in stored.models:
         try:
-            if source.name != TINY_RANDOM:
+            if source.name not in TINY_MODELS:
                 check_plain_weights(source.name, source.revision)
         except BadInput:
             return "its model was quantised, or had an adapter beside its weights"

@@ -5,7 +5,7 @@ Only resuming can be sure of most faults, since that takes the tokenizer and the
 
 from collections.abc import Iterator
 
-from search_spaces.schema.model import TINY_RANDOM
+from search_spaces.schema.model import TINY_MODELS
 from search_spaces.schema.settings import GENERATED
 from trainables.rescoring.old_cautions import faults_in_own_rows
 from trainables.rescoring.rounded_weights import fault_under_bf16
@@ -39,7 +39,7 @@ def old_scoring_warnings(manifest: Manifest) -> list[str]:
 
 def _possible_faults(cell: CellRecord) -> Iterator[str]:
     settings, arguments = cell.settings, cell.settings.benchmark.arguments
-    is_built_in = all(model.name == TINY_RANDOM for model in cell.reference_models)
+    is_built_in = all(model.name in TINY_MODELS for model in cell.reference_models)
     if not is_built_in or settings.model.template.chat not in ("auto", "plain"):
         yield "which tokens are labelled, and how models are loaded and batched"
     tasks = settings.downstream

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from search_spaces.schema.model import TINY_RANDOM
+from search_spaces.schema.model import TINY_MODELS
 from trainables.interfaces import Example, Transcript
 from trainables.modeling.chat.encoder import ChatEncoder
 from trainables.modeling.chat.standalone_template import standalone_template
@@ -55,7 +55,7 @@ class TrialModel:
     def write_adapter(self, draft: Path, final: Path, with_original: bool) -> str:
         """As `write_whole`, for the adapter alone. `draft` will be renamed to `final`."""
         with fetch_model(self._folder, self._original) as original:
-            is_folder = not original.revision and original.name != TINY_RANDOM
+            is_folder = not original.revision and original.name not in TINY_MODELS
             digests = [folder_digest(original.name) if is_folder else original.digest]
             if with_original:
                 _save(draft / BASE_FOLDER, load_module(original), load_tokenizer(original))

@@ -10,7 +10,7 @@ import yaml
 
 from search_spaces.errors import BadInput
 from search_spaces.schema.documents import with_values
-from search_spaces.schema.model import TINY_RANDOM
+from search_spaces.schema.model import TINY_MODELS
 from sweep_service.privacy import has_private_rows
 from sweep_service.run.export import redaction
 from trainables.modeling.devices import scores_in_bf16
@@ -52,7 +52,7 @@ def model_card(
     if redaction.has_public_title(cell, settings):
         trained |= {"cell": cell.title, "trial": export["trial"]}
     trained |= {key: export[key] for key in ("lr", "seed", "step")}
-    is_named = original.revision or original.name == TINY_RANDOM
+    is_named = original.revision or original.name in TINY_MODELS
     left_out = None if is_named else {"name"}
     origin: dict[str, Any] = {"original": original.model_dump(exclude=left_out, exclude_none=True)}
     # The hash of a few private rows would let anyone test guesses at them.

@@ -8,7 +8,7 @@ from search_spaces.loading.cells import Cell
 from search_spaces.schema.components import PlugIn
 from search_spaces.schema.documents import as_list, dotted_items, is_within, overlaps
 from search_spaces.schema.find_paths import built_in_paths, is_data
-from search_spaces.schema.model import TINY_RANDOM
+from search_spaces.schema.model import TINY_MODELS
 from search_spaces.schema.settings import GENERATED
 from search_spaces.schema.sweep import TrialSettings
 from trainables.store.redaction.secrets import redact
@@ -42,7 +42,7 @@ def redact_settings(settings: TrialSettings) -> dict[str, Any]:
 
 def is_public(key: str, value: Any) -> bool:
     """Whether a built-in setting names none of the user's files or servers."""
-    if value in (None, GENERATED, TINY_RANDOM) or is_within(key, "model.template"):
+    if value in (None, GENERATED, *TINY_MODELS) or is_within(key, "model.template"):
         return True
     if is_data(key) or isinstance(value, dict):
         return not value

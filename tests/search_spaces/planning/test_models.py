@@ -113,3 +113,7 @@ def test_a_broken_configuration_is_named(tmp_path):
     (tmp_path / "config.json").write_text("{")
     with pytest.raises(BadInput, match=r"config\.json cannot be read"):
         model_shapes(str(tmp_path))
+
+
+def test_the_tiny_model_of_words_is_listed_with_its_size():
+    assert floats(model_shapes("tiny-words")) == tiny_model("tiny-words").num_parameters()

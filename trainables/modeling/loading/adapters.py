@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from search_spaces.errors import BadInput
-from search_spaces.schema.model import TINY_RANDOM
+from search_spaces.schema.model import TINY_MODELS
 from trainables.modeling.loading.export_record import TOKENIZER_CONFIG
 from trainables.modeling.loading.model_files import (
     ADAPTER_CONFIG,
@@ -35,7 +35,7 @@ class AdapterSource(ModelSource):
 
 
 def is_adapter(name: str) -> bool:
-    if name == TINY_RANDOM:
+    if name in TINY_MODELS:
         return False
     return not model_file(name, None, CONFIG) and bool(model_file(name, None, ADAPTER_CONFIG))
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError
 
 from search_spaces.errors import BadInput
-from search_spaces.schema.model import TINY_RANDOM, Template
+from search_spaces.schema.model import TINY_MODELS, Template
 from trainables.modeling.loading.model_files import model_json
 from trainables.modeling.transformers_compat import tokenizer_config
 from trainables.store.hashing import digest
@@ -35,7 +35,7 @@ class ExportRecord(Record):
 
 def read_export_record(name: str, revision: str | None = None) -> ExportRecord | None:
     """None for a model that is no export."""
-    if name == TINY_RANDOM:
+    if name in TINY_MODELS:
         return None
     return _parse_record(name, model_json(name, revision, TOKENIZER_CONFIG).get(_ENTRY))
 

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from search_spaces.errors import BadInput
-from search_spaces.schema.model import TINY_RANDOM
+from search_spaces.schema.model import TINY_MODELS
 from trainables.modeling.loading.adapters import ADAPTER_WEIGHTS, AdapterSource
 from trainables.modeling.loading.export_record import TOKENIZER_CONFIG, detach_record
 from trainables.modeling.loading.merging import merge_adapter
@@ -31,8 +31,8 @@ CPU = torch.device("cpu")
 
 
 def load_tokenizer(source: ModelSource) -> Any:
-    if source.name == TINY_RANDOM:
-        return tiny_tokenizer()
+    if source.name in TINY_MODELS:
+        return tiny_tokenizer(source.name)
     if isinstance(source, AdapterSource):
         has_tokenizer = Path(source.adapter.name, TOKENIZER_CONFIG).is_file()
         return load_tokenizer(source.adapter if has_tokenizer else source.base)
@@ -48,8 +48,8 @@ def load_module(source: ModelSource, device: torch.device = CPU) -> Any:
 
     Its tensors go to `device` one by one, so a GPU's rank never holds it in host memory.
     """
-    if source.name == TINY_RANDOM:
-        return tiny_model().to(device).eval()
+    if source.name in TINY_MODELS:
+        return tiny_model(source.name).to(device).eval()
     if isinstance(source, AdapterSource):
         adapted = _load_adapter(load_module(source.base, device), source.adapter)
         return (merge_adapter(adapted) if source.merged else adapted.get_base_model()).eval()
@@ -93,8 +93,8 @@ def load_pretrained(
 
 def load_meta_model(source: ModelSource) -> Any:
     """The model's modules and shapes, without its weights."""
-    if source.name == TINY_RANDOM:
-        return tiny_model()
+    if source.name in TINY_MODELS:
+        return tiny_model(source.name)
     if isinstance(source, AdapterSource):
         return load_meta_model(source.base)
     with _safe_loading(source) as options:
@@ -107,7 +107,7 @@ def load_meta_model(source: ModelSource) -> Any:
 def load_end_tokens(source: ModelSource) -> list[int]:
     """The `eos_token_id` of the generation configuration that the loaded model would have."""
     source = source.base if isinstance(source, AdapterSource) else source
-    is_tiny = source.name == TINY_RANDOM
+    is_tiny = source.name in TINY_MODELS
     config = {} if is_tiny else model_json(source.name, source.revision, "generation_config.json")
     ends = (config or load_meta_model(source).generation_config.to_dict()).get("eos_token_id")
     return [ends] if isinstance(ends, int) else ends or []

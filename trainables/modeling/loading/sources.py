@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from search_spaces.errors import BadInput, ChangedInput
-from search_spaces.schema.model import TINY_RANDOM
+from search_spaces.schema.model import TINY_MODELS
 from trainables.modeling.loading.model_files import (
     ADAPTER_CONFIG,
     CONFIG,
@@ -28,7 +28,7 @@ _digests: dict[frozenset[tuple[Path, int, int, int]], str] = {}
 
 def locate_model(name: str, revision: str | None = None) -> ModelSource:
     """Pin a whole model: a folder by its files' hash, or a hub id by its commit."""
-    if name == TINY_RANDOM:
+    if name in TINY_MODELS:
         return ModelSource(name=name, digest=name)
     if Path(name).is_dir():
         _check_folder(name)
