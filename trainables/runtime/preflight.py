@@ -127,9 +127,10 @@ class Preflight:
             _check_training(method, start, cell.trial_settings(draw))
         truncated = self._truncations(start, template, benchmark, True)
         is_model = _ends_in_a_model(method, benchmark)
-        if settings.tasks and not is_model:
+        on_weights = [name for name, task in settings.tasks.items() if task.reads_weights]
+        if on_weights and not is_model:
             raise BadInput(
-                f"{next(iter(settings.tasks))} needs a trial to end in one ordinary model, which "
+                f"{on_weights[0]} needs a trial to end in one ordinary model, which "
                 f"{settings.method.name} on {settings.benchmark.name} does not; switch it off, "
                 "for this cell through `per_cell`"
             )

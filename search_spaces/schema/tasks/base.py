@@ -27,6 +27,8 @@ class TaskSettings(Settings):
     implementation: ClassVar[str]
     on_references: ClassVar[bool] = True
     """Whether it also runs on Original and Retrain."""
+    reads_weights: ClassVar[bool] = True
+    """Whether it loads a winner's weights. If not, a trial need not end in an ordinary model."""
     reads_benchmark: ClassVar[bool] = True
     """Whether it uses the benchmark's rows, which `sweep evaluate` must then be able to find."""
     unkeyed: ClassVar[frozenset[str]] = frozenset()

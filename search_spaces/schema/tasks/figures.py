@@ -36,6 +36,9 @@ class Plot(Settings):
     marks: str | None = None
     """Another name with `{x}`. The axis is marked wherever that metric is not zero."""
     marks_label: str = ""
+    to_equal_score: bool = False
+    """Add a table of the `x` at which each model first reaches each model's best score. It needs
+    `y=None`."""
 
     @model_validator(mode="after")
     def _has_one_horizontal_axis(self) -> Self:
@@ -44,6 +47,8 @@ class Plot(Settings):
             raise ValueError(f"y has {X}, which gives the horizontal axis; leave x out")
         if (LINE in y or not y) and not self.x:
             raise ValueError(f"y={self.y!r} needs an x, such as 'epoch'")
+        if self.to_equal_score and self.y:
+            raise ValueError("to_equal_score compares the benchmark's main metric; set y to None")
         if self.marks and not (X in y and X in self.marks):
             raise ValueError(f"marks needs {X} both in its own name and in y")
         return self

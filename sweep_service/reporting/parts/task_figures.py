@@ -62,7 +62,7 @@ def figure_chart(task: TaskRuns, figure: Figure, name: str) -> Chart:
 def _steps_panel(task: TaskRuns, plot: Plot, models: list[ModelRuns]) -> Panel:
     """One metric against the epoch or another metric, with a point for each result."""
     metric, y_label = plot.y or task.group.headline[0], plot.y_label
-    lines = _curves(plot, models, partial(_step_points, x=str(plot.x), y=metric))
+    lines = _curves(plot, models, partial(step_points, x=str(plot.x), y=metric))
     if lines and not plot.y:
         lines += reference_lines(task.group, metric)
         y_label = y_label or metric_title(task.group, metric)
@@ -88,7 +88,7 @@ def _models_panel(task: TaskRuns, plot: Plot, models: list[ModelRuns]) -> Panel:
     """One final metric, with a row for each model."""
     metric, lines = str(plot.y), []
     for row, model in enumerate(map(task.final, models)):
-        for mean in _curves(plot, [model], partial(_step_points, x=metric, y=metric)):
+        for mean in _curves(plot, [model], partial(step_points, x=metric, y=metric)):
             lines += [
                 Line("", [mean.y[0] - std, mean.y[0] + std], [row, row], style="whisker")
                 for std in mean.std
@@ -104,7 +104,7 @@ def _lines_panel(task: TaskRuns, plot: Plot, model: ModelRuns) -> Panel:
     lines = [
         replace(line, label=label, color_index=index)
         for index, label in enumerate(natural_order(metrics))
-        for line in _curves(plot, [model], partial(_step_points, x=str(plot.x), y=metrics[label]))
+        for line in _curves(plot, [model], partial(step_points, x=str(plot.x), y=metrics[label]))
     ]
     title = ": ".join(filter(None, (model.name, plot.title)))
     x_label = plot.x_label or str(plot.x)
@@ -137,7 +137,7 @@ def _curves(
     return lines if plot.band else [replace(line, std=()) for line in lines]
 
 
-def _step_points(run: History, x: str, y: str) -> Points:
+def step_points(run: History, x: str, y: str) -> Points:
     steps = {s.position: {"epoch": s.epoch or 0} | (s.metrics or {}) for s in run.steps}
     return {key: (step[x], step[y]) for key, step in steps.items() if x in step and y in step}
 

@@ -9,6 +9,7 @@ from sweep_service.reporting.analysis.definitions import task_definition
 from sweep_service.reporting.analysis.results import mean_std_by_metric
 from sweep_service.reporting.analysis.task_findings import beyond_original, summed_up_tasks
 from sweep_service.reporting.parts.charts import Chart
+from sweep_service.reporting.parts.equal_score import equal_score_tables
 from sweep_service.reporting.parts.labels import as_terms, lost_seed_states
 from sweep_service.reporting.parts.lines import ModelRuns
 from sweep_service.reporting.parts.tables import (
@@ -52,6 +53,7 @@ def _parts_of(task: TaskRuns) -> Iterator[Chart | Table]:
         if isinstance(view, Figure):
             chart = figure_chart(task, view, f"{file}_{view.title}" if number else file)
             yield replace(chart, title=heading + chart.title, terms=terms, caution=caution)
+            yield from equal_score_tables(task, view, file)
         else:
             yield from (replace(p, terms=terms) for p in _view_parts(task, view, file, heading))
     table = _metrics_table(task)

@@ -9,6 +9,7 @@ import torch
 
 from search_spaces.errors import BadInput
 from search_spaces.schema.sweep import TrialSettings
+from search_spaces.schema.train import Train
 from trainables.distributed import World
 from trainables.engines.base import Engine
 from trainables.engines.factory import build_engine
@@ -42,7 +43,9 @@ class Replay:
 
     def __init__(self, model: LanguageModel, trial: TrialSettings, lr: float, seed: int) -> None:
         self.model, self._trial, self._steps = model, trial, 0
-        self.context = Context(model, trial.train, lr, seed, World(), self._engine)
+        self.context = Context(
+            model, trial.train, lr, seed, World(), self._engine, optimizer=trial.optimizer
+        )
         self.method: Method = build_method(trial.method, self.context)
 
     def points(self) -> Iterator[Point]:
@@ -83,6 +86,10 @@ class ReplayingTask(BuiltInTask[SettingsT]):
         return self.trial.train.epochs
 
     @property
+    def longer_train(self) -> Train:
+        return self.trial.train.model_copy(update={"epochs": self.epochs})
+
+    @property
     def every(self) -> int:
         return 1
 
@@ -98,12 +105,12 @@ class ReplayingTask(BuiltInTask[SettingsT]):
             )
 
     def episode(self, model: LanguageModel) -> Episode:
-        return split_episode(only_episode(self.benchmark), model.chat, model.window)
+        return split_episode(self.benchmark.episodes()[0], model.chat, model.window)
 
     @contextmanager
     def replay(self, target: TargetModel) -> Iterator[Replay]:
         """Set up in the same order as a trial, since an adapter's first values depend on it."""
-        train = self.trial.train.model_copy(update={"epochs": self.epochs})
+        train = self.longer_train
         trial, model = self.trial.model_copy(update={"train": train}), target.load_original()
         # A task gets an adapter's model in float32, as it is scored.
         model.bf16 = model.bf16 or train.uses_bf16(model.device.type == "cuda")

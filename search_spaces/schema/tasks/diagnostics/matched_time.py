@@ -13,6 +13,7 @@ class MatchedTimeSettings(DiagnosticSettings):
     """The benchmark's scores against training time."""
 
     implementation = "trainables.tasks.diagnostics.matched_time:MatchedTime"
+    reads_weights = False
     definitions = (neither("seconds", "The time of the training steps so far"),)
 
     stretch: Annotated[float, Field(ge=1, le=100)] = 2.0
@@ -22,7 +23,7 @@ class MatchedTimeSettings(DiagnosticSettings):
 
     @property
     def views(self) -> tuple[Figure, ...]:
-        plot = Plot(y=None, x="seconds", x_label="seconds of training")
+        plot = Plot(y=None, x="seconds", x_label="seconds of training", to_equal_score=True)
         caption = (
             "Each winner, trained again for longer. Its time depends on what else the machine ran."
         )

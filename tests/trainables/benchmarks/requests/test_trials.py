@@ -88,6 +88,7 @@ def test_a_request_trains_as_a_new_trial_on_the_last_result_would(method):
         torch.testing.assert_close(train(running, second), last, rtol=0, atol=0)
 
 
-def test_diagnostics_do_not_replay_the_requests_as_one(tmp_path):
-    with pytest.raises(BadInput, match="one forget set"):
-        prepared(small_sweep(*FOUR, "diagnostics=[trajectories]"), tmp_path)
+@pytest.mark.parametrize("diagnostic", ["trajectories", "matched_time"])
+def test_diagnostics_do_not_replay_the_requests_as_one(tmp_path, diagnostic):
+    with pytest.raises(BadInput, match=r"one forget set|one episode"):
+        prepared(small_sweep(*FOUR, f"diagnostics=[{diagnostic}]"), tmp_path)

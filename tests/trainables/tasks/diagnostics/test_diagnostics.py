@@ -7,6 +7,7 @@ import torch
 
 from search_spaces.errors import BadInput
 from search_spaces.schema.sweep import CellSettings
+from tests.support.problems import SOLVED
 from tests.support.training import EPISODE, FORGET, RETAIN, language_model, method_on
 from trainables.data.sampling import epoch_batches, paired_rows
 from trainables.interfaces import Benchmark, Episode, Objective
@@ -188,6 +189,18 @@ def test_matched_time_scores_a_longer_trial():
     assert 0 == results[0].metrics["seconds"] < results[1].metrics["seconds"]
 
 
+@pytest.mark.parametrize("method", ["sft", {"name": "opsd_expansion", "max_new_tokens": 2}])
+def test_matched_time_follows_a_method_that_learns_mathematics(method):
+    with method_on(language_model(), method, lr=LR, seed=SEED, **TRAIN | {"epochs": 1}) as trial:
+        trial.begin(SOLVED)
+        trial.advance()
+        expected = Recall().score(trial.predictor(), 0)
+    timed = task("matched_time", {"stretch": 1}, method, Recall([SOLVED]), epochs=1)
+    timed.check(locate_model("tiny-random"))
+    before, after = run(timed)
+    assert before.examples != after.examples == expected
+
+
 def test_a_replay_that_diverges_ends_its_curve():
     assert [result.epoch for result in run(task("matched_time"), lr=1e30)] == [0]
 
@@ -199,6 +212,8 @@ def test_a_replay_that_diverges_ends_its_curve():
         (lambda: task("covariance", {"block": 1}, {"name": "rmu", "block": 0}), "choose from 0$"),
         (lambda: task("selectivity", benchmark=Recall([Episode(learn=FORGET)])), "one forget set"),
         (lambda: task("trajectories", benchmark=Recall([EPISODE] * 2)), "one forget set"),
+        (lambda: task("matched_time", benchmark=Recall([EPISODE] * 2)), "one episode"),
+        (lambda: task("matched_time", method="ngdiff"), "per_cell"),
         (lambda: task("matched_time", method="trainables.training.frozen:Unchanged"), "per_cell"),
     ],
 )
