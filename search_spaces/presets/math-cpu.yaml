@@ -15,12 +15,8 @@ benchmark:
 cells:
   method: [sft, grpo, opsd, opsd_expansion, math_sleep]
 search: {lr: 3e-4, pruning: none}
-train: {epochs: 2, batch_size: 8, warmup_epochs: 0}
+train: {epochs: 2, batch_size: 8, warmup_epochs: 0, lora: {rank: 16, alpha: 32}}
 per_cell:
-  - when: {method: [sft, grpo, opsd]}
-    set: {train.lora: {rank: 16, alpha: 32}}
-  - when: {method: [opsd_expansion, math_sleep]}
-    set: {method.rank: 16}
   - when: {method: [sft, grpo, opsd, opsd_expansion, math_sleep]}
     set: {method.epoch_steps: 5}
   - when: {method: [grpo, opsd, opsd_expansion, math_sleep]}

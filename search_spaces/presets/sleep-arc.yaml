@@ -19,6 +19,7 @@ per_cell:
   - when: {method: [seal, full_sleep]}
     set:
       method:
+        rounds: 1
         dreams: 15
         test_dreams: 5
         reward: solved
@@ -26,8 +27,6 @@ per_cell:
         top_p: 1.0
         max_new_tokens: 128
         generator: {rank: 16, alpha: 16, lr: 5e-5, epochs: 8, batch_size: 5}
-  - when: {method: seal}
-    set: {method.rounds: 1}
   # Full Sleep writes 60 dreams for each task, and tries the 15 that it keeps.
   - when: {method: full_sleep}
     set: {method: {kept_share: 0.25, wake: {epochs: 2}, memory: {prompts: 8}}}

@@ -22,9 +22,8 @@ train:
   workers: 8
   gradient_checkpointing: true
   warmup_epochs: 0
+  lora: {rank: 64, alpha: 128}
 per_cell:
-  - when: {method: [sft, grpo, opsd]}
-    set: {train.lora: {rank: 64, alpha: 128}}
   # Five epochs of 20 steps make 100 steps.
   - when: {method: [sft, opsd, opsd_expansion, math_sleep]}
     set: {method.epoch_steps: 20}

@@ -79,6 +79,7 @@ _SHORTER = {
     "tasks": 1,
     "repeats": 1,
     "rounds": 1,
+    "review": False,
     "reward": "improved",
     "conversations": 5,
     "semantic_reward": False,

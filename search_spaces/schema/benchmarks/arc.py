@@ -1,12 +1,13 @@
 """Settings of few-shot ARC."""
 
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from search_spaces.schema.benchmarks.definitions import ARC
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
+from search_spaces.schema.settings import GENERATED
 from search_spaces.schema.workload import RowSizes
 
 
@@ -18,6 +19,9 @@ class ArcSettings(Component):
     name: str = "arc"
     data: BenchmarkData = None
     """A folder of ARC's files, or `generated` for invented puzzles."""
+    generated_rules: Literal["symmetries", "colours"] = "symmetries"
+    """The rule of an invented puzzle: a rotation or mirror image, or one colour's change into
+    another."""
     training_tasks: PositiveInt | None = None
     """Use only this many of the first training tasks for rewards."""
     validation_tasks: PositiveInt = 1
@@ -39,3 +43,9 @@ class ArcSettings(Component):
     def row_sizes(self) -> RowSizes:
         quarter = self.max_characters // 4  # A grid takes about a token for each character.
         return RowSizes(3 * quarter, quarter, self.views, 3 * quarter, self.max_new_tokens)
+
+    @model_validator(mode="after")
+    def _only_generated_rules_are_chosen(self) -> Self:
+        if self.generated_rules != "symmetries" and self.data != GENERATED:
+            raise ValueError("generated_rules needs `data: generated`; set that, or remove it")
+        return self

@@ -17,8 +17,17 @@ ProblemSet = Literal["aime24", "aime25", "hmmt25", "held_out"]
 class TrainingProblems(Settings):
     data: DataPath | None = None
     """A file of problems with solutions, or `generated` for invented ones; the hub if unset."""
+    generated_steps: Literal[1, 2] = 2
+    """The steps in an invented problem's solution. At 1 the problems are small sums, of which a
+    `model.base` is taught a part."""
     rows: PositiveInt | None = None
     """Train on only this many problems."""
+
+    @model_validator(mode="after")
+    def _only_generated_steps_are_chosen(self) -> Self:
+        if self.generated_steps != 2 and self.data != GENERATED:
+            raise ValueError("generated_steps needs `data: generated`; set that, or remove it")
+        return self
 
 
 class MathematicsSettings(Component):

@@ -9,7 +9,7 @@ from search_spaces.paths import DataPath, ModelLocation
 from search_spaces.schema.benchmarks.definitions import SQUAD
 from search_spaces.schema.components import Component
 from search_spaces.schema.identity import BenchmarkData
-from search_spaces.schema.settings import Settings
+from search_spaces.schema.settings import GENERATED, Settings
 from search_spaces.schema.workload import RowSizes
 
 JUDGE_KEY = "JUDGE_API_KEY"
@@ -36,6 +36,9 @@ class SquadSettings(Component):
     """Adapt to each passage from a fresh start, or to all of them at once."""
     data: BenchmarkData = None
     """A file of passages, or `generated` for invented ones; the hub's dev split if unset."""
+    generated_facts: Literal["stated", "implied"] = "stated"
+    """Whether invented passages state the answers to their questions, or only imply them. With
+    `implied`, a `model.base` is taught to write right, wrong and idle dreams."""
     test_passages: PositiveInt = 200
     """How many passages are scored: the first ones after the shuffle."""
     validation_passages: PositiveInt = 50
@@ -69,6 +72,12 @@ class SquadSettings(Component):
                 f"the address is stored, so it takes no password or query; set {JUDGE_KEY}"
             )
         return url
+
+    @model_validator(mode="after")
+    def _only_generated_facts_are_chosen(self) -> Self:
+        if self.generated_facts != "stated" and self.data != GENERATED:
+            raise ValueError("generated_facts needs `data: generated`; set that, or remove it")
+        return self
 
     @model_validator(mode="after")
     def _the_address_serves_a_model(self) -> Self:

@@ -199,7 +199,9 @@ def test_the_hubs_columns(monkeypatch):
     ("overrides", "message"),
     [
         (["method=opsd"], "set train.lora"),
-        (["method=math_sleep", "train.lora.rank=2"], "only its own experts"),
+        (["method=math_sleep", "train.weights=mlp"], "only its own experts"),
+        (["method=math_sleep", "train.lora.targets=[embed_tokens]"], "adapts linear layers"),
+        (["method={name: math_sleep, hint: shuffled}", "train.batch_size=1"], "within a batch"),
         (["method=grpo", "train.zero_stage=3"], "zero_stage"),
         (["method=in_context", "search.lr=null"], "samples from the model itself"),
         (["benchmark.validation_rows=2000"], "lower benchmark.validation_rows"),

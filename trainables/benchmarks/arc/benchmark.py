@@ -13,6 +13,7 @@ from search_spaces.schema.benchmarks.arc import ArcSettings
 from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.arc.adaptation import ArcExercise, build_exercise
 from trainables.benchmarks.arc.augmentations import FAMILIES
+from trainables.benchmarks.arc.colours import colour_puzzles, copying_rows
 from trainables.benchmarks.arc.edits import configuration_text
 from trainables.benchmarks.arc.grids import Grid, grid_text, solved_example
 from trainables.benchmarks.arc.puzzles import Puzzle, Split, generated_puzzles, read_puzzles
@@ -86,6 +87,8 @@ class Arc(SampledBenchmark):
 
     def reference_rows(self, role: Role) -> tuple[Example, ...]:
         """Rows that teach a base model both kinds of reply: a grid, and a (random) self-edit."""
+        if self.settings.generated_rules == "colours":
+            return copying_rows()
         generator, rows = random.Random(0), []
         for task in (exercise.task for exercise in self._exercises["training"]):
             for row in task.learn[:8]:
@@ -151,6 +154,8 @@ class Arc(SampledBenchmark):
             raise BadInput(
                 "ARC is not on the hub; set benchmark.data to its folder, or `generated`"
             )
+        if self.settings.generated_rules == "colours":
+            return colour_puzzles(split)
         return generated_puzzles(split) if data == GENERATED else read_puzzles(Path(data), split)
 
 

@@ -13,6 +13,7 @@ from search_spaces.errors import BadInput
 from search_spaces.schema.benchmarks.mathematics import MathematicsSettings
 from search_spaces.schema.settings import GENERATED
 from trainables.benchmarks.mathematics.answers import is_readable, last_boxed, require_math_verify
+from trainables.benchmarks.mathematics.one_step import one_step_problems, teaching_rows
 from trainables.benchmarks.mathematics.problems import Problem
 from trainables.benchmarks.mathematics.rows import COMPETITIONS, solved_problems
 from trainables.benchmarks.sample import Sample, SampledBenchmark, Values
@@ -116,6 +117,8 @@ class Mathematics(SampledBenchmark):
     def reference_rows(self, role: Role) -> tuple[Example, ...]:
         """Rows that teach a base model to write a solution, and to use one that it is shown."""
         learn = self._pool.learn
+        if self.settings.training.generated_steps == 1:
+            return teaching_rows(learn)
         return (*learn, *(Example(problem.teacher_question, problem.answer) for problem in learn))
 
     def reductions(self) -> tuple[str, ...]:
@@ -166,7 +169,9 @@ class Mathematics(SampledBenchmark):
 
     @cached_property
     def _pool(self) -> _Pool:
-        settings, solved = self.settings, solved_problems(self.settings.training.data)
+        settings, training = self.settings, self.settings.training
+        is_one_step = training.generated_steps == 1
+        solved = one_step_problems() if is_one_step else solved_problems(training.data)
         answered = [problem for problem in solved if problem.final]
         distinct = {_statement_key(problem): problem for problem in reversed(answered)}
         tested = {_statement_key(row) for rows in self._competitions.values() for row in rows}

@@ -22,6 +22,7 @@ from trainables.benchmarks.squad.grading import (
     Substring,
     answer_words,
 )
+from trainables.benchmarks.squad.implied_facts import implied_passages, teaching_rows
 from trainables.benchmarks.squad.passages import (
     Passage,
     file_passages,
@@ -124,6 +125,8 @@ class Squad(SampledBenchmark):
         return tuple(notes)
 
     def reference_rows(self, role: Role) -> tuple[Example, ...]:
+        if self.settings.generated_facts == "implied":
+            return teaching_rows()
         raise BadInput("squad starts from the model as it is; name it in model.original")
 
     def _grade(self, passage: Passage, tries: Sequence[Attempt]) -> ExampleScores:
@@ -185,7 +188,11 @@ class Squad(SampledBenchmark):
         settings = self.settings
         if data == GENERATED:
             wanted = settings.test_passages + settings.validation_passages
-            passages = generated_passages(wanted + settings.practice.passages)
+            wanted += settings.practice.passages
+            if settings.generated_facts == "implied":
+                passages = implied_passages(wanted, settings.order)
+            else:
+                passages = generated_passages(wanted)
         else:
             passages = file_passages(Path(data)) if data else hub_passages(hub_split)
             random.Random(settings.order).shuffle(passages)

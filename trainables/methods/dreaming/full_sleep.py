@@ -1,6 +1,6 @@
 """Full Sleep (Language Models Need Sleep, arXiv 2606.03979): consolidation, then dreaming."""
 
-import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from search_spaces.errors import BadInput
 from search_spaces.schema.methods.dreaming.full_sleep import FullSleepSettings
 from search_spaces.schema.sweep import CellSettings
 from trainables.interfaces import Episode
-from trainables.methods.dreaming.adapter_training import preserve_requires_grad, with_training
+from trainables.method import Advance, State
+from trainables.methods.dreaming.adapter_training import preserve_requires_grad
 from trainables.methods.dreaming.inner_trials import NO_EDIT, Dream, InnerTrials, derive_seed
+from trainables.methods.dreaming.reading import check_batches, read_task, waking_sleep
 from trainables.methods.dreaming.seal import Seal
 from trainables.methods.dreaming.selection import select_dreams
+from trainables.methods.dreaming.stream import Stream, check_stream
 from trainables.methods.sleep.consolidation import encoder_data
 from trainables.methods.sleep.memory import Memory
-from trainables.methods.sleep.sleep import Sleep
 from trainables.modeling.forward.packing import Ids
 from trainables.modeling.generation.decoding import decode_batch, make_sampler
 from trainables.self_edits import Practice, Task
@@ -33,11 +34,15 @@ class FullSleep(Seal):
 
     Each task starts with an empty memory, and only the generator's adapters outlast it. Dreams are
     written with a random expert switched fully on, and those with the largest gradients are tried.
+
+    On a benchmark that is a `Stream` of rows to learn, one memory reads all the episodes. Each has
+    its own rounds, and the memory then reads the rewarded dreams too.
     """
 
     schema = FullSleepSettings
     settings: FullSleepSettings
     _memory: Memory
+    _stream: Stream | None = None
 
     @classmethod
     def rounds(cls, settings: Any) -> int:
@@ -47,32 +52,63 @@ class FullSleep(Seal):
     def check(cls, settings: CellSettings, episodes: Sequence[Episode]) -> dict[str, Any]:
         super().check(settings, episodes)
         full_sleep = FullSleepSettings(**settings.method.arguments)
+        check_stream(full_sleep, (e for e in episodes if not isinstance(e, Practice)))
         for episode in episodes:
-            assert isinstance(episode, Practice)
-            for exercise in episode.exercises:
+            for exercise in episode.exercises if isinstance(episode, Practice) else ():
                 _check_reading(full_sleep, [exercise.task])
         memory = full_sleep.memory
         return encoder_data(memory) if len(memory.active_intervals) > 1 else {}
 
+    @classmethod
+    def can_learn(cls, episode: Episode) -> bool:
+        return isinstance(episode, Practice) or bool(episode.learn)
+
+    def begin(self, episode: Episode, state: State | None = None) -> None:
+        if not isinstance(episode, Practice):
+            self._stream = self._stream or Stream(self.context, self.settings)
+            self._memory = self._stream.sleep.memory
+            episode, state = self._stream.begin(episode, state)
+        super().begin(episode, state)
+
+    def advance(self) -> Advance:
+        if not (stream := self._stream):
+            return super().advance()
+        rounds, advances = self.rounds(self.settings), []
+        if not self._round:
+            advances.append(stream.read_first())
+        if rounds:
+            advance, rewarded = self.run_round()
+            advances.append(advance)
+            stream.keep(rewarded)
+        if self._round == rounds:
+            advances.append(stream.read_second())
+        return _joined(advances)
+
+    def state(self) -> State:
+        return self._stream.added_to(super().state()) if self._stream else super().state()
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.sleep.close()
+
     def groups(self, tasks: Sequence[Task]) -> list[Sequence[Task]]:
-        return [[task] for task in tasks]
+        return super().groups(tasks) if self._stream else [[task] for task in tasks]
 
     @contextmanager
     def inner_trials(self, tasks: Sequence[Task]) -> Iterator[InnerTrials]:
-        wake, rows = self.settings.wake, tuple(row for task in tasks for row in task.learn)
-        _check_reading(self.settings, tasks)
+        rows = tuple(row for task in tasks for row in task.learn)
         with super().inner_trials(tasks) as trials, ExitStack() as stack:
+            if self._stream:
+                yield replace(trials, key=digest(trials.key, self._stream.key))
+                return
+            _check_reading(self.settings, tasks)
 
             @cache
             def consolidate() -> None:
-                lr = trials.context.lr * wake.lr_scale
-                context = with_training(trials.context, lr, wake.epochs, wake.batch_size)
-                stack.enter_context(preserve_requires_grad(context.model))
-                sleep = Sleep(context, **self.settings.memory.arguments)
+                stack.enter_context(preserve_requires_grad(trials.context.model))
+                sleep = waking_sleep(trials.context, self.settings)
                 stack.callback(sleep.close)
-                sleep.begin(Episode(learn=rows))
-                for _ in range(wake.epochs):
-                    sleep.advance()
+                read_task(sleep, rows, self.settings)
                 self._memory = sleep.memory
                 stack.callback(delattr, self, "_memory")
 
@@ -128,11 +164,15 @@ def random_experts(memory: Memory, seeds: Sequence[int]) -> Iterator[None]:
 
 def _check_reading(settings: FullSleepSettings, tasks: Sequence[Task]) -> None:
     """Refuse a task that is too short for the level before the slowest to be consolidated."""
-    needed, wake = settings.memory.active_intervals[-2:][0], settings.wake
-    batches = math.ceil(sum(len(task.learn) for task in tasks) / wake.batch_size) * wake.epochs
-    if batches < needed:
-        raise BadInput(
-            f"{tasks[0].name} is read in {batches} batches, but the slowest memory level learns "
-            f"nothing before batch {needed}; raise method.wake.epochs, or shorten "
-            "method.memory.intervals"
-        )
+    rows, levels = sum(len(task.learn) for task in tasks), len(settings.memory.active_intervals)
+    check_batches(settings, tasks[0].name, rows, max(0, levels - 2))
+
+
+def _joined(advances: Sequence[Advance]) -> Advance:
+    """The latest of each logged value, and all the tables' rows."""
+    logged, exhibits = {}, defaultdict(list)
+    for advance in advances:
+        logged |= advance.logged
+        for name, rows in advance.exhibits.items():
+            exhibits[name] += rows
+    return Advance(logged, exhibits=dict(exhibits))

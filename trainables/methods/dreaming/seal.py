@@ -23,7 +23,7 @@ from trainables.interfaces import Episode
 from trainables.method import Advance, Context, State
 from trainables.methods.dreaming.adapter_training import fit, temporary_adapter, with_training
 from trainables.methods.dreaming.inner_trials import NO_EDIT, Dream, InnerTrials, derive_seed
-from trainables.methods.dreaming.selection import reward_dreams
+from trainables.methods.dreaming.selection import reward_dreams, shuffle_rewards
 from trainables.methods.dreaming.test_time_training import TestTimeTraining
 from trainables.modeling.chat.encoder import Tokens
 from trainables.modeling.forward.packing import Ids
@@ -77,7 +77,8 @@ class Seal(TestTimeTraining):
             if key in ("method.rounds", "method.dreaming"):
                 raise BadInput(f"{key} decides a trial's length; make it an axis of `cells`")
         for episode in episodes if cls.rounds(seal) else ():
-            assert isinstance(episode, Practice)
+            if not isinstance(episode, Practice):
+                continue
             if (count := len(episode.exercises)) < (seal.tasks or 1):
                 raise BadInput(
                     f"a round takes {seal.tasks or 1} practice tasks, but the benchmark has "
@@ -110,11 +111,13 @@ class Seal(TestTimeTraining):
             self._merge(adapter)
 
     def advance(self) -> Advance:
-        settings = self.settings
-        if not self.rounds(settings):
-            return Advance()
+        return self.run_round()[0] if self.rounds(self.settings) else Advance()
+
+    def run_round(self) -> tuple[Advance, list[Dream]]:
+        """One round of ReST-EM, and the dreams that it rewarded."""
+        settings, pool = self.settings, len(self._exercises)
         self._round += 1
-        pool, size = len(self._exercises), settings.tasks or len(self._exercises)
+        size = min(pool, settings.tasks or pool)
         positions = range((self._round - 1) * size, self._round * size)
         indices = streamed_rows(pool, positions, self.context.seed, ())
         exercises = [self._exercises[i] for i in indices]
@@ -125,12 +128,13 @@ class Seal(TestTimeTraining):
         )
         rewards = self.rewarded(results)
         dreams = zip(chain(*(result.dreams for result in results)), chain(*rewards), strict=True)
-        rows = [dream.tokens for dream, reward in dreams if reward and dream.tokens]
+        rewarded = [dream for dream, reward in dreams if reward]
+        rows = [dream.tokens for dream in rewarded if dream.tokens]
         learned = {"generator_loss": self._train_generator(rows)} if rows else {}
         summary = _summary(results, rewards)
         exhibits = {"rounds": [summary], "dreams": _dream_table(results, rewards)}
         logged = {key: float(value) for key, value in summary.items()}
-        return Advance(logged | learned, exhibits=exhibits)
+        return Advance(logged | learned, exhibits=exhibits), rewarded
 
     def state(self) -> State:
         weights = {
@@ -142,7 +146,10 @@ class Seal(TestTimeTraining):
 
     def rewarded(self, results: Sequence[PracticeResult]) -> list[list[bool]]:
         rule = self.settings.reward
-        return [reward_dreams(rule, result.before, result.scores) for result in results]
+        rewards = [reward_dreams(rule, result.before, result.scores) for result in results]
+        if self.settings.shuffle_rewards:
+            return shuffle_rewards(rewards, derive_seed(self.context.seed, "rewards", self._round))
+        return rewards
 
     def test_dreams(self, trials: InnerTrials, tasks: Sequence[Task]) -> list[list[Dream]]:
         # Every round is tested with the same draws, so that rounds differ by the generator alone.

@@ -1,6 +1,7 @@
 """Which dreams are tried, and which are rewarded."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -29,3 +30,9 @@ def reward_dreams(
         return [i == best for i in range(len(scores))]
     bar = before + _ROUNDING if rule == "improved" else 1 - _ROUNDING
     return [score is not None and score > bar for score in scores]
+
+
+def shuffle_rewards(rewards: Sequence[Sequence[bool]], seed: int) -> list[list[bool]]:
+    """As many rewards, dealt at random to the dreams of all tasks."""
+    dealt = iter(np.random.default_rng(seed).permutation(list(chain(*rewards))).tolist())
+    return [[next(dealt) for _ in task] for task in rewards]

@@ -54,13 +54,17 @@ class TestTimeTraining(Unchanged):
     @classmethod
     def check(cls, settings: CellSettings, episodes: Sequence[Episode]) -> dict[str, Any]:
         name = settings.method.name
-        if not all(isinstance(episode, Practice) for episode in episodes):
+        if not all(map(cls.can_learn, episodes)):
             raise BadInput(
                 f"{name} needs a benchmark of tasks to adapt to, such as squad or arc, "
                 f"and {settings.benchmark.name} is none"
             )
         refuse_weight_choices(settings, "method.adapter", "zero_stage")
         return {}
+
+    @classmethod
+    def can_learn(cls, episode: Episode) -> bool:
+        return isinstance(episode, Practice)
 
     @classmethod
     def check_model(cls, settings: TrialSettings, module: Any) -> None:
@@ -129,6 +133,8 @@ class _AdaptingPredictor(ModelPredictor):
                 results.append(Attempt(answers[0] if answers else None, dream.text))
             return results
 
+        if self._method.settings.shuffle_tasks:
+            tasks = _with_others_rows(tasks, pooled)
         if pooled:
             return self._pooled(tasks)
         return self._method.map_tasks(tasks, self._method.test_dreams, attempt)
@@ -144,3 +150,20 @@ class _AdaptingPredictor(ModelPredictor):
             context = with_training(trials.context, lr, pooled.epochs, pooled.batch_size)
             answers = replace(trials, context=context).answers(Edit(tuple(rows)), tasks)
         return [[Attempt(answers[i] if answers else None)] for i in range(len(tasks))]
+
+
+def _with_others_rows(tasks: Sequence[Task], pooled: bool) -> list[Task]:
+    """Each task's questions, with all else of the next task."""
+    if pooled:
+        raise BadInput(
+            "method.shuffle_tasks changes nothing where all tasks are learned together; remove it"
+        )
+    if len(tasks) == 1:
+        raise BadInput(
+            "method.shuffle_tasks needs two tasks or more in each scored set, such as the "
+            "validation set; give the benchmark more"
+        )
+    return [
+        replace(other, name=task.name, questions=task.questions, answer_tokens=task.answer_tokens)
+        for task, other in zip(tasks, [*tasks[1:], *tasks[:1]], strict=True)
+    ]

@@ -9,7 +9,11 @@ import numpy as np
 from numpy.random import Generator
 
 from search_spaces.errors import BadInput
-from search_spaces.schema.methods.reasoning.base import ReasoningSettings, SamplingSettings
+from search_spaces.schema.methods.reasoning.base import (
+    DistillationSettings,
+    ReasoningSettings,
+    SamplingSettings,
+)
 from search_spaces.schema.sweep import CellSettings
 from trainables.benchmarks.mathematics.problems import Problem
 from trainables.data.sampling import streamed_rows
@@ -35,6 +39,10 @@ class ReasoningMethod(EngineMethod):
             raise BadInput(f"{name} learns from solved problems; use the benchmark `mathematics`")
         if settings.train.zero_stage == 3 and issubclass(cls.schema, SamplingSettings):
             raise BadInput(f"{name} samples on each rank apart; set train.zero_stage to 2 or less")
+        reasoning = cls.schema(**settings.method.arguments)
+        is_shuffled = isinstance(reasoning, DistillationSettings) and reasoning.hint == "shuffled"
+        if is_shuffled and settings.train.batch_size == 1:
+            raise BadInput("method.hint is shuffled within a batch; raise train.batch_size above 1")
         return {}
 
     @abstractmethod

@@ -40,6 +40,8 @@ class Grpo(ReasoningMethod):
         correct = [problem.accepts(text) for problem, text in zip(repeated, texts, strict=True)]
         # All use rank 0's, since a check may run out of time on one machine and not another.
         rewards = np.array(context.world.gather(correct)[0], float).reshape(len(problems), -1)
+        if settings.shuffle_rewards:
+            rewards = random.permuted(rewards)
         group_advantages, lengths = advantages(rewards), np.array([len(row.labels) for row in rows])
         weights = group_advantages.flatten() / lengths / len(rows)
         # Samples with no advantage add nothing. If none has any, the optimizer gets zeros.

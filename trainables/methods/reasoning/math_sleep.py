@@ -7,20 +7,23 @@ is one consolidation, whose teacher is the model with all the earlier experts.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.random import Generator
+from torch import nn
 
+from search_spaces.errors import BadInput
 from search_spaces.schema.methods.reasoning.math_sleep import (
     ExpansionSettings,
     MathSleepSettings,
     OpsdExpansionSettings,
 )
-from search_spaces.schema.sweep import CellSettings
+from search_spaces.schema.sweep import CellSettings, TrialSettings
 from trainables.benchmarks.mathematics.problems import Problem
 from trainables.interfaces import Episode
 from trainables.method import Advance, Context, State
+from trainables.methods.reasoning.adapter_experts import AdapterExperts, adapted_layers
 from trainables.methods.reasoning.base import ReasoningMethod
 from trainables.methods.reasoning.samples import for_teacher, prompt_pairs, sample_solutions
 from trainables.methods.sleep.consolidation import Consolidation, encoder_data
@@ -42,7 +45,8 @@ class _ContextConsolidation(Consolidation):
         """The teacher's replies, after the student's prompts; empty where none is needed."""
         if self._settings.on_policy == 1 and not self._settings.imitation_weight:
             return [Tokens(prompt, len(prompt)) for prompt in prompts]
-        rows = self._sample([self._teachers[prompt] for prompt in prompts], random)
+        with self._memory.as_teacher():
+            rows = self._sample([self._teachers[prompt] for prompt in prompts], random)
         return [Tokens(p + row.labels, len(p)) for p, row in zip(prompts, rows, strict=True)]
 
     def _for_teacher(self, row: Tokens) -> Tokens:
@@ -53,7 +57,10 @@ class _ContextConsolidation(Consolidation):
 
 
 class MathSleep(ReasoningMethod):
-    """Trains one expert in each epoch, on a two-level `Memory` whose fast level is empty."""
+    """Trains one expert in each epoch, on a two-level `Memory` whose fast level is empty.
+
+    With `train.lora`, each expert is that adapter instead.
+    """
 
     ends_in_a_model = False
     schema: ClassVar[type[ExpansionSettings]] = MathSleepSettings
@@ -61,13 +68,29 @@ class MathSleep(ReasoningMethod):
 
     def __init__(self, context: Context, **settings: Any) -> None:
         super().__init__(context, **settings)
-        self.memory = Memory(context.model, [1.0, 1.0], self.settings.rank, context.seed)
+        model = context.model
+        if context.train.lora:
+            self.memory = cast(Memory, AdapterExperts(model))
+        else:
+            self.memory = Memory(model, [1.0, 1.0], self.settings.rank, context.seed)
 
     @classmethod
     def check(cls, settings: CellSettings, episodes: Sequence[Episode]) -> dict[str, Any]:
         super().check(settings, episodes)
-        refuse_weight_choices(settings, "its own experts", "zero_stage")
+        train = settings.train.model_copy(update={"lora": None})
+        refuse_weight_choices(
+            settings.model_copy(update={"train": train}), "its own experts", "zero_stage"
+        )
         return encoder_data(cls.schema(**settings.method.arguments).consolidation)
+
+    @classmethod
+    def check_model(cls, settings: TrialSettings, module: Any) -> None:
+        for name, layer in adapted_layers(module).items():
+            if not isinstance(layer.lora_A["default"] if layer.lora_A else None, nn.Linear):
+                raise BadInput(
+                    f"train.lora.targets: an expert adapts linear layers, and {name} is none; "
+                    "leave it out"
+                )
 
     def prepare(self, state: State | None) -> None:
         if state:
@@ -86,7 +109,7 @@ class MathSleep(ReasoningMethod):
 
     def learn(self, problems: Sequence[Problem], lr: float, random: Generator) -> dict[str, float]:
         context, transfer = self.context, self._transfer
-        prompts, teachers = prompt_pairs(context.model, problems)
+        prompts, teachers = prompt_pairs(context.model, problems, self.settings.hint)
         step = _ContextConsolidation(self, teachers)
         teacher_samples = step.teacher_samples(prompts, random)
         samples, rewards = step.weighted_samples(transfer, teacher_samples, random)

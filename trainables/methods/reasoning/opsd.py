@@ -16,6 +16,7 @@ from search_spaces.schema.methods.reasoning.opsd import OpsdSettings
 from search_spaces.schema.sweep import CellSettings
 from trainables.benchmarks.mathematics.problems import Problem
 from trainables.interfaces import Episode
+from trainables.methods.reasoning.adapter_experts import adapted_layers, scale_adapter
 from trainables.methods.reasoning.base import ReasoningMethod
 from trainables.methods.reasoning.samples import for_teacher, prompt_pairs, sample_solutions
 from trainables.methods.sleep.consolidation import head_divergences
@@ -36,7 +37,7 @@ class Opsd(ReasoningMethod):
 
     def learn(self, problems: Sequence[Problem], lr: float, random: Generator) -> dict[str, float]:
         context, model = self.context, self.context.model
-        prompts, teachers = prompt_pairs(model, problems)
+        prompts, teachers = prompt_pairs(model, problems, self.settings.hint)
         rows = sample_solutions(context, prompts, self.settings, random, teachers)
         tokens = sum(len(row.labels) for row in rows)
 
@@ -52,12 +53,9 @@ class Opsd(ReasoningMethod):
 
 @contextmanager
 def _without_adapter(module: Any) -> Iterator[None]:
-    """Sets its scale to 0, since PEFT's own switch changes `requires_grad` under the engine."""
-    layers = [layer for layer in module.modules() if hasattr(layer, "lora_A")]
-    for layer in layers:
-        layer.set_scale("default", 0)
+    layers = adapted_layers(module)
+    scale_adapter(layers, 0)
     try:
         yield
     finally:
-        for layer in layers:
-            layer.set_scale("default", 1)
+        scale_adapter(layers, 1)

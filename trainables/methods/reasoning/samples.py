@@ -1,6 +1,7 @@
 """Prompts for student and teacher, and replies drawn across the ranks."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,10 +18,15 @@ from trainables.training.sampling import sample_continuations
 
 
 def prompt_pairs(
-    model: LanguageModel, problems: Sequence[Problem]
+    model: LanguageModel, problems: Sequence[Problem], hint: str
 ) -> tuple[list[Ids], dict[Ids, Ids]]:
-    """The student's prompts and, for each, the teacher's, which also shows the solution."""
+    """The student's prompts and, for each, the teacher's, which also shows the `hint`."""
     students = [model.chat.prompt(BarePrompt(problem.question)) for problem in problems]
+    if hint == "none":
+        return students, dict(zip(students, students, strict=True))
+    if hint == "shuffled":
+        pairs = zip(problems, [*problems[1:], *problems[:1]], strict=True)
+        problems = [replace(problem, answer=other.answer) for problem, other in pairs]
     teachers = (model.chat.prompt(BarePrompt(problem.teacher_question)) for problem in problems)
     return students, dict(zip(students, teachers, strict=True))
 

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from search_spaces.schema.former_defaults import Formerly
 from search_spaces.schema.methods.dreaming.seal import SelfEditingSettings
 from search_spaces.schema.methods.sleep.sleep import SleepSettings
 from search_spaces.schema.settings import OneOrMore, Settings, Share
@@ -13,7 +14,8 @@ from search_spaces.schema.workload import MethodMemory, RowSizes
 
 
 class WakeTraining(Settings):
-    """How the memory levels are trained on a task's text or demonstrations."""
+    """How the memory levels are trained on a task's text or demonstrations, or on a stream's
+    episode."""
 
     epochs: PositiveInt = 8
     """Passes over the task's rows."""
@@ -21,6 +23,10 @@ class WakeTraining(Settings):
     """Rows in one batch."""
     lr_scale: PositiveFloat = 1.0
     """The learning rate, as a multiple of the trial's."""
+    review: Annotated[bool, Formerly(False)] = True
+    """Then go over a task's rows again, until every level but the slowest has been consolidated
+    with those rows as its prompts. If false, a single passage never prompts its consolidation. A
+    stream has no review."""
 
 
 class TaskMemorySettings(SleepSettings):

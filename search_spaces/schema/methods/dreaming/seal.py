@@ -41,6 +41,9 @@ class SelfEditingSettings(InnerTrialsSettings):
     """How many inner trials each dream gets. Their scores are averaged."""
     reward: Literal["improved", "best", "solved"] = "improved"
     """Which dreams are learned: those that raise the score, each task's best, or perfect ones."""
+    shuffle_rewards: bool = False
+    """A control: deal a round's rewards to its dreams at random. What is still gained does not come
+    from the rewards."""
     test_dreams: PositiveInt = 1
     """The dreams written for each test task. Each is a separate attempt, unless the benchmark pools
     them."""

@@ -32,6 +32,9 @@ class InnerTrialsSettings(Component):
     max_steps: PositiveInt | None = None
     """A self-edit that would take more optimizer steps counts as a failed attempt."""
     pooled: PooledTraining = PooledTraining()
+    shuffle_tasks: bool = False
+    """A control: at a test, adapt to another task's passage or demonstrations. What is still gained
+    does not come from the task."""
 
     def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
         return [MethodMemory(train.micro_rows * rows.tokens, frozen=True, adapter=self.adapter)]

@@ -1,6 +1,7 @@
 """Settings that the methods for worked solutions share."""
 
 import math
+from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
@@ -34,3 +35,6 @@ class DistillationSettings(SamplingSettings):
     beta: Share = 0.5
     """The divergence to minimise: KL(teacher‖student) at 0, the reverse KL at 1, and a generalised
     Jensen-Shannon between them."""
+    hint: Literal["solution", "none", "shuffled"] = "solution"
+    """What the teacher is shown. The controls show it nothing, or the solution of another problem
+    in the batch. What is still gained then does not come from the solution."""

@@ -18,6 +18,8 @@ class GrpoSettings(SamplingSettings):
     name: str = "grpo"
     generations: Annotated[int, Field(ge=2)] = 8
     """Samples of each problem in a batch, which are compared with each other."""
+    shuffle_rewards: bool = False
+    """A control: deal a step's rewards to its samples at random."""
     temperature: PositiveFloat = 1.2
     top_p: TopP = 1.0
     top_k: PositiveInt | None = None

@@ -15,7 +15,8 @@ from search_spaces.schema.workload import MethodMemory, RowSizes
 
 class ExpansionSettings(DistillationSettings):
     rank: PositiveInt = 64
-    """The rank of each low-rank expert."""
+    """The rank of each low-rank expert. With `train.lora` each expert is that adapter, and this
+    is not used."""
     slots: PositiveInt = 8
     """The most experts. Later epochs go on training the oldest."""
 
@@ -24,7 +25,10 @@ class ExpansionSettings(DistillationSettings):
         return SleepSettings(**self.model_dump(include=set(SleepSettings.model_fields) - {"name"}))
 
     def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
-        return [replace(self.consolidation.memory_use(rows, train)[-1], levels=2)]
+        step = self.consolidation.memory_use(rows, train)[-1]
+        if train.lora:
+            return [MethodMemory(step.positions, step.sampled)]
+        return [replace(step, levels=2)]
 
 
 class OpsdExpansionSettings(ExpansionSettings):

@@ -3,15 +3,17 @@ from dataclasses import dataclass, replace
 import pytest
 import torch
 
-from tests.support.self_edits import FULL_SLEEP, HEAD, SEAL, TRAIN, Letter, letter, practice
+from search_spaces.errors import BadInput
+from tests.support.self_edits import FULL_SLEEP, HEAD, MEMORY, SEAL, TRAIN, Letter, letter, practice
 from tests.support.training import language_model, method_on
 from trainables.errors import Diverged
-from trainables.interfaces import Continuation, Example
+from trainables.interfaces import Completion, Continuation, Example, Prompt
 from trainables.methods.dreaming import inner_trials
 from trainables.methods.dreaming.adapter_training import fit, single_rank, temporary_adapter
 from trainables.methods.dreaming.full_sleep import random_experts
 from trainables.methods.dreaming.inner_trials import NO_EDIT, Dream
 from trainables.methods.dreaming.selection import reward_dreams, select_dreams
+from trainables.methods.sleep.consolidation import Consolidation
 from trainables.modeling.scoring.predictor import ModelPredictor
 from trainables.self_edits import Edit, attempts
 
@@ -241,3 +243,45 @@ def test_what_each_method_trains_on_at_a_test(trained):
     assert counts == [1, 1]
     assert sorted(together) == sorted({text for *_, texts in apart for text in texts})
     assert tested(FULL_SLEEP | {"dreaming": False}, True) == ([1, 1], [])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shown(Letter):
+    def fixed_edit(self):
+        return Edit((Completion("Which?", self.learn[0].answer[-2], "="),))
+
+
+def test_test_time_training_learns_its_own_task_unless_the_tasks_are_shuffled():
+    tasks = [replace(letter(name, Shown), questions=(Prompt("Which?", "="),)) for name in "abc"]
+
+    def answers(tasks, pooled=False, **control):
+        settings = {"name": "test_time_training", "adapter": HEAD} | control
+        with method_on(language_model(), settings, **TRAIN) as method:
+            return "".join(one.answers[0] for [one] in attempts(method.predictor(), tasks, pooled))
+
+    assert (answers(tasks), answers(tasks, shuffle_tasks=True)) == ("abc", "bca")
+    for refused in ((tasks[:1], False), (tasks, True)):
+        with pytest.raises(BadInput, match="shuffle_tasks"):
+            answers(*refused, shuffle_tasks=True)
+
+
+@pytest.mark.parametrize("review", [True, False])
+def test_a_review_consolidates_every_level_with_the_passage_as_its_prompt(monkeypatch, review):
+    prompted, run, model = set(), Consolidation.run, language_model()
+
+    def recorded(self, level, prompts, *others):
+        prompted.update((level, model.chat.decode(prompt)) for prompt in prompts)
+        return run(self, level, prompts, *others)
+
+    monkeypatch.setattr(Consolidation, "run", recorded)
+    settings = {
+        "memory": MEMORY | {"levels": 3, "prompts": 1},
+        "wake": {"epochs": 2, "review": review},
+    }
+    with (
+        method_on(model, FULL_SLEEP | settings, **TRAIN) as method,
+        method.inner_trials([TASK]) as trials,
+    ):
+        trials.prepare()
+    # The passage is "About one.": its first token, and half of the other nine.
+    assert prompted - {(0, ""), (1, "")} == ({(0, "About"), (1, "About")} if review else set())

@@ -26,26 +26,19 @@ def helpful_share(model):
     return sum(p for i, p in enumerate(chances.tolist()) if helps(model.chat.decode([i])))
 
 
-def shares(seed):
+def shares(seed, **settings):
     """Before and after a round of 48 dreams."""
     model = language_model()
-    with method_on(model, SEAL | {"dreams": 8}, seed=seed, **TRAIN) as method:
+    with method_on(model, SEAL | {"dreams": 8} | settings, seed=seed, **TRAIN) as method:
         method.begin(practice(6))
         before, _ = helpful_share(model), method.advance()
     return before, helpful_share(model)
 
 
 @pytest.mark.slow
-def test_rest_em_raises_the_share_of_helpful_dreams_but_not_on_shuffled_rewards(monkeypatch):
+def test_rest_em_raises_the_share_of_helpful_dreams_but_not_on_shuffled_rewards():
     true = np.array([shares(seed) for seed in range(3)])
-    rewarded, random = Seal.rewarded, np.random.default_rng(0)
-
-    def shuffled(self, results):
-        earned = np.array(rewarded(self, results))
-        return random.permutation(earned.flatten()).reshape(earned.shape).tolist()
-
-    monkeypatch.setattr(Seal, "rewarded", shuffled)
-    control = np.array([shares(seed) for seed in range(3)])
+    control = np.array([shares(seed, shuffle_rewards=True) for seed in range(3)])
     print(f"helpful dreams before and after: {true.round(3)}, shuffled {control.round(3)}")
     assert true[:, 0] == pytest.approx(0.5, abs=0.03)
     assert true[:, -1].min() > 0.9

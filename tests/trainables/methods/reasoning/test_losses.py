@@ -197,3 +197,50 @@ def test_each_ablation_of_sleep_takes_its_own_part_away():
     assert (branch["experts"], branch["branch"]) == (0, True)
     assert "imitation_reward" not in logged(imitation=False)
     assert logged(semantic_reward=False)["imitation_reward"] < whole["imitation_reward"]
+
+
+def test_shuffled_rewards_are_as_many_but_go_to_other_samples(monkeypatch):
+    seen, advantages = [], grpo.advantages
+    monkeypatch.setattr(grpo, "advantages", lambda r: seen.append(r) or advantages(r))
+    for shuffled in (False, True):
+        settings = SAMPLING | {"name": "grpo", "max_new_tokens": 1, "shuffle_rewards": shuffled}
+        with method_on(language_model(), settings, **ONE_STEP) as method:
+            method.begin(SOLVED)
+            method.advance()
+    assert seen[0].sum() == seen[1].sum() and (seen[0] != seen[1]).mean() > 0.25
+
+
+def merged(weights):
+    """A plain model, with the experts' products added to its matrices at a scale of 16 / 2."""
+    module = talkative()
+    for name, up in weights.items():
+        if name.endswith(".up"):
+            layer = module.get_submodule(name.split(".", 2)[2].removesuffix(".up"))
+            layer.weight.data += 8 * up @ weights[name.removesuffix("up") + "down"]
+    return module
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("expansion", [True, False])
+def test_an_expert_may_be_the_trials_adapter(drawn, expansion):
+    settings = SLEEP | {"imitation": False, "on_policy": 1, "expansion": expansion}
+
+    def second_epoch(state=None, **train):
+        model = language_model(talkative())
+        with method_on(model, settings, **ONE_STEP, lora={"rank": 2}, **train) as method:
+            method.begin(SOLVED, state)
+            if not state:
+                method.advance()
+            first, logged = copy.deepcopy(method.state()), method.advance().logged
+            rows = drawn[-1]
+            return first, logged, method.state().weights, rows, logits(model.module, rows)
+
+    first, logged, weights, rows, final = second_epoch()
+    before, shown = merged(first.weights), with_solutions(language_model(), rows)
+    with torch.no_grad():
+        expected = jensen_shannon(logits(before, shown), logits(before, rows))
+    assert logged["loss"] == pytest.approx(expected, rel=1e-3)
+    assert logged["experts"] == 1 + expansion == len(weights) / len(first.weights)
+    assert all(torch.equal(weights[k], v) == expansion for k, v in first.weights.items())
+    torch.testing.assert_close(final, logits(merged(weights), rows), rtol=1e-3, atol=1e-3)
+    torch.testing.assert_close(second_epoch(first, gradient_checkpointing=True)[2], weights)
