@@ -7,6 +7,8 @@ from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from search_spaces.errors import BadInput
 from search_spaces.schema.metrics import Metric
 from trainables.benchmarks.requests import scores
@@ -120,7 +122,8 @@ class RequestSequence(Benchmark):
                 f"`Requests.forget` gives {len(forget)} requests and `Requests.tests` "
                 f"{len(self._tests)}; give each request both"
             )
-        retain = set(episodes[0].retain)
+        episode = episodes[0]
+        retain = set(episode.retain)
         for number, rows in enumerate(forget, 1):
             if not rows:
                 raise BadInput(f"request {number} has no rows to forget; leave it out")
@@ -129,9 +132,13 @@ class RequestSequence(Benchmark):
                     f"the retain set holds {both:,} of request {number}'s rows, which the other "
                     "requests would train back in; remove them from it"
                 )
-        if restart := self._requests.restart:
-            forget = list(accumulate(forget, lambda earlier, rows: (*earlier, *rows)))
-        return [_changed(episodes[0], rows, restart and n > 0) for n, rows in enumerate(forget)]
+        if self._requests.restart:
+            so_far = enumerate(accumulate(forget))
+            return [_changed(episode, forget=rows, fresh_start=n > 0) for n, rows in so_far]
+        return [
+            _changed(episode, forget=rows, retain=_reordered(episode.retain, n))
+            for n, rows in enumerate(forget)
+        ]
 
 
 class SampledRequestSequence(RequestSequence, SampledBenchmark):
@@ -190,8 +197,19 @@ def _last_scoring(sample: Sample) -> tuple[int, Rows]:
     return scores.by_scoring(chain(*sample.splits.values())).popitem()
 
 
-def _changed(episode: Episode, forget: tuple[Example, ...], fresh_start: bool) -> Episode:
+def _reordered(retain: tuple[Example, ...], earlier_requests: int) -> tuple[Example, ...]:
+    """A method draws retain rows by position, from its seed and its step, which starts again at 0.
+
+    In one order, every request would train on the same few of them, and never on the rest.
+    """
+    if not earlier_requests:
+        return retain
+    order = np.random.default_rng(earlier_requests).permutation(len(retain))
+    return tuple(retain[i] for i in order)
+
+
+def _changed(episode: Episode, **fields: Any) -> Episode:
     """Not `dataclasses.replace`, which cannot rebuild a subclass that has an `InitVar`."""
     changed = copy(episode)
-    vars(changed).update(forget=forget, fresh_start=fresh_start)
+    vars(changed).update(fields)
     return changed

@@ -141,7 +141,7 @@ def test_topics_go_in_their_order_and_one_is_no_other_topic_to_the_next(build):
     assert metrics["by_request/2"] == pytest.approx(expected)
     alone = build("topics", topic=targets[0], requests=1).episodes()[0]
     assert set(benchmark.episodes()[0].forget) == set(alone.forget)
-    assert benchmark.episodes()[1].retain_at(0) == benchmark.episodes()[1].retain
+    assert set(benchmark.episodes()[1].retain_at(0)) == set(benchmark.episodes()[1].retain)
 
 
 def test_own_rows_in_two_requests_count_for_both_and_leave_the_retain_set(build):

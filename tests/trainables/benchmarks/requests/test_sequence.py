@@ -1,5 +1,6 @@
 """Requests on a plug-in whose scores are scripted, so that each metric can be worked out."""
 
+from collections import Counter
 from dataclasses import replace
 from statistics import fmean
 
@@ -10,6 +11,7 @@ from search_spaces.errors import BadInput
 from trainables.benchmarks.requests.sequence import at_once, in_turn, score_unchanged
 from trainables.benchmarks.sample import SampledBenchmark
 from trainables.benchmarks.shared.resampling import resample_metrics
+from trainables.data.sampling import paired_rows
 from trainables.interfaces import Benchmark, Episode, Example, Objective, Requests
 
 ROWS = tuple(Example(f"Who is {i}?", "Someone") for i in range(4))
@@ -93,6 +95,16 @@ def test_an_unchanged_model_is_scored_once():
     for episode, predictor in enumerate([RETRAIN, None, None]):
         rows += score_unchanged(benchmark, predictor, episode, rows)
     assert rows == scores(benchmark, [RETRAIN] * 3)
+
+
+def test_each_request_draws_retain_rows_of_its_own():
+    """Independent draws of 20 from 200 cover 200·(1 − 0.9³) = 54 rows, give or take 2."""
+    kept = tuple(Example(f"Where is {i}?", "Here") for i in range(200))
+    episodes = in_turn(Scripted(Episode(forget=ROWS, retain=kept))).episodes()
+    first_step = paired_rows(len(kept), 20, seed=0, step=0)
+    drawn = {episode.retain[i] for episode in episodes for i in first_step}
+    assert len(drawn) == pytest.approx(54, abs=6)
+    assert all(Counter(episode.retain) == Counter(kept) for episode in episodes)
 
 
 def test_episodes_go_on_or_restart():
