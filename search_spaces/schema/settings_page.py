@@ -158,7 +158,7 @@ def _rows(
             takes = takes.replace("text", "path" if location is Location.DATA else "model")
         takes = takes.removesuffix(", or null") if field.default is None else takes
         nested: list[tuple[str, ...]] = []
-        for inner in _sections_in(field.annotation):
+        for inner in dict.fromkeys(_sections_in(field.annotation)):
             if inner in listed:
                 takes += f"; keys as in {listed[inner]}"
             elif titled := [base for base in inner.__mro__ if base in titles]:
