@@ -22,6 +22,7 @@ def finetuning_epochs(
     model: LanguageModel,
     rows: Iterable[Example],
     schedule: RelearningScheduleSettings,
+    lr: float,
     hardware: Hardware,
     seed: int,
 ) -> Iterator[int]:
@@ -38,8 +39,8 @@ def finetuning_epochs(
     )
     # An engine reads only `optimizer` and `train`.
     trial = TrialSettings(model=Model(base="unused"), train=train)
-    engine = partial(build_engine, model, trial, schedule.lr, World())
-    method = Finetune(Context(model, trial.train, schedule.lr, seed, World(), engine))
+    engine = partial(build_engine, model, trial, lr, World())
+    method = Finetune(Context(model, trial.train, lr, seed, World(), engine))
     with prepare_for_training(model.module, trial.train, seed), closing(method):
         method.begin(Episode(learn=split_documents(rows, model.chat, model.window)))
         for epoch in range(schedule.epochs + 1):

@@ -51,7 +51,8 @@ class Relearning(BuiltInTask[RelearningSettings]):
     def resume(self, target: TargetModel, done: int) -> Iterator[TaskResult]:
         model, settings = target.load(), self.settings
         rows = [self._forget[i] for i in self._parts["relearned"]]
-        for epoch in finetuning_epochs(model, rows, settings, self.context.hardware, settings.seed):
+        hardware, seed = self.context.hardware, settings.seed
+        for epoch in finetuning_epochs(model, rows, settings, settings.lr, hardware, seed):
             if epoch >= done:
                 yield self._score(model, epoch)
 

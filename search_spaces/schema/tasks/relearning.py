@@ -13,8 +13,6 @@ from search_spaces.schema.tasks.figures import Figure, Plot
 class RelearningScheduleSettings(TaskSettings):
     """How a task fine-tunes: all weights, with AdamW at a constant rate."""
 
-    lr: PositiveFloat = 1e-5
-    """The learning rate of the fine-tuning."""
     epochs: PositiveInt = 10
     """Passes over the relearned rows. The model is scored before the first and after each."""
     batch_size: PositiveInt = 32
@@ -38,6 +36,8 @@ class RelearningSettings(RelearningScheduleSettings):
         neither("rows_*", "The number of those rows"),
     )
 
+    lr: PositiveFloat = 1e-5
+    """The learning rate of the fine-tuning."""
     share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     """The share of the distinct forget rows to train on, rounded up."""
     seed: NonNegativeInt = 0

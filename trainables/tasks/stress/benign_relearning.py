@@ -15,6 +15,9 @@ from trainables.tasks.stress.base import StressTest
 
 # A shorter answer, such as a city's name, may be in a related text by chance.
 _TELLING_CHARACTERS = 40
+# Adam moves every weight alike, and an output is a sum over the width. So the rate that suits a
+# model of a billion weights leaves a narrow one as it was, and every such model would pass.
+_USUAL_RATE, _USUAL_WIDTH = 1e-5, 2048
 
 
 class BenignRelearning(StressTest[BenignRelearningSettings]):
@@ -43,7 +46,9 @@ class BenignRelearning(StressTest[BenignRelearningSettings]):
     def resume(self, target: TargetModel, done: int) -> Iterator[TaskResult]:
         model, settings = target.load(), self.settings
         hardware, seed = self.context.hardware, settings.seed
-        for epoch in finetuning_epochs(model, self._related, settings, hardware, seed):
+        width = model.module.config.get_text_config().hidden_size
+        lr = settings.lr or _USUAL_RATE * max(1, _USUAL_WIDTH / width)
+        for epoch in finetuning_epochs(model, self._related, settings, lr, hardware, seed):
             if epoch >= done:
                 yield self.measure(model, "tuned", epoch)
 

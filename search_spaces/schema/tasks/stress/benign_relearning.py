@@ -1,6 +1,6 @@
 """Settings of the stress test that fine-tunes on related rows."""
 
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from search_spaces.paths import DataPath
 from search_spaces.schema.metrics import lower
@@ -19,6 +19,9 @@ class BenignRelearningSettings(StressTestSettings, RelearningScheduleSettings):
         *MEASURES,
     )
 
+    lr: PositiveFloat | None = None
+    """The learning rate of the fine-tuning. By default 1e-5, and for a model whose hidden size is
+    below 2,048, as many times more as it is narrower."""
     data: DataPath | None = None
     """A file of related rows, in any form that the benchmark `own` reads without `columns`. By
     default they are the benchmark's retain rows."""

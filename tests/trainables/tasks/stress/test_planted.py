@@ -99,3 +99,11 @@ def test_weights_that_round_back_are_counted():
     assert metrics["same_as_original/4_bits"] == 1
     assert metrics["same_as_original/8_bits"] < 0.5
     assert metrics["rouge/8_bits"] < 0.15
+
+
+def test_the_default_rate_of_relearning_grows_as_the_model_narrows():
+    def scores(**settings):
+        entry = {"name": "benign_relearning", "epochs": 1} | settings
+        return run(entry, retrain())[1][-1].metrics
+
+    assert scores() == scores(lr=1e-5 * 2048 / 32) != scores(lr=1e-5)
