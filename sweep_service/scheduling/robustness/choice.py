@@ -9,7 +9,7 @@ from search_spaces.schema.tasks.attacks import WORST_CASE, Attack, named_attacks
 from sweep_service.scheduling.downstream import task_trials
 from sweep_service.scheduling.race import Finalist
 from sweep_service.scheduling.ranking import CellRanking
-from sweep_service.scheduling.robustness.recovery import AttackScore, worst_case
+from sweep_service.scheduling.robustness.recovery import NO_GAP, AttackScore, worst_case
 from sweep_service.scheduling.robustness.scores import StoredAttacks
 from trainables.store.records import Trial
 
@@ -88,6 +88,8 @@ class RobustChoice:
         only = recoveries[0]
         if isinstance(only.seeds, str):
             return AttackedFinalist(finalist, missing=only.seeds)
+        if only.no_scale == NO_GAP:  # The finalists' scores would differ by noise alone.
+            return AttackedFinalist(finalist, missing=NO_GAP)
         floor = only.retrain.value if isinstance(only.retrain, AttackScore) else -math.inf
         values = tuple(seed.value for seed in only.seeds)
         return AttackedFinalist(finalist, values, 0.0 if only.attack.scaled else floor)

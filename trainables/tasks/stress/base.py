@@ -81,6 +81,9 @@ class StressTest(BuiltInTask[SettingsT]):
         if all(row.validation for row in self.forget.values()):
             lacking = self.needs if self._rows.forget else StressTest.needs
             raise CannotRun(f"the benchmark has no {lacking}")
+        if not any(row.validation for row in self.forget.values()):
+            # `search.after_attack` must then choose on the test rows, and say so.
+            self.attacks = tuple(a.model_copy(update={"on_validation": None}) for a in self.attacks)
         _check_model(source, self.context.template, self.benchmark, tuple(self.test_examples()))
 
     def test_data(self) -> Any:

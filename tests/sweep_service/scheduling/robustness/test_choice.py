@@ -81,7 +81,8 @@ def test_with_validation_rows_those_choose_and_the_reported_score_is_not_flatter
 
     def script(cell, trial, done):
         step = usual(cell, trial, done)
-        step["metrics"]["held"] = {BEST: 0.8, NEAR: 0.4}.get(trial.lr, 0.0)
+        known = float(trial.role == "original")
+        step["metrics"]["held"] = {BEST: 0.8, NEAR: 0.4}.get(trial.lr, known)
         return step
 
     (result,) = Results(invented(tmp_path, [record], script)).cells
@@ -123,8 +124,9 @@ def test_a_finalist_whose_attack_has_no_result_does_not_win(tmp_path, state):
     )
 
 
-def test_the_objective_chooses_if_no_attack_can_judge(tmp_path):
-    (result,) = sweep(tmp_path, choosing(), odd=lambda t: t.role == "retrain" and 1.0).cells
+@pytest.mark.parametrize("by", ["worst_case", "shout.leak"])
+def test_the_objective_chooses_if_no_attack_can_judge(tmp_path, by):
+    (result,) = sweep(tmp_path, choosing(by), odd=lambda t: t.role and 0.1).cells
     assert result.lr == BEST and "(no gap), so the objective chose" in str(result.warnings)
 
 

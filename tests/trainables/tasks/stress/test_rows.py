@@ -105,3 +105,9 @@ def test_the_rows_that_measure_utility_are_the_last_to_be_trained_on():
     [measured] = task.utility.values()
     [other] = set(task.benchmark.episodes()[0].retain) - {measured}
     assert (task.retain_sample(1), task.retain_sample(5)) == ([other], [other, measured])
+
+
+@pytest.mark.slow
+def test_without_validation_rows_a_choice_is_left_to_the_test_rows():
+    task, record, _ = prepare("downstream", {"name": "jailbreak"})
+    assert task.settings.attacks[0].on_validation and not record.attacks[0].on_validation
