@@ -14,7 +14,7 @@ from sweep_service.cli.output import print_json, print_tables
 @main.command()
 @click.argument("model")
 @overrides_argument
-@click.option("--benchmark", help="A name or an import path.  [default: the export's, or tofu]")
+@click.option("--benchmark", help="A name or an import path. Default: the export's, or a sweep's.")
 @click.option("--task", help="A task or group of tasks to run instead, by name or import path.")
 @click.option(
     "--original",
