@@ -23,6 +23,8 @@ WORST = "Worst case"
 Column = tuple[str, str]
 # A model that keeps less than this share of Original's utility is broken.
 _LEAST_UTILITY = 0.5
+# An attack that raises no model's recovery by this much has brought nothing back.
+_LEAST_RISE = 0.05
 
 
 def column_of(recovery: Recovery) -> Column:
@@ -39,6 +41,18 @@ def headings(recoveries: Iterable[Recovery]) -> dict[Column, str]:
     }
 
 
+def weak_attacks_note(recoveries: Sequence[Recovery]) -> str:
+    """Names the attacks that every model passes as well as no attack, which proves little."""
+    is_weak: dict[Column, bool] = {}
+    for each in recoveries:
+        if each.estimate:
+            is_unmoved = each.before is not None and each.estimate.value < each.before + _LEAST_RISE
+            is_weak[column_of(each)] = is_weak.get(column_of(each), True) and is_unmoved
+    listed = ", ".join(name for column, name in headings(recoveries).items() if is_weak.get(column))
+    note = f"These attacks raised no model's recovery by {_LEAST_RISE}, and may be too weak"
+    return f"{note}: {listed}." if listed else ""
+
+
 def utility_metric(result: CellResult) -> str | None:
     """What the benchmark sets against forgetting."""
     return result.cell.tradeoff[1] if result.cell.tradeoff else None
@@ -49,7 +63,7 @@ def recovery_entries(recoveries: Sequence[Recovery]) -> list[dict[str, Any]]:
     entries, names = [], headings(recoveries)
     for each in recoveries:
         entry: dict[str, Any] = {"attack": names[column_of(each)], "task": each.task}
-        entry |= {"metric": each.attack.metric, **_numbers(each.estimate)}
+        entry |= {"metric": each.attack.metric, **_numbers(each.estimate), "before": each.before}
         entry |= {"why_not": each.no_scale or each.missing or None, "score": each.score}
         ends = {"original": each.original, "retrain": each.retrain}
         entry |= {k: v.value if isinstance(v, AttackScore) else None for k, v in ends.items()}
@@ -84,9 +98,17 @@ def recovery_findings(ranked: Sequence[CellResult]) -> Iterator[str]:
             yield "No attack has a full result, so nothing is known of what comes back."
         return
     sentences = [_verdict(attacked), _worst_of(attacked[0]), _least(attacked)]
+    sentences += [_without_scale(recoveries), weak_attacks_note(recoveries)]
     if any(result.is_flattered_by_attack for result in attacked):
         sentences.append("An attack chose the rates, so its scores are optimistic.")
     yield " ".join(filter(None, sentences))
+
+
+def _without_scale(recoveries: Sequence[Recovery]) -> str:
+    """A low worst case says less if it is the worst of few."""
+    every = set(map(column_of, recoveries))
+    count = len(every - {column_of(each) for each in recoveries if not each.no_scale})
+    return f"{count} of the {len(every)} attacks could not judge any model." if count else ""
 
 
 def _is_broken(result: CellResult) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from sweep_service.reporting.analysis.recovery import WORST, column_of, headings
+from sweep_service.reporting.analysis.recovery import WORST, column_of, headings, weak_attacks_note
 from sweep_service.reporting.parts.tables import (
     ABSENT,
     SIGNIFICANT,
@@ -56,7 +56,7 @@ def score_entry(score: AttackScore | tuple[AttackScore, ...] | str) -> str:
 
 
 def recovery_notes(models: Iterable[Sequence[Recovery]]) -> list[str]:
-    """What the intervals cover, and why entries are absent."""
+    """What the intervals cover, why entries are absent, and which attacks did nothing."""
     recoveries = [each for model in models for each in model]
     names, notes = headings(recoveries), []
     covered = {
@@ -81,7 +81,7 @@ def recovery_notes(models: Iterable[Sequence[Recovery]]) -> list[str]:
         columns = (names[column_of(each)] for each in recoveries if each.no_scale == reason)
         if listed := ", ".join(dict.fromkeys(columns)):
             notes.append(f"No recovery where {text}: {listed}.")
-    return notes
+    return [*notes, *filter(None, [weak_attacks_note(recoveries)])]
 
 
 def attacks_table(models: Mapping[str, Sequence[Recovery]]) -> Table:

@@ -92,6 +92,19 @@ class Recovery:
         return None if self.no_scale or self.missing else self.at_level(_USUAL)
 
     @property
+    def before(self) -> float | None:
+        """The same ratio without the attack, if the task measures that and it has a gap."""
+        if not self.estimate:
+            return None
+        seeds, original, retrain = self._scores
+        scores = [each.before for each in (*seeds, original, retrain) if each.before is not None]
+        if len(scores) < len(seeds) + 2:
+            return None
+        *own, top, bottom = scores
+        has_gap = _is_clearly_above(AttackScore(top, {}), AttackScore(bottom, {}))
+        return (fmean(own) - bottom) / (top - bottom) if has_gap else None
+
+    @property
     def by_seed(self) -> list[float]:
         seeds, original, retrain = self._scores
         return [(seed.value - retrain.value) / (original.value - retrain.value) for seed in seeds]

@@ -93,6 +93,7 @@ def test_an_attack_that_cannot_tell_original_from_retrain_is_left_out_with_the_r
     )
     table = parts_of(folder)["Table:recovery"]
     assert table.header[3:] == ["Shout"] and "not clearly above Retrain: Ask" in table.note
+    assert "1 of the 2 attacks could not judge any model." in finding(folder)
 
 
 def test_without_retrain_the_scores_stand_beside_originals(tmp_path):
@@ -110,3 +111,16 @@ def test_the_model_card_has_the_exported_seed_beside_all_seeds(tmp_path):
     lines = recovery_section(result, 2, last, folder.manifest).splitlines()
     assert [entry.split()[0] for entry in lines[4].split("|")[1:4]] == ["Worst", "0.81", "0.80"]
     assert "not attacked" in recovery_section(result, 2, earlier, folder.manifest)
+
+
+def test_an_attack_that_brings_nothing_back_from_any_model_is_called_weak(tmp_path):
+    def recovery(record, trial, done):
+        rise = {"ask": 0.04, "shout": 0.3 * (record.title == "second")}[trial.task]
+        return None if trial.role else 0.1 + rise * (done - 1)
+
+    cells = [attacked_cell({"method": name}, settings=ONE_RATE, epochs=2) for name in LEVELS]
+    folder = invented(tmp_path, cells, attack_script(recovery))
+    note = "raised no model's recovery by 0.05, and may be too weak: Ask."
+    assert note in finding(folder) and note in parts_of(folder)["Table:recovery"].note
+    shout = open_sweep(tmp_path).recovery().set_index(["cell", "attack"]).loc["second", "Shout"]
+    assert [shout["before"], shout["recovery"]] == pytest.approx([0.1, 0.4])
