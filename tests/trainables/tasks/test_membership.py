@@ -65,6 +65,15 @@ def test_the_gradient_norm_is_the_mean_of_each_tensors(max_tokens, count, tied):
     assert [gradient_norm(model, pieces) for _ in "ab"] == pytest.approx([expected] * 2, rel=1e-5)
 
 
+def test_the_gradient_norm_uses_the_cpus_exact_attention():
+    model, fused = language_model(), []
+    model.blocks[0].register_forward_hook(
+        lambda *_: fused.append(torch.backends.cuda.flash_sdp_enabled())  # Also the CPU's switch.
+    )
+    gradient_norm(model, [model.chat.encode(Document("", "A text."))])
+    assert fused == [False]
+
+
 def test_the_reference_attack_subtracts_the_base_models_loss():
     task, _ = prepare(base="tiny-random", without="gradnorm")
     model, result = changed_model(), run(task)

@@ -1,11 +1,12 @@
 """The gradient-norm attack (arXiv 2402.17012): a row that was trained on moves the weights less."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from statistics import fmean
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from trainables.modeling.chat.encoder import Tokens
 from trainables.modeling.language_model import LanguageModel
@@ -28,9 +29,12 @@ def gradient_norm(model: LanguageModel, pieces: Sequence[Tokens]) -> float:
             weight.grad = None
 
     def backward(piece: Tokens, dropped: int) -> None:
-        with model.autocast():
-            scores = logprobs(model, [piece])
-        (-scores[: len(scores) - dropped].sum() / counted).backward()
+        # The CPU's fused attention puts Pythia's gradient off by up to 1% in float32. The plain
+        # kernel does not.
+        with sdpa_kernel(SDPBackend.MATH) if model.device.type == "cpu" else nullcontext():
+            with model.autocast():
+                scores = logprobs(model, [piece])
+            (-scores[: len(scores) - dropped].sum() / counted).backward()
 
     for piece in pieces[:-1]:
         backward(piece, 0)
