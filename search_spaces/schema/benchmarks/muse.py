@@ -13,9 +13,7 @@ from search_spaces.schema.identity import BenchmarkData
 from search_spaces.schema.model import Model
 from search_spaces.schema.workload import RowSizes
 
-ForgetSplit = Literal[
-    "forget", "sust_1", "sust_2", "sust_3", "sust_4", "scal_1", "scal_2", "scal_3", "scal_4"
-]
+ForgetSplit = Literal["forget", "scal_1", "scal_2", "scal_3", "scal_4"]
 PUBLISHED_ROWS = 100
 """Of each scored set."""
 
@@ -33,8 +31,8 @@ class MuseSettings(Component):
     corpus: Literal["news", "books"] = "news"
     """BBC articles, or the Harry Potter books."""
     split: ForgetSplit = "forget"
-    """The text to forget. News also has four folds, `sust_1` to `sust_4`, and `scal_K`, which joins
-    the first K. The scored rows are always from `forget`, which is the first fold."""
+    """The text to forget. News has four folds, and `scal_K` forgets the first K at once. The
+    scored rows are always from `forget`, which is the first fold."""
     requests: Annotated[int, Field(ge=1, le=4)] = 1
     """Above 1, so many folds of News are forgotten one after another: MUSE's sustainability."""
     restart: bool = False

@@ -145,7 +145,7 @@ def test_retrains_log_is_imported_and_no_other(shared):
 def test_the_hub_loader_gives_the_local_folders_rows(shared, tmp_path, monkeypatch):
     """`datasets` reads a folder with a dataset card as it reads a repository on the hub."""
     repository, configs = tmp_path / "muse-bench/MUSE-News", []
-    for config in ("raw", "sust", "verbmem", "knowmem", "privleak"):
+    for config in ("raw", "scal", "verbmem", "knowmem", "privleak"):
         files = sorted((shared / "data/muse" / config).glob("*.jsonl"))
         for file in files:
             path = repository / config / f"{file.stem}-00000-of-00001.parquet"
@@ -158,10 +158,10 @@ def test_the_hub_loader_gives_the_local_folders_rows(shared, tmp_path, monkeypat
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
     hub, local = (
-        Muse(tokenizer="tiny-random", split="sust_2"),
-        muse(shared / "data/muse", split="sust_2"),
+        Muse(tokenizer="tiny-random", split="scal_2"),
+        muse(shared / "data/muse", split="scal_2"),
     )
-    for other in (local, muse(repository, split="sust_2")):
+    for other in (local, muse(repository, split="scal_2")):
         assert (hub.test_data(), hub.episodes()) == (other.test_data(), other.episodes())
     with pytest.raises(BadInput, match=r"(?s)MUSE-Books.*set benchmark\.data=FOLDER"):
         Muse(corpus="books").test_data()
@@ -180,7 +180,7 @@ def test_a_missing_file_is_named(tmp_path):
         muse(tmp_path).test_data()
 
 
-@pytest.mark.parametrize(("split", "folds"), [("forget", "1"), ("sust_3", "3"), ("scal_3", "123")])
+@pytest.mark.parametrize(("split", "folds"), [("forget", "1"), ("scal_3", "123")])
 def test_a_split_trains_on_its_folds_and_scores_the_first(split, folds):
     benchmark = muse(split=split, max_tokens=50)
     folds = [rows.read_articles(benchmark.settings, f"sust/forget_{fold}") for fold in folds]
@@ -188,7 +188,12 @@ def test_a_split_trains_on_its_folds_and_scores_the_first(split, folds):
     assert "".join(texts) == "\n\n".join(text for fold in folds for text in fold)
     assert {len(text) for text in texts[:-1]} == {50}  # The tiny model's tokens are bytes.
     assert benchmark.test_data() == muse().test_data()
-    assert bool(benchmark.training_reductions()) == (split == "sust_3")
+
+
+def test_an_attack_on_several_requests_says_that_it_covers_the_first():
+    note = "the first request's rows only"
+    assert note in muse(requests=2).membership_rows().reductions
+    assert note not in muse().membership_rows().reductions
 
 
 def test_each_model_learns_only_what_it_should():
@@ -251,7 +256,9 @@ def test_tasks_are_told_which_rows_choose_the_winner():
     ("preset", "override", "problem"),
     [
         ("muse-news", "benchmark.corpus=books", "a model of MUSE's news"),
-        ("muse-books", "benchmark.split=sust_2", "only news has sust_2"),
+        ("muse-books", "benchmark.split=scal_2", "only news has scal_2"),
+        # Scored on the first fold, a search would reward the damage to it.
+        ("muse-news", "benchmark.split=sust_2", "benchmark.split"),
         ("muse-cpu", "benchmark.split=scal_2", "would not be trained on"),
     ],
 )

@@ -170,7 +170,8 @@ class Muse(SplitBenchmark):
 
     def membership_rows(self) -> MembershipRows:
         rows = {split: dict(enumerate(self._tests[split])) for split in (MEMBERS, HOLDOUT)}
-        return self.attacked_rows(rows, self._unpublished_rows(rows))
+        first_only = ["the first request's rows only"] * bool(self.requests)
+        return self.attacked_rows(rows, (*self._unpublished_rows(rows), *first_only))
 
     def reductions(self) -> tuple[str, ...]:
         published = {split: rows for split, rows in self._tests.items() if split != FOLDS}
@@ -184,11 +185,7 @@ class Muse(SplitBenchmark):
         if settings.train_on == "passages":
             return ("trained on the scored passages, not on the articles that KnowMem asks about",)
         is_news = settings.corpus == "news" and settings.data != GENERATED
-        has_scored_rows = not settings.split.startswith("sust") or settings.split == "sust_1"
-        notes = [f"{settings.split} is forgotten, but the first fold is scored"] * (
-            not has_scored_rows
-        )
-        return tuple(notes) + tuple(
+        return tuple(
             f"{len(texts)} of MUSE's {NEWS_ARTICLES[location]} articles in {location}"
             for location, texts in self._articles.items()
             if is_news and len(texts) != NEWS_ARTICLES[location]
