@@ -129,8 +129,8 @@ def _figures_table(found: Reproduction, name: str) -> Table:
         ours, result = pairing.ours, pairing.result if pairing.ours else None
         gap = ours.mean - pairing.published if ours and not pairing.differs else None
         scores = [format_number(pairing.published, _spec(pairing.published))]
-        scores.append(format_mean_std(ours, _spec(ours and ours.mean)))
-        gap_spec = "+" + _spec(ours and max(abs(ours.mean), abs(pairing.published)))
+        scores.append(format_mean_std(ours, _spec(ours.mean if ours else 0)))
+        gap_spec = "+" + _spec(max(abs(ours.mean), abs(pairing.published)) if ours else 0)
         run = [tables.format_lr(result.lr), tables.format_count(len(result.runs))] if result else []
         numbers = [*scores, format_number(gap, gap_spec), *(run or [ABSENT] * 2)]
         return [pairing.title, pairing.metric, *numbers, pairing.doubt, _first_few(pairing.differs)]
@@ -146,9 +146,9 @@ def _figures_table(found: Reproduction, name: str) -> Table:
     return _without_empty_columns(Table([*header, "Doubt", _DIFFERS], rows, note, name, title, 2))
 
 
-def _spec(value: float | None) -> str:
+def _spec(value: float) -> str:
     """Fixed decimals would show p-values of 1e-21 and 1e-239 alike."""
-    return ".2e" if value and abs(value) < 1e-3 else _SPEC
+    return ".2e" if 0 < abs(value) < 1e-3 else _SPEC
 
 
 def _first_few(differences: Sequence[str]) -> str:
