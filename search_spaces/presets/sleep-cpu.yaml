@@ -14,8 +14,6 @@ cells:
       new_expert: each_consolidation
       slots: 20
       active_experts: 4
-      on_policy: 0.5
-      imitation: true
     - replay
     - hope
     - memory_levels

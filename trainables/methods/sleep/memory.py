@@ -107,15 +107,13 @@ class Level(nn.Module):
         return states @ down.T @ up
 
     def experts(self, states: Tensor) -> Tensor | float:
-        return self._some_experts(
-            states, slice(None), route(states, self.expert_gate, self._active)
-        )
+        routed = route(states, self.expert_gate, self._active)
+        return self._some_experts(states, slice(None), routed)
 
     def with_trainee(self, states: Tensor, trainee: Expert, slot: int) -> Tensor:
         """The level's output with `trainee` as its oldest expert, its newest, or one more."""
-        gate = self.expert_gate
-        gate = torch.cat([gate[:slot], trainee.gate[None], gate[slot + 1 :]])
-        routed = route(states, gate, self._active)
+        gates = self.expert_gate[:slot], trainee.gate[None], self.expert_gate[slot + 1 :]
+        routed = route(states, torch.cat(gates), self._active)
         others = self._some_experts(states, slice(slot) if slot else slice(1, None), routed)
         trained = trainee(states, None if routed is None else routed[..., slot, None])
         return self.branch(states) + others + trained
@@ -133,7 +131,7 @@ class Level(nn.Module):
     @torch.no_grad()
     def empty_branch(self) -> None:
         """Make the branch add nothing. The pending steps stay."""
-        self.next_up -= self.up
+        self.next_up.sub_(self.up)
         self.up = torch.zeros_like(self.up)
 
     @torch.no_grad()
