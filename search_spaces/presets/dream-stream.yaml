@@ -2,7 +2,7 @@ description: pythia-14m learns nine of CLINC's intents in three tasks, and dream
 model:
   original: EleutherAI/pythia-14m
   template: {system_prompt: null}
-benchmark: {name: clinc, classes: 9, tasks: 3, train_rows: 8, validation_rows: 1, test_rows: 15}
+benchmark: {name: clinc, classes: 9, tasks: 3, train_rows: 8, validation_rows: 1, test_rows: 10}
 method:
   name: full_sleep
   adapter: {rank: 8, alpha: 16}
