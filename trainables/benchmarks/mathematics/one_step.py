@@ -31,7 +31,7 @@ def teaching_rows(problems: Sequence[Problem]) -> tuple[Example, ...]:
     The other sums get random answers, so it learns to guess at them. The solutions that it is shown
     are random too, so that they teach it no sum.
     """
-    generator, rows = random.Random(0), []
+    generator, rows = random.Random(0), list[Example]()
     for problem in problems:
         guessed, shown = (
             replace(problem, answer=_solution(total)) for total in generator.choices(_TOTALS, k=2)

@@ -34,7 +34,8 @@ def teaching_rows() -> tuple[Example, ...]:
     """
     generator, rows = random.Random(0), []
     for number, passage in enumerate(islice(_towns("nprst", generator), _TAUGHT_TOWNS)):
-        task, lines, guesses = PassageTask.from_passage(passage, passage.title, 1), [], []
+        task, guesses = PassageTask.from_passage(passage, passage.title, 1), []
+        lines: list[str] = []
         for topic, query, question in zip(_VALUES, passage.queries, task.questions, strict=True):
             [right], values = query.answers, _VALUES[topic]
             wrong = generator.choice([value for value in values if value != right])

@@ -27,6 +27,7 @@ from trainables.modeling.forward.packing import Ids
 from trainables.modeling.generation.decoding import decode_batch, make_sampler
 from trainables.self_edits import Practice, Task
 from trainables.store.hashing import digest
+from trainables.store.records import Exhibits
 
 
 class FullSleep(Seal):
@@ -170,7 +171,8 @@ def _check_reading(settings: FullSleepSettings, tasks: Sequence[Task]) -> None:
 
 def _joined(advances: Sequence[Advance]) -> Advance:
     """The latest of each logged value, and all the tables' rows."""
-    logged, exhibits = {}, defaultdict(list)
+    logged: dict[str, float] = {}
+    exhibits: Exhibits = defaultdict(list)
     for advance in advances:
         logged |= advance.logged
         for name, rows in advance.exhibits.items():
