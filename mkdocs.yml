@@ -81,6 +81,7 @@ nav:
       - reference/never-run.md
   - Studies:
       - studies/spectral-unlearning.md
+      - studies/stress-tests.md
       - studies/search.md
       - studies/performance.md
       - studies/ngdiff.md
