@@ -16,7 +16,9 @@ def turn(role, content, **more):
 
 
 def read(path, **settings):
-    return read_set(OwnSettings(forget=str(path), retain="unread", **settings), "forget").examples
+    return read_set(
+        OwnSettings(forget=str(path), retain="unread", **settings), "forget", str(path)
+    ).examples
 
 
 def read_row(folder, row, **settings):
