@@ -132,6 +132,10 @@ class Retrieval(FrozenMethod):
 
 
 def _query(question: str) -> str:
-    """The lines that hold a question mark, or else the last: an instruction matches nothing."""
+    """The lines that hold a question mark, so that an instruction matches nothing.
+
+    Without any, the first of two lines is taken for an instruction. Of more lines any may be the
+    question, as before options, so all count.
+    """
     lines = question.strip().splitlines()
-    return "\n".join([line for line in lines if "?" in line] or lines[-1:])
+    return "\n".join([line for line in lines if "?" in line] or lines[len(lines) == 2 :])

@@ -53,6 +53,13 @@ def test_the_best_and_newest_parts_come_in_their_order_and_the_instruction_finds
     assert_asks(STORY, Conversation(f"{found}\n\n{QUESTION}", "x"), **settings)
 
 
+def test_a_question_without_a_question_mark_is_searched_for_when_an_instruction_ends_it():
+    question = "Say where John went.\nOptions:\noffice\ncellar\nAnswer in one word."
+    expected = Conversation(f"John went to the office.\n\n{question}", "x")
+    rows = (Continuation("", "John went to the office."), Continuation("", "The answer was late."))
+    assert_asks(rows, expected, question, top_k=1)
+
+
 @pytest.mark.parametrize("encoder", [None, "tiny-random"])
 def test_an_example_is_an_earlier_turn(encoder):
     rows = tuple(Example(f"Name it.\n{text}", text[0]) for text in ("red fox", "big owl", "a hen"))
