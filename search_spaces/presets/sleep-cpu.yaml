@@ -19,7 +19,6 @@ cells:
     - memory_levels
     - finetune
     - ewc
-    - in_context
 # A consolidation here has only three steps, and AdamW's first steps are too large for so small a model.
 optimizer: muon
 # Every trained method gets four trials on the first seed, and its best runs on the other seeds.
@@ -41,8 +40,14 @@ per_cell:
     set: {search.lr: [5e-4, 1e-3, 2e-3, 4e-3]}
   - when: {method: [finetune, ewc, replay]}
     set: {train.weights: layers, search.lr: [1.25e-4, 2.5e-4, 5e-4, 1e-3]}
+  # After those four, these two had peaks too uncertain to rule out a better rate. So they get more trials than Sleep.
+  - when: {method: finetune}
+    set: {search.lr: [6.25e-5, 1.25e-4, 1.8e-4, 2.5e-4, 5e-4, 1e-3]}
+  - when: {method: hope}
+    set: {search.lr: [5e-4, 1e-3, 1.4e-3, 2e-3, 2.8e-3, 4e-3]}
   - when: {method: ewc}
     set:
       search: {sampler: optuna, trials: 4, lr: [2.5e-4, 5e-4], space: {method.strength: [3e4, 1e6]}}
+  # For when you add it to the cells.
   - when: {method: in_context}
     set: {search.lr: null}

@@ -5,7 +5,6 @@ model:
 benchmark: {name: clinc, classes: 10, tasks: 5, order: 20, train_rows: 20, validation_rows: 5, test_rows: 10}
 cells:
   method:
-    - sleep
     - {name: sleep, teacher: latest}
     - {name: sleep, lr_scales: 1}
     - {name: sleep, kept_prompts: 0}
@@ -21,5 +20,5 @@ method: {name: sleep, intervals: [4, 16], accumulate: mean, rank: 32, steps: 3, 
          continuations: 2, max_new_tokens: 8, on_policy: 0, imitation: false}
 optimizer: muon
 search: {lr: 8e-3, pruning: none}
-seeds: [0, 1, 2]
+seeds: [0]
 train: {epochs: 4, batch_size: 10, warmup_epochs: 0, engine: torch}

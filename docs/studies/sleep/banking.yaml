@@ -1,4 +1,4 @@
-description: sleep-cpu on Banking77, without a search. Every method has the settings and the rate that won on CLINC.
+description: sleep-cpu on Banking77, without a search. Every method has the settings and the rate that won its four trials on CLINC.
 model:
   original: EleutherAI/pythia-14m
   template: {system_prompt: null}
