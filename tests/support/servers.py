@@ -182,7 +182,10 @@ class Site(ExitStack):
         self.head = self._ray("head", cpus, *options, "--ray-client-server-port", free_port())
         self.jobs = f"http://127.0.0.1:{dashboard}"
         self.environment["RAY_API_SERVER_ADDRESS"] = self.jobs
-        wait_for(self.ray_nodes, "Ray's head")
+        wait_for(lambda: self.head.process.poll() is not None or self.ray_nodes(), "Ray's head")
+        if self.head.process.returncode is not None:  # `ray start` can time out on its own node.
+            self.head.start()
+            wait_for(self.ray_nodes, "Ray's head")
 
     def ray_worker(self, name, cpus, *options, within=()):
         return self._ray(name, cpus, "--address", self.ray_address, *options, within=within)

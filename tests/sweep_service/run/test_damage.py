@@ -228,7 +228,9 @@ def test_a_model_that_is_built_otherwise_the_second_time_is_refused(run, monkeyp
 def test_an_old_built_model_must_have_its_bases_template(run, monkeypatch):
     folder, tokenizer = RunFolder(str(strip_to_format_2(run))), copy.copy(tiny_tokenizer())
     tokenizer.chat_template = "{{ messages[0].content }}\n{{ messages[1].content }}"
-    monkeypatch.setattr("trainables.modeling.loading.pretrained.tiny_tokenizer", lambda: tokenizer)
+    monkeypatch.setattr(
+        "trainables.modeling.loading.pretrained.tiny_tokenizer", lambda _: tokenizer
+    )
     original = folder.manifest.cells[0].references["original"].model
     path = run / folder.trial(original.built_by).model / "chat_template.jinja"
     path.write_text(tokenizer.chat_template)

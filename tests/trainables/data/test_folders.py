@@ -79,4 +79,4 @@ def test_a_shard_is_not_passed_over_for_being_compressed(folder_with):
 )
 def test_the_file_of_babilong(folder_with, names, expected):
     folder = folder_with(names)
-    assert babilong._find(folder, "**/qa1/1M.*") == folder / expected
+    assert babilong._find(folder, "**/qa1/1M.*", "data") == folder / expected
