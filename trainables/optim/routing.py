@@ -54,14 +54,18 @@ def parameter_roles(model: nn.Module) -> dict[nn.Parameter, ParameterRole]:
     roles = {}
     for module in model.modules():
         class_name = type(module).__name__
-        declared = bool(getattr(module, "is_transposed", False))
-        transposed = declared or class_name in ("Conv1D", "Llama4TextExperts")
         for name, parameter in module.named_parameters(recurse=False):
             if parameter.requires_grad:
                 vector = parameter.ndim < 2 or name.endswith("bias") or "Norm" in class_name
                 in_block = not vector and parameter not in outside
-                roles[parameter] = ParameterRole(vector, in_block, transposed)
+                roles[parameter] = ParameterRole(vector, in_block, is_transposed(module))
     return roles
+
+
+def is_transposed(module: nn.Module) -> bool:
+    """Whether a layer stores its weights as inputs × outputs."""
+    declared = bool(getattr(module, "is_transposed", False))
+    return declared or type(module).__name__ in ("Conv1D", "Llama4TextExperts")
 
 
 def recipe(

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from trainables.modeling.language_model import LanguageModel
+from trainables.optim.routing import is_transposed
 
 
 def quantize(weight: Tensor, bits: int, group_size: int) -> tuple[Tensor, Tensor]:
@@ -33,6 +34,5 @@ def linear_weights(model: LanguageModel) -> dict[str, Tensor]:
         is_linear = leaf == "weight" and isinstance(layer, nn.Linear | Conv1D)
         are_experts = weight.ndim == 3 and min(weight.shape) > 1 and type(layer) is not nn.Conv1d
         if is_linear or are_experts:
-            is_transposed = isinstance(layer, Conv1D) or getattr(layer, "is_transposed", False)
-            weights[name] = weight.detach().mT if is_transposed else weight.detach()
+            weights[name] = weight.detach().mT if is_transposed(layer) else weight.detach()
     return weights
