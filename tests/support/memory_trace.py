@@ -296,7 +296,7 @@ def _what_is_traced(cell):
     """Cells that differ only in their data or checkpoint share one trace."""
     settings = _shortened(cell.settings)
     sections = settings.method, settings.optimizer, settings.train, settings.benchmark.row_sizes
-    return repr((model_config(model_of(cell)), sections))
+    return repr((model_config(model_of(cell)), sections, settings.benchmark.open_book))
 
 
 def main(words):
