@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cache
 
 from search_spaces.loading.cells import Cell
 from search_spaces.planning.models import model_shapes
@@ -62,6 +63,7 @@ def embedding_shape(shapes: Shapes) -> tuple[int, int]:
     return max(shape), min(shape)
 
 
+@cache
 def block_index(name: str) -> int | None:
     match = re.search(r"\.(\d+)\.", name)
     return int(match[1]) if match else None

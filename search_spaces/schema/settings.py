@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Collection, Iterable
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from pydantic import (
@@ -53,6 +54,11 @@ def match_spelling(typed: Any, names: Iterable[str]) -> Any:
 
 def _letters(name: str) -> str:
     return re.sub(r"[-_ ]", "", name.lower())
+
+
+@cache
+def _choices_of(section: type[BaseModel], key: str) -> tuple[str, ...]:
+    return _choices(section.model_fields[key].annotation)
 
 
 def _choices(annotation: Any) -> tuple[str, ...]:
@@ -115,10 +121,7 @@ class Settings(BaseModel):
             # YAML reads `yes` and `on` as true, which would pass for the number 1.
             if bool in map(type, as_list(value)) and "bool" not in str(fields[key].annotation):
                 raise BadSetting(f"{key} cannot be true or false", key)
-        return {
-            key: match_spelling(value, _choices(fields[key].annotation))
-            for key, value in section.items()
-        }
+        return {key: match_spelling(value, _choices_of(cls, key)) for key, value in section.items()}
 
 
 class ExtraCells(Settings):

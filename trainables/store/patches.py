@@ -28,11 +28,12 @@ def _has_other_precision() -> bool:
 def _functions() -> Iterator[FunctionType]:
     for name, module in list(sys.modules.items()):
         if module and name.partition(".")[0] in _PACKAGES:
-            for value in _members(module):
-                # Not `isinstance`, which wakes lazy and deprecated objects.
-                is_class = issubclass(type(value), type) and vars(value).get("__module__") == name
-                members = _members(value) if is_class else [value]
-                yield from (member for member in members if type(member) is FunctionType)
+            members = _members(module)
+            # Not `isinstance`, which wakes lazy and deprecated objects.
+            for each in [value for value in members if issubclass(type(value), type)]:
+                if vars(each).get("__module__") == name:
+                    members += _members(each)
+            yield from [member for member in members if type(member) is FunctionType]
 
 
 def _members(namespace: Any) -> list[Any]:
