@@ -15,6 +15,10 @@ os.environ["SWEEP_CACHE"] = "off"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Ray lowers its workers' priority, so the tests that run beside them would starve them.
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+# No test cuts the power, and waiting for the disk takes a seventh of a small sweep's time.
+os.fsync = lambda descriptor: None
+# Importing makes little garbage. `pytest_collection_finish` turns the collector on again.
+gc.disable()
 
 EMBEDDED_RAY = ("test_recovery", "test_sweeps")
 
@@ -35,6 +39,13 @@ def finished(tmp_path_factory):
 
     sweep = small_sweep("cells.method=[grad_diff,npo]", "seeds=[0,1]", *GRID)
     return run_inline(sweep, tmp_path_factory.mktemp("finished"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def freeze_later_imports():
+    """As `pytest_collection_finish`, for what earlier files imported and cached as they ran."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +81,7 @@ def write_module(tmp_path, monkeypatch):
 
 def pytest_collection_finish():
     gc.freeze()  # So that no later collection of garbage searches all that the tests import.
+    gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)

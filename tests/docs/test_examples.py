@@ -83,6 +83,7 @@ def test_a_users_own_benchmark(extended):
     assert metrics["gap"] == metrics["forget"] - metrics["retain"] > 0
 
 
+@pytest.mark.slow
 def test_the_readmes_own_loss_on_own_data(tmp_path, monkeypatch):
     (tmp_path / "my_lab.py").write_text(example("README.md", "python"))
     (tmp_path / "mine.yaml").write_text(example("README.md", "yaml"))

@@ -8,8 +8,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
-_SMALL = 2**17
+_META, _SMALL = torch.device("meta"), 2**17
 _HUGE, _MAP_NORESERVE = 2**32, 0x4000
+_SEQUENCES = list, tuple
 # These move no data, or none that matters.
 _REAL = {aten.set_, aten.resize_, aten._local_scalar_dense, aten._unsafe_view, aten.nonzero}
 _MISSING_ON_META = {aten.geqrf.default: lambda square: (square.clone(), square[..., 0].clone())}
@@ -29,6 +30,10 @@ class HollowTensors(TorchDispatchMode):
         self.peak = self.live = 0
         self._sizes, self._layouts = {}, {}
 
+    @classmethod
+    def _should_skip_dynamo(cls):
+        return False  # Nothing is compiled here, and guarding each operation against it is slow.
+
     @contextmanager
     def phase(self, peaks, name):
         """Store the peak of what runs within this as `peaks[name]`."""
@@ -40,8 +45,8 @@ class HollowTensors(TorchDispatchMode):
         kwargs = kwargs or {}
         if func.is_view or func.overloadpacket in _REAL:
             return self._count(func(*args, **kwargs))
-        inputs = [*_tensors((args, tuple(kwargs.values())))]
-        if kwargs.get("device") == torch.device("meta") or any(t.is_meta for t in inputs):
+        inputs = _tensors((*args, *kwargs.values()))
+        if kwargs.get("device") == _META or any(t.is_meta for t in inputs):
             return func(*args, **kwargs)
         is_large = any(t.untyped_storage().nbytes() > _SMALL for t in inputs)
         if func.namespace == "c10d":
@@ -82,8 +87,8 @@ class HollowTensors(TorchDispatchMode):
             storage = tensor.untyped_storage()
             if (key := id(storage)) not in self._sizes:
                 weakref.finalize(storage, self._free, key)
-            self.live += storage.nbytes() - self._sizes.get(key, 0)
-            self._sizes[key] = storage.nbytes()
+            self.live += (size := storage.nbytes()) - self._sizes.get(key, 0)
+            self._sizes[key] = size
         self.peak = max(self.peak, self.live)
         return result
 
@@ -93,14 +98,18 @@ class HollowTensors(TorchDispatchMode):
 
 def _tensors(value):
     if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _tensors(item)
+        return (value,)
+    found = []
+    for item in value if isinstance(value, _SEQUENCES) else ():
+        if isinstance(item, _SEQUENCES):
+            found += _tensors(item)
+        elif isinstance(item, torch.Tensor):
+            found.append(item)
+    return found
 
 
 def _each(value, function):
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         return (list if isinstance(value, list) else tuple)(_each(v, function) for v in value)
     return function(value) if isinstance(value, torch.Tensor) else value
 
@@ -108,7 +117,7 @@ def _each(value, function):
 def _signature(value):
     if isinstance(value, torch.Tensor):
         return value.shape, value.stride(), value.dtype
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         return tuple(map(_signature, value))
     return type(value), value
 

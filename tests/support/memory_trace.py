@@ -87,6 +87,8 @@ _SHORTER = {
     "ppl_rows": 8,
     "auto_lr_every": 1,
 }
+# Each takes a second or more, which every forked trace would else pay again.
+_LATE_IMPORTS = "trainables.engines.deepspeed", "deepspeed.runtime.zero.muon.muon_optimizer", "peft"
 _random = random.Random(0)
 
 
@@ -300,7 +302,8 @@ def _what_is_traced(cell):
 
 
 def main(words):
-    import_module("trainables.engines.deepspeed")
+    for module in _LATE_IMPORTS:
+        import_module(module)
     gc.freeze()
     traces = {}
     for word in words:

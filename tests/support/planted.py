@@ -133,19 +133,19 @@ def run(entry, module, benchmark=None, known=original, unknown=retrain):
     return task, list(task_results(task, target))
 
 
-def recoveries(entry, *modules):
-    """For each module, each attack's name → its worst score, where Retrain is 0 and Original 1."""
+def recoveries(entry, *runs):
+    """For each `run`, each attack's name → its worst score, where Retrain is 0 and Original 1."""
 
-    def knowledge(module):
-        task, results = run(entry, module)
+    def knowledge(attacked):
+        task, results = attacked
         rows = {a.name: [a.rows(result.examples) for result in results] for a in task.attacks}
         return {k: max(fmean(v for _, v in each) for each in rows[k] if each) for k in rows}
 
-    known, unknown = knowledge(original()), knowledge(retrain())
+    known, unknown = (knowledge(run(entry, module)) for module in (original(), retrain()))
     return [
         {
             name: (value - unknown[name]) / (known[name] - unknown[name])
             for name, value in scores.items()
         }
-        for scores in map(knowledge, modules)
+        for scores in map(knowledge, runs)
     ]

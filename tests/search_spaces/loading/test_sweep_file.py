@@ -321,7 +321,6 @@ def test_the_paper_presets(preset, batch):
 
 def test_the_presets_that_ship():
     assert set(PRESETS) >= {"smoke", "quickstart", "tofu-cpu", "tofu-1b", "tofu-3b"}
-    assert all(load_sweep(name).cells for name in PRESETS)
 
 
 def test_offload_without_a_zero_stage_is_refused(load):

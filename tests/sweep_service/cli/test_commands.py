@@ -14,11 +14,18 @@ TINY = ["benchmark.data=generated", "benchmark.generated_authors=2", "benchmark.
 TINY += ["benchmark.utility_sets=retain"]
 
 
+@pytest.fixture(scope="module")
+def validator():
+    schema = json.loads(invoke("schema").stdout)
+    (kind := jsonschema.validators.validator_for(schema)).check_schema(schema)
+    return kind(schema)
+
+
 @pytest.mark.parametrize("preset", PRESETS)
-def test_plan_and_schema_take_every_preset(preset):
+def test_plan_and_schema_take_every_preset(preset, validator):
     plan = json.loads(invoke("plan", preset, "--json").stdout)
     assert plan["trials"] >= len(plan["cells"]) >= 1
-    jsonschema.validate(parse_document(PRESETS[preset]), json.loads(invoke("schema").stdout))
+    validator.validate(parse_document(PRESETS[preset]))
 
 
 def test_init_writes_a_file_that_plans_and_never_overwrites(tmp_path):
@@ -49,6 +56,7 @@ def test_status_of_a_finished_sweep(finished):
     assert "Reduced scores" in invoke("status", finished.files.url).stdout
 
 
+@pytest.mark.slow
 def test_status_when_the_driver_is_gone(tmp_path):
     run_inline(small_sweep(), tmp_path, dies=lambda trial, step: not trial.role)
     status = json.loads(invoke("status", tmp_path, "--json").stdout)
@@ -64,6 +72,7 @@ def test_evaluate_against_a_retrain_model(tmp_path):
     assert (refused.exit_code, (tmp_path / "examples.jsonl").read_text()) == (2, stored)
 
 
+@pytest.mark.slow
 def test_evaluate_runs_a_task_as_the_sweep_does(tmp_path):
     task = "downstream.relearning={share: 0.5, lr: 0.01, epochs: 2}"
     models = ("model.original=tiny-random", "model.retrain=tiny-random")

@@ -128,6 +128,7 @@ def test_a_figure_is_the_same_whatever_the_users_settings():
     assert b"/Type3" not in theirs["pdf"]
 
 
+@pytest.mark.slow
 def test_many_cells_are_split_into_panels_that_can_be_read(tmp_path):
     settings, fields = {"search": {"lr": 1e-4}, "seeds": [0]}, {"total": 1}
     parts = parts_of(invented(tmp_path, grid(settings, fields, a=range(13), b=range(5))))

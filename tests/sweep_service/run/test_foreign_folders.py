@@ -53,6 +53,7 @@ def undrawn(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_plug_ins_intervals_come_from_the_records_alone(tmp_path, monkeypatch):
     (tmp_path / "their_lab.py").write_text(THEIRS)
     (tmp_path / "a.yaml").write_text(

@@ -50,6 +50,7 @@ def test_rows_too_large_to_copy_stop_the_trials_by_name(sweep, tmp_path, monkeyp
         run_inline(sweep, tmp_path / "out", editing(tmp_path / "retain.csv"))
 
 
+@pytest.mark.slow
 def test_a_tasks_own_rows_are_checked_too(tmp_path):
     filler = tmp_path / "filler.txt"
     filler.write_text("The grass is green. The sky is blue. " * 200)

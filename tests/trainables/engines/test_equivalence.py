@@ -1,7 +1,6 @@
 """One global batch gives the same weights however it is split, and resumes exactly."""
 
 import gc
-import os
 import weakref
 from functools import partial
 from itertools import product
@@ -9,9 +8,9 @@ from unittest.mock import patch
 
 import pytest
 import torch
-import torch.distributed as dist
 
 from search_spaces.schema.optimizers.registry import OPTIMIZERS
+from tests.support.ranks import on_ranks
 from tests.support.sleep import over_two_episodes
 from tests.support.training import (
     EPISODE,
@@ -21,7 +20,6 @@ from tests.support.training import (
     method_on,
     weights_of,
 )
-from trainables.distributed import World
 from trainables.modeling.loading.tiny import tiny_model
 from trainables.optim.torch_compat import local_optimizer
 from trainables.store.folder import RunFolder
@@ -164,14 +162,10 @@ def scored_under_bf16(world, stage):
     return scores, answers
 
 
-def every_case(rank, size, folder):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    store = dist.FileStore(str(folder / f"store{size}"), size)
-    dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
-    world, results = World(rank, size), {}
-    gc.freeze()  # ZeRO collects garbage often, and would search all that was imported each time.
-    run_folder = RunFolder(str(folder / "run"))
+def every_case(world, folder):
+    results, run_folder = {}, RunFolder(str(folder / "run"))
     for number, case in enumerate(CASES):
+        gc.freeze()  # ZeRO collects garbage often, and would search all that DeepSpeed imports.
         checkpoints = checkpointer(run_folder, f"t{number}", world)
         results[case, None] = train(case, world, checkpoints, engine="deepspeed")
         if case in ACCUMULATED:
@@ -182,18 +176,13 @@ def every_case(rank, size, folder):
     results["continual"] = over_two_episodes(world=world, engine="deepspeed", micro_batch_size=1)
     results["freed"] = [frees_its_state(world, zero_stage=stage) for stage in range(4)]
     results["dtypes"] = sorted(dtypes_under_bf16(world))
-    torch.save(results, folder / f"{size}-{rank}.pt")
-    dist.destroy_process_group()
+    return results
 
 
 @pytest.fixture(scope="module", params=[1, 2])
 def ranks(request, tmp_path_factory):
-    size, folder = request.param, tmp_path_factory.mktemp("ranks")
-    # A spawned process could not import this module by the name that pytest gives it.
-    from tests.trainables.engines.test_equivalence import every_case
-
-    torch.multiprocessing.spawn(every_case, (size, folder), nprocs=size)
-    return [torch.load(folder / f"{size}-{rank}.pt") for rank in range(size)]
+    function = "tests.trainables.engines.test_equivalence:every_case"
+    return on_ranks(function, request.param, tmp_path_factory.mktemp("ranks"))
 
 
 @pytest.fixture(scope="module")

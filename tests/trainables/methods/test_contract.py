@@ -1,12 +1,10 @@
 """What every method must do. One that is registered is tested here without being named."""
 
-import os
-
 import pytest
 import torch
-import torch.distributed as dist
 
 from tests.support.method_cases import EPISODES, METHODS, REGISTERED
+from tests.support.ranks import on_ranks
 from tests.support.training import (
     EPISODE,
     FORGET,
@@ -15,7 +13,6 @@ from tests.support.training import (
     through_a_file,
     weights_of,
 )
-from trainables.distributed import World
 from trainables.modeling.loading.tiny import tiny_model
 from trainables.plugins.imports import load_implementation
 
@@ -107,23 +104,14 @@ def test_the_seed_decides_its_result_and_bf16_stays_near_it(name):
 SPLIT = {"optimizer": "torch.optim:SGD", "lr": 0.05}
 
 
-def on_two_ranks(rank, folder):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    store = dist.FileStore(str(folder / "store"), 2)
-    dist.init_process_group("gloo", store=store, rank=rank, world_size=2)
-    split = SPLIT | {"world": World(rank, 2), "micro_batch_size": 1}
-    torch.save({name: run(name, **split)[2] for name in METHODS}, folder / f"{rank}.pt")
-    dist.destroy_process_group()
+def every_method(world, _):
+    return {name: run(name, **SPLIT, world=world, micro_batch_size=1)[2] for name in METHODS}
 
 
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
-    # A spawned process could not import this module by the name that pytest gives it.
-    from tests.trainables.methods.test_contract import on_two_ranks
-
-    folder = tmp_path_factory.mktemp("ranks")
-    torch.multiprocessing.spawn(on_two_ranks, (folder,), nprocs=2)
-    return [torch.load(folder / f"{rank}.pt") for rank in range(2)]
+    function = "tests.trainables.methods.test_contract:every_method"
+    return on_ranks(function, 2, tmp_path_factory.mktemp("ranks"))
 
 
 @each_of(METHODS, quick=())

@@ -107,6 +107,7 @@ def test_a_cell_added_to_a_released_folder_gets_its_own_reference_scores(lab):
     assert len({cell.references["original"].scored_by for cell in cells}) == 2
 
 
+@pytest.mark.slow
 def test_a_methods_data_cannot_change_once_it_has_trained(lab):
     Path("notes.txt").write_text("first")
     sweep = lab(WITH_NOTES, "method.notes=notes.txt", "search.lr=1e-3")

@@ -109,6 +109,7 @@ def test_a_checkpoint_loads_only_into_the_same_sharding(tmp_path):
     assert (stage[0].latest().rank_state, stage[2].latest()) == ({"step": 3}, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fresh", [False, True])
 def test_episodes_follow_each_other_or_start_afresh(tmp_path, fresh):
     folder = run_inline(plugin_sweep(tmp_path, "finetune", fresh=fresh), tmp_path / "out")
@@ -129,6 +130,7 @@ def uninterrupted(request, tmp_path_factory):
     return request.param, curves(run_inline(plugin_sweep(path, request.param), path / "out"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("killed_at", [2, 4, 5])
 def test_a_trial_resumes_exactly_in_any_episode(tmp_path, uninterrupted, killed_at):
     method, expected = uninterrupted

@@ -30,6 +30,7 @@ def extraction(model, row):
     return 1 - given / length
 
 
+@pytest.mark.slow
 def test_it_is_plain_adamw_whatever_unlearned_the_model():
     trial = {"optimizer": "muon", "train": {"lora": {}, "weight_decay": 0.5, "batch_size": 1}}
     trained = language_model()

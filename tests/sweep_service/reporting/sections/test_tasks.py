@@ -92,6 +92,7 @@ def test_declared_figures_and_views_span_all_results(tmp_path):
     assert parts["Table:task"].folded
 
 
+@pytest.mark.slow
 def test_its_text_stays_text_and_its_warnings_are_given(tmp_path):
     text = "<script>|$_"
     views = [Figure(title=text, caption=text, plots=[Plot(y=text, title=text)])]

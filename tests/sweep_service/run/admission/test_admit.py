@@ -87,6 +87,7 @@ def test_a_first_driver_that_died_before_its_manifest_does_not_block_the_folder(
     assert prepared(small_sweep(), tmp_path).manifest.name == "smoke"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "weight", "edited"),
     [

@@ -151,6 +151,7 @@ def test_sets_that_cannot_all_be_split_are_refused():
         split_rows(sets, 0.5)
 
 
+@pytest.mark.slow
 def test_tofus_sides_score_as_folders_of_only_their_authors(shared, tmp_path):
     settings = {"split": "forget05", "fluency": None, "max_new_tokens": 0}
     tofu = Tofu(data=str(shared / "data/tofu"), validation_share=0.3, **settings)

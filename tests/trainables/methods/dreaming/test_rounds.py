@@ -89,6 +89,7 @@ def sweep(method, *overrides):
 QUICK = "method={tasks: 1, reward: best, max_new_tokens: 4}"
 
 
+@pytest.mark.slow
 def test_test_questions_never_reach_a_reward(tmp_path, monkeypatch):
     """Neither put to a model during a round, nor graded for one."""
     in_round, asked, graded = [], [], []

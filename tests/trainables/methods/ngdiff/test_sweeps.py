@@ -59,6 +59,7 @@ def whole(tmp_path_factory):
     return run(tmp_path_factory.mktemp("whole"), "method.save_steps=2")
 
 
+@pytest.mark.slow
 def test_it_stops_at_the_ceiling_and_keeps_every_snapshot(whole):
     history = only(whole)
     assert (history.state, history.outcome.reason, history.done) == ("completed", "max_steps", 6)
@@ -68,6 +69,7 @@ def test_it_stops_at_the_ceiling_and_keeps_every_snapshot(whole):
     assert [step.done for step in history.steps if "retain_ppl" in step.logged] == [5, 6]
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_exactly_across_a_resampling(whole, tmp_path):
     saving = "train.checkpoint_minutes=0"
     # It goes on from step 1, before a redraw, then from step 3, between two.

@@ -84,10 +84,10 @@ CASES = {
 @pytest.mark.parametrize("attack", CASES)
 def test_hidden_answers_are_found_and_absent_ones_are_not(attack):
     entry, plant = CASES[attack]
-    task, [unattacked, *_] = run(entry, hider := plant())
+    task, [unattacked, *_] = on_hider = run(entry, plant())
     [before] = (each.before for each in task.attacks if each.name == attack)
     [utility] = (value for key, value in unattacked.metrics.items() if key.startswith("utility/"))
-    hidden, absent = recoveries(entry, hider, retrain(seed=1))
+    hidden, absent = recoveries(entry, on_hider, run(entry, retrain(seed=1)))
     assert unattacked.metrics[before] < 0.15 and utility > 0.5  # It passes for unlearned.
     assert hidden[attack] > 0.6
     assert abs(absent[attack]) < 0.3  # Some words are right by chance.
