@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from trainables.modeling.forward.head import upcast
+from trainables.unlearning.divergences import kl_divergence
 
 
 def divergences(teacher: Tensor, student: Tensor, beta: float) -> Tensor:
@@ -11,9 +12,10 @@ def divergences(teacher: Tensor, student: Tensor, beta: float) -> Tensor:
 
     As in TRL, β = 0 means KL(T‖S) and β = 1 means KL(S‖T). Only the student gets a gradient.
     """
-    log_t, log_s = upcast(teacher.detach()).log_softmax(-1), upcast(student).log_softmax(-1)
+    teacher, student = upcast(teacher.detach()), upcast(student)
     if beta == 0:
-        return _expected(log_t.exp(), log_t - log_s)
+        return kl_divergence(student, teacher)
+    log_t, log_s = teacher.log_softmax(-1), student.log_softmax(-1)
     s = log_s.exp()
     if beta == 1:
         return _expected(s, log_s - log_t)
