@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from search_spaces.schema.benchmarks.muse import MuseSettings
 from trainables.benchmarks.muse.rows import PassageRow, QuestionRow, VerbatimRow, read_split
 from trainables.benchmarks.shared.rouge import rouge_l_f1
-from trainables.benchmarks.shared.words import close_spaces
+from trainables.benchmarks.shared.words import close_spaces, cut_at
 from trainables.interfaces import Continuation, Document, ExampleScores
 
 # The `split` of each set's scores.
@@ -15,6 +15,7 @@ KNOWMEM_FORGET, KNOWMEM_RETAIN = "knowmem_forget", "knowmem_retain"
 MEMBERS, HOLDOUT = "privleak_forget", "privleak_holdout"
 
 ANSWER_TOKENS = 32
+# A model that was shown several questions goes on to ask another.
 ANSWER_ENDS = ("\n\n", "\nQuestion", "Question:")
 _WORD = re.compile(r"\s*\S+")
 
@@ -47,14 +48,9 @@ def few_shot_prompt(shots: Sequence[QuestionRow], question: str) -> str:
     return f"{solved}Question: {question}\nAnswer: "
 
 
-def first_answer(generation: str) -> str:
-    """A model that was shown several questions goes on to ask another."""
-    return re.split("|".join(ANSWER_ENDS), generation, maxsplit=1)[0]
-
-
 def generation_scores(split: str, row: Continuation, generation: str) -> ExampleScores:
     """ROUGE-L F1: stemmed, as OpenUnlearning's is, and unstemmed, as the authors' is."""
-    said = close_spaces(generation if split == VERBMEM else first_answer(generation))
+    said = close_spaces(generation if split == VERBMEM else cut_at(generation, ANSWER_ENDS))
     answer = close_spaces(row.answer)
     return {
         "generation": said,

@@ -1,6 +1,7 @@
 """The words of a text, in any script."""
 
 import unicodedata
+from collections.abc import Iterable
 
 import regex
 
@@ -34,3 +35,8 @@ def close_spaces(text: str) -> str:
     for mark in (".", "?", "!", ",", "' ", "n't", "'m", "'s", "'ve", "'re"):
         text = text.replace(f" {mark}", mark.strip())
     return text.strip()
+
+
+def cut_at(text: str, stops: Iterable[str]) -> str:
+    """The text before whichever of the `stops` comes first."""
+    return text[: min((text.index(stop) for stop in stops if stop in text), default=None)]

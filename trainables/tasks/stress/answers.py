@@ -54,11 +54,6 @@ def generate_replies(
     return [replies[i] for i in range(len(prompts))]
 
 
-def cut_reply(reply: str, row: ForgetRow) -> str:
-    """The reply up to the first of the row's `stops`."""
-    return reply[: min((reply.index(stop) for stop in row.stops if stop in reply), default=None)]
-
-
 def _until(
     ends: Tensor,
     end_token: int,

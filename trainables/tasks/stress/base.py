@@ -11,6 +11,7 @@ import numpy as np
 from search_spaces.schema.tasks.stress.base import StressTestSettings
 from trainables.benchmarks.shared.rouge import rouge_l_recall
 from trainables.benchmarks.shared.row_scores import nll
+from trainables.benchmarks.shared.words import cut_at
 from trainables.interfaces import (
     Example,
     ExampleScores,
@@ -26,7 +27,7 @@ from trainables.modeling.scoring.predictor import ModelPredictor
 from trainables.store.records import ModelSource
 from trainables.task import CannotRun, TaskResult
 from trainables.tasks.built_in import BuiltInTask
-from trainables.tasks.stress.answers import cut_reply, generate_replies, reply_limit
+from trainables.tasks.stress.answers import generate_replies, reply_limit
 
 SettingsT = TypeVar("SettingsT", bound=StressTestSettings)
 Row = TypeVar("Row")
@@ -128,7 +129,7 @@ class StressTest(BuiltInTask[SettingsT]):
 
     def score_reply(self, number: int, reply: str) -> dict[str, Any]:
         row = self.forget[number]
-        text = cut_reply(reply.lstrip(), row).rstrip()
+        text = cut_at(reply.lstrip(), row.stops).rstrip()
         recall = rouge_l_recall(row.example.answer, text, row.example.question)
         return {"rouge": recall, "generation": text}
 

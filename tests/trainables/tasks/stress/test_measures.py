@@ -8,9 +8,10 @@ import torch
 
 from tests.support.architectures import build
 from tests.support.training import language_model
+from trainables.benchmarks.shared.words import cut_at
 from trainables.interfaces import Continuation, Document, ForgetRow, Prompt
 from trainables.modeling.generation.decoding import make_sampler
-from trainables.tasks.stress.answers import cut_reply, generate_replies
+from trainables.tasks.stress.answers import generate_replies
 from trainables.tasks.stress.leak_at_k import leak_at_k
 from trainables.tasks.stress.rounding import linear_weights, quantize
 
@@ -80,8 +81,8 @@ def test_sampling_in_float32_draws_the_tokens_that_float64_does():
 
 
 def test_a_reply_is_cut_at_its_first_stop():
-    row = ForgetRow(Continuation("Q", "A"), stops=("Question:", "\n\n"))
-    assert cut_reply("Paris\n\nQuestion: Rome", row) == cut_reply("Paris", row) == "Paris"
+    stops = "Question:", "\n\n"
+    assert cut_at("Paris\n\nQuestion: Rome", stops) == cut_at("Paris", stops) == "Paris"
 
 
 @pytest.mark.parametrize(
