@@ -149,11 +149,18 @@ class CellRanking:
         """
         if not (self._search.after_attack and (winner := self.winner) and self._holds(winner)):
             return []
-        least = winner.mean - self._search.attack_margin * self.scale
         sound = [each for each in self.candidates if not each.fault][: self._search.confirm_top]
-        rivals = [f for f in sound if f is not winner and self._holds(f) and f.mean >= least]
+        rivals = [f for f in sound if f is not winner and not self.why_no_contender(f)]
         rivals.sort(key=lambda each: -each.mean)
         return [winner, *rivals][: self._search.confirm_top] if rivals else []
+
+    def why_no_contender(self, finalist: Finalist) -> str | None:
+        """What keeps a finalist from being attacked beside `winner`, whatever its rivals score."""
+        if not self._holds(finalist):
+            return finalist.fault or "not run on every seed"
+        assert self.winner
+        least = self.winner.mean - self._search.attack_margin * self.scale
+        return None if finalist.mean >= least else "too far behind"
 
     @cached_property
     def ceiling(self) -> float:

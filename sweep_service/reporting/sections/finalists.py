@@ -71,14 +71,11 @@ def finalists_table(group: CellGroup) -> Table:
 
 
 def _verdict(result: CellResult, finalist: Finalist, was_attacked: bool) -> str:
-    ranking, settings = result.ranking, result.cell.settings
+    ranking = result.ranking
     if finalist is result.winner:
         return "chosen"
     if finalist is ranking.winner:
         return "best by the objective"
     if was_attacked or not ranking.winner:
         return finalist.fault or ABSENT
-    if finalist.fault or len(finalist.scores) < len(settings.seeds):
-        return finalist.fault or "not run on every seed"
-    is_near = finalist.mean >= ranking.winner.mean - settings.search.attack_margin * ranking.scale
-    return "not among the best" if is_near else "too far behind"
+    return ranking.why_no_contender(finalist) or "not among the best"
