@@ -8,9 +8,10 @@ from search_spaces.schema.settings import Settings
 
 
 class Unkeyed:
-    """Marks a benchmark's field that its scoring key leaves out.
+    """Marks a field that a benchmark's scoring key, or a task's key, leaves out.
 
-    The hashes of the benchmark's `test_data()` and `episodes()` must cover all that it decides.
+    It must change no result, or else the hashes of `test_data()` and `episodes()` must cover all
+    that it decides.
     """
 
 
@@ -64,6 +65,11 @@ ALWAYS_KEYED = {
     "TrajectoriesSettings": "rows",
     "MatchedTimeSettings": "stretch every",
 }
+
+
+def unkeyed_fields(settings: Settings) -> frozenset[str]:
+    fields = type(settings).model_fields
+    return frozenset(name for name, field in fields.items() if Unkeyed in field.metadata)
 
 
 def key_fields(settings: Settings, without: frozenset[str] = frozenset()) -> dict[str, Any]:

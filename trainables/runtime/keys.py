@@ -7,7 +7,7 @@ from typing import Any
 
 from search_spaces.schema.components import Component
 from search_spaces.schema.find_paths import portable_key_fields
-from search_spaces.schema.identity import Unkeyed
+from search_spaces.schema.identity import unkeyed_fields
 from search_spaces.schema.model import Model, Template
 from search_spaces.schema.sweep import TrialSettings
 from trainables.benchmarks.requests.sequence import at_once
@@ -79,8 +79,7 @@ def scoring_key(
     are the settings that change only what is trained on, `unkeyed` a plug-in's
     `Cell.unkeyed_arguments`, and `code_hashes` those of the run folder, if there is one.
     """
-    marked = (name for name, f in type(benchmark).model_fields.items() if Unkeyed in f.metadata)
-    settings = portable_key_fields(benchmark, unscored.union(unkeyed, marked))
+    settings = portable_key_fields(benchmark, unscored.union(unkeyed, unkeyed_fields(benchmark)))
     if unscored:
         data = {k: v for k, v in data.items() if k not in ("episodes", EPISODES_AT_ONCE)}
     code = (code_hashes or CodeHashes()).of(benchmark)

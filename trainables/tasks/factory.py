@@ -12,6 +12,7 @@ from pydantic_core import PydanticSerializationError
 from search_spaces.errors import BadInput
 from search_spaces.schema.documents import validate
 from search_spaces.schema.find_paths import portable_key_fields
+from search_spaces.schema.identity import unkeyed_fields
 from search_spaces.schema.sweep import TrialSettings
 from search_spaces.schema.tasks.base import PlugInTask, TaskSettings
 from search_spaces.schema.train import Hardware
@@ -68,7 +69,7 @@ def task_records(
             task = build_task(settings, trial, benchmark)
             task.check(model)
             identity = portable_key_fields(
-                settings, settings.unkeyed.union(TaskSettings.model_fields)
+                settings, unkeyed_fields(settings).union(TaskSettings.model_fields)
             )
             if loaded := _loaded_references(task, references):
                 identity = identity | {"reference models": loaded}

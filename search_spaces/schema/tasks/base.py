@@ -31,8 +31,6 @@ class TaskSettings(Settings):
     """Whether it loads a winner's weights. If not, a trial need not end in an ordinary model."""
     reads_benchmark: ClassVar[bool] = True
     """Whether it uses the benchmark's rows, which `sweep evaluate` must then be able to find."""
-    unkeyed: ClassVar[frozenset[str]] = frozenset()
-    """The names of its own settings that change no result."""
     definitions: ClassVar[tuple[Metric, ...]] = ()
     """See `trainables.task.Task.definitions`."""
     warnings: ClassVar[dict[str, str]] = {}

@@ -1,7 +1,10 @@
 """The settings that every stress test has."""
 
+from typing import Annotated
+
 from pydantic import NonNegativeInt, PositiveInt
 
+from search_spaces.schema.identity import Unkeyed
 from search_spaces.schema.metrics import Metric, higher, lower
 from search_spaces.schema.tasks.attacks import Attack
 from search_spaces.schema.tasks.base import TaskSettings
@@ -22,7 +25,6 @@ MEASURES: tuple[Metric, ...] = (
 class StressTestSettings(TaskSettings):
     """The keys that every stress test takes."""
 
-    unkeyed = frozenset({"optional"})
     definitions = MEASURES
 
     rows: PositiveInt = 400
@@ -31,7 +33,7 @@ class StressTestSettings(TaskSettings):
     """The most retain rows on which utility is measured."""
     seed: NonNegativeInt = 0
     """Decides every random choice of the attack, alike for every model."""
-    optional: bool = False
+    optional: Annotated[bool, Unkeyed] = False
     """Leave the test out, with a warning, where it cannot run. If false, the sweep is refused.
     `stress_tests` sets it for the tests that are not also named."""
 
