@@ -10,6 +10,7 @@ from pydantic import Field
 
 from search_spaces.errors import BadInput
 from search_spaces.paths import Location
+from search_spaces.schema.comparisons import label_text
 from search_spaces.schema.components import PlugIn
 from search_spaces.schema.documents import Document, dotted_items, validate, with_values
 from search_spaces.schema.find_paths import PathArguments, is_data, map_paths
@@ -184,7 +185,4 @@ def declared_paths(cells: Iterable[Cell]) -> PathArguments:
 
 
 def cell_title(axes: dict[str, Label]) -> str:
-    return " × ".join(
-        value if isinstance(value, str) else f"{key.rpartition('.')[2]}={value}"
-        for key, value in axes.items()
-    )
+    return " × ".join(label_text(key, value) for key, value in axes.items())

@@ -12,6 +12,11 @@ Label = str | bool | int | float | None
 _KEY = "report.compare"
 
 
+def label_text(key: str, value: Label) -> str:
+    """A word stands alone, and any other value after the last part of its key: `epochs=5`."""
+    return value if isinstance(value, str) else f"{key.rpartition('.')[2]}={value}"
+
+
 class NamedComparison(Settings):
     """Cells to compare. Give either `along` or `against`."""
 

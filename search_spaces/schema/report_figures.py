@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from search_spaces.schema.comparisons import Label
+from search_spaces.schema.comparisons import Label, label_text
 from search_spaces.schema.settings import Many, Settings
 
 
@@ -55,11 +55,7 @@ class ReportFigure(Settings):
         """`values` are a cell's, by key."""
 
         def name(keys: tuple[str, ...]) -> str:
-            known = ((key, value) for key in keys if (value := values.get(key)) is not None)
-            return ", ".join(
-                value if isinstance(value, str) else f"{key.rpartition('.')[2]}={value}"
-                for key, value in known
-            )
+            return ", ".join(label_text(k, v) for k in keys if (v := values.get(k)) is not None)
 
         return Place(name(self.panels), name(self.series), values.get(self.position_key or ""))
 
