@@ -15,6 +15,7 @@ from statistics import NormalDist
 import numpy as np
 
 from sweep_service.reporting.analysis.results import TIE_TOLERANCE
+from sweep_service.scheduling.student_t import t_quantile
 from trainables.benchmarks.sample import Values
 from trainables.benchmarks.shared.resampling import RESAMPLES
 
@@ -136,9 +137,7 @@ def paired_difference(
     by_draw = by_seed[None]  # (1, n), or (RESAMPLES, n) where rows are resampled.
     resampled: tuple[str, ...] = ()
     if n > 1:
-        from scipy.special import stdtrit  # The quantile function of Student's t.
-
-        margin = float(stdtrit(n - 1, 0.975) * by_seed.std(ddof=1) / np.sqrt(n))
+        margin = float(t_quantile(n - 1, 0.975) * by_seed.std(ddof=1) / np.sqrt(n))
         resampled, t_interval = ("seeds",), (mean - margin, mean + margin)
     if first.resampled and second.resampled:
         by_draw = np.stack([first.resampled[seed] - second.resampled[seed] for seed in seeds], 1)
@@ -159,11 +158,9 @@ def _adjusted(
     larger of the pair's own and the pooled one, with the pooled degrees of freedom. That margin
     and the rows' add as squares. One cell's `tuning_gain` and the other's `luck` add in full.
     """
-    from scipy.special import stdtrit
-
     n, quantile = len(by_seed), 1 - 0.025 / family.comparisons
     variance = max(float(by_seed.var(ddof=1)), 2 * family.variance)
-    seed_margin = stdtrit(max(family.degrees, n - 1), quantile) * np.sqrt(variance / n)
+    seed_margin = t_quantile(max(family.degrees, n - 1), quantile) * np.sqrt(variance / n)
     row_margin = NormalDist().inv_cdf(quantile) * by_draw.mean(1).std()
 
     def margin(flattered: SeedScores, undertuned: SeedScores) -> float:

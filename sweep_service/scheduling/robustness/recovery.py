@@ -9,6 +9,7 @@ from statistics import fmean, variance
 import numpy as np
 
 from search_spaces.schema.tasks.attacks import Attack
+from sweep_service.scheduling.student_t import t_quantile
 
 PENDING, NO_RETRAIN = "pending", "no Retrain"
 NOT_MEASURED, NO_GAP = "not measured", "no gap"
@@ -129,11 +130,11 @@ class Recovery:
                 for score in (*seeds, original, retrain)
             )
             residuals = np.mean(own, 0) - bottom - value * (top - bottom)
-            factor = _t(count - 1, quantile) ** 2 / count
+            factor = t_quantile(count - 1, quantile) ** 2 / count
             (fixed, cross), (_, of_gap) = (factor * np.cov(residuals, top - bottom)).tolist()
             fixed += factor * _UNSEEN_ROWS / count
         if len(seeds) > 1:
-            fixed += _t(len(seeds) - 1, quantile) ** 2 * variance(by_seed) / len(seeds)
+            fixed += t_quantile(len(seeds) - 1, quantile) ** 2 * variance(by_seed) / len(seeds)
         reach = math.sqrt(cross**2 + (1 - of_gap) * fixed)
         return Estimate(value, *(value + (end - cross) / (1 - of_gap) for end in (-reach, reach)))
 
@@ -190,11 +191,5 @@ def _is_clearly_above(original: AttackScore, retrain: AttackScore) -> bool:
     if count < 2:
         return gap > _CLEAR_SHARE * size
     gaps = np.array([value - retrain.rows[row] for row, value in original.rows.items()])
-    margin = _t(count - 1, _CLEAR) * float(gaps.std(ddof=1)) / math.sqrt(count)
+    margin = t_quantile(count - 1, _CLEAR) * float(gaps.std(ddof=1)) / math.sqrt(count)
     return gap > margin + 1e-4 * size  # A metric and its rows' mean may differ by rounding.
-
-
-def _t(degrees: int, quantile: float) -> float:
-    from scipy.special import stdtrit  # The quantile function of Student's t.
-
-    return float(stdtrit(degrees, quantile))
