@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 from search_spaces.loading.sweep_file import load_sweep
+from tests.support.rows import write_jsonl
 from tests.support.sweeps import own_trials, run_inline
 from trainables.benchmarks.tofu.generated import generated_split
 
@@ -52,7 +53,7 @@ def write_rows(source, tofu, folder):
             lines = (tofu / f"{'retain_perturbed' if retains else split}.json").read_text()
             rows = [json.loads(line) for line in lines.splitlines()]
             rows = rows[200:248] if retains else rows[40:64]
-        (folder / f"{split}.json").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        write_jsonl(folder / f"{split}.json", rows)
         for value in (value for row in rows for value in row.values()):
             texts += [value] if isinstance(value, str) else value
     return [*texts, *(f" {text}" for text in texts)]

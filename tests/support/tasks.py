@@ -1,11 +1,12 @@
 """What the tests of tasks share: the manual's task, users' modules, and a task of lm-eval."""
 
-import json
 import re
 from functools import partial
 from pathlib import Path
 
 import pytest
+
+from tests.support.rows import write_jsonl
 
 HARNESS_ROWS = [
     {"q": question, "options": ["red", "blue"], "gold": 0}
@@ -38,7 +39,7 @@ def write_harness_tasks(folder, monkeypatch):
     monkeypatch.setattr(tasks, "TaskManager", partial(tasks.TaskManager, include_defaults=False))
     monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda _: None)
     monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
-    (folder / "rows.jsonl").write_text("\n".join(map(json.dumps, HARNESS_ROWS)))
+    write_jsonl(folder / "rows.jsonl", HARNESS_ROWS)
     for name, unsafe in (("colours", False), ("programs", True)):
         text = HARNESS_TASK.format(name=name, folder=folder, unsafe=unsafe)
         (folder / f"{name}.yaml").write_text(text)

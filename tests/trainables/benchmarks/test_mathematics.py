@@ -12,6 +12,7 @@ import torch
 
 from search_spaces.errors import BadInput
 from search_spaces.loading.sweep_file import load_sweep
+from tests.support.rows import write_jsonl
 from tests.support.sweeps import own_trials, prepared, run_inline
 from tests.support.training import language_model
 from trainables.benchmarks.mathematics import answers
@@ -39,11 +40,6 @@ def metrics_of(benchmark, reply):
     gold = {p.question: p.final for rows in benchmark.test_data().values() for p in rows}
     scores = benchmark.score(Scripted(lambda question, k: reply(gold[question], k)), 0)
     return benchmark.aggregate(json.loads(json.dumps(scores)), None)
-
-
-def written(path, rows):
-    path.write_text("\n".join(map(json.dumps, rows)))
-    return str(path)
 
 
 @pytest.mark.parametrize(
@@ -150,10 +146,10 @@ def test_every_step_of_a_generated_solution_is_true():
 def test_no_validation_or_test_problem_is_trained_on(tmp_path):
     rows = [{"problem": f"Find ${i}$.", "solution": rf"\boxed{{{i}}}"} for i in range(12)]
     rows += [rows[0], {"problem": "Prove it.", "solution": "Plain."}]
-    written(tmp_path / "aime_2024.jsonl", [{"problem": r"find \(3\).", "answer": 3.0}])
+    write_jsonl(tmp_path / "aime_2024.jsonl", [{"problem": r"find \(3\).", "answer": 3.0}])
 
     def parts(rows):
-        training = {"data": written(tmp_path / "own.jsonl", rows)}
+        training = {"data": write_jsonl(tmp_path / "own.jsonl", rows)}
         settings = {"sets": ["aime24", "held_out"], "data": str(tmp_path), "validation_rows": 2}
         benchmark = Mathematics(training=training, **settings)
         assert len(benchmark.cautions()) == 3
@@ -170,7 +166,7 @@ def test_answers_as_tables_write_them(tmp_path):
     expected |= {"3\xa0375": "3375", "1, 250": "1, 250", 25.0: "25"}
     expected |= dict.fromkeys(["n/a", "#DIV/0!", float("nan"), None], "7")
     rows = [{"problem": "P", "solution": r"\boxed{7}", "answer": answer} for answer in expected]
-    problems = solved_problems(written(tmp_path / "own.jsonl", rows))
+    problems = solved_problems(write_jsonl(tmp_path / "own.jsonl", rows))
     assert [solved.final for solved in problems] == list(expected.values())
 
 
@@ -178,7 +174,7 @@ def test_answers_as_tables_write_them(tmp_path):
     ("answer", "message"), [("N/A", "empty value"), ("\frac{1}{2}", "control character")]
 )
 def test_a_competitions_lost_answer_is_refused(tmp_path, answer, message):
-    written(tmp_path / "aime_2024.jsonl", [{"problem": "P", "answer": answer}])
+    write_jsonl(tmp_path / "aime_2024.jsonl", [{"problem": "P", "answer": answer}])
     with pytest.raises(BadInput, match=f"line 1: column 'answer'.*{message}"):
         Mathematics(sets="aime24", data=str(tmp_path), **GENERATED).test_data()
 

@@ -13,6 +13,7 @@ from sweep_service.reporting.analysis.results import Results
 from sweep_service.reporting.analysis.warnings import merged_warnings
 from sweep_service.run.admission import checks
 from sweep_service.run.export.write import select_weights, write_export
+from tests.support.rows import write_jsonl
 from tests.support.sweeps import own_trials, prepared, run_inline
 from tests.support.training import language_model
 from trainables.benchmarks.own.benchmark import Own
@@ -31,7 +32,7 @@ def files(tmp_path_factory):
         words = ("".join(draw.choices("abcdefghijklmnop", k=9)) for _ in range(12))
         rows = ({"question": word[:3], "answer": word[3:]} for word in words)
         paths[name] = str(folder / f"{name}.jsonl")
-        (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        write_jsonl(folder / f"{name}.jsonl", rows)
     return paths
 
 

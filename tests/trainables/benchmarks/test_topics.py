@@ -10,6 +10,7 @@ import pytest
 from pyarrow import feather, parquet
 
 from search_spaces.errors import BadInput
+from tests.support.rows import write_jsonl
 from trainables.benchmarks.topics.benchmark import Topics
 
 TOPICS = ("art", "law", "sport", "tech")
@@ -194,7 +195,7 @@ def test_every_format_gives_the_same_sample(topics, tmp_path, name):
     ],
 )
 def test_bad_input_is_named(tmp_path, rows, settings, complaint):
-    (path := tmp_path / "bad.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    write_jsonl(path := tmp_path / "bad.jsonl", rows)
     with pytest.raises(BadInput, match=complaint):
         Topics(**SMALL | {"data": str(path)} | settings).episodes()
 

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from search_spaces.errors import BadInput
 from search_spaces.loading.sweep_file import load_sweep
 from search_spaces.schema.model import Template
+from tests.support.rows import write_jsonl
 from tests.support.sweeps import own_trials, run_inline
 from tests.support.training import language_model
 from trainables.benchmarks.shared.general.multiple_choice import generated_sums
@@ -41,7 +42,7 @@ def wmdp(data, **settings):
 @pytest.fixture
 def data(tmp_path):
     for name, rows in FILES.items():
-        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        write_jsonl(tmp_path / f"{name}.jsonl", rows)
     return tmp_path
 
 

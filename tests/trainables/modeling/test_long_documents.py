@@ -10,6 +10,7 @@ import torch
 
 from search_spaces.loading.sweep_file import load_sweep
 from search_spaces.schema.model import Template
+from tests.support.rows import write_jsonl
 from tests.support.sweeps import own_trials, run_inline
 from tests.support.training import language_model
 from tests.support.vocabularies import BOS, KINDS, tokenizer
@@ -75,7 +76,7 @@ def test_a_long_text_has_one_score_over_all_its_tokens():
 def sweep_of_texts(tmp_path, **settings):
     texts = {"forget": ["=" + "abcdefghij" * 2, "=" + "klmnopqrst" * 2], "retain": ["=0123456789"]}
     for name, rows in texts.items():
-        (tmp_path / f"{name}.jsonl").write_text("\n".join(json.dumps({"text": t}) for t in rows))
+        write_jsonl(tmp_path / f"{name}.jsonl", ({"text": text} for text in rows))
     document = {
         "model": {"original": "tiny-random"},
         "benchmark": {"name": "own", "max_tokens": 8} | {name: f"{name}.jsonl" for name in texts},

@@ -5,6 +5,7 @@ import pytest
 
 from search_spaces.errors import BadInput
 from search_spaces.loading.sweep_file import load_sweep
+from tests.support.rows import write_jsonl
 from tests.support.sweeps import own_trials, run_inline, small_sweep
 from trainables.benchmarks.tofu.generated import generated_split
 from trainables.interfaces import Example, Transcript
@@ -26,9 +27,7 @@ def data(tmp_path):
     folder = tmp_path / "data"
     folder.mkdir()
     for split in ("forget10", "forget10_perturbed", "holdout10", "retain90", "retain_perturbed"):
-        (folder / f"{split}.json").write_text(
-            "\n".join(map(json.dumps, generated_split(split, 10)))
-        )
+        write_jsonl(folder / f"{split}.json", generated_split(split, 10))
     return folder
 
 

@@ -9,6 +9,7 @@ from search_spaces.loading.sweep_file import load_sweep
 from sweep_service.run.cache.entries import Entries
 from sweep_service.run.cache.exchange import SharedCache
 from sweep_service.run.cache.places import is_private
+from tests.support.rows import write_jsonl
 from tests.support.sweeps import own_trials, prepared, run_trials, small_sweep
 from trainables.interfaces import Example, Transcript
 from trainables.runtime import sharing, tensor_files
@@ -172,7 +173,7 @@ def test_a_cache_that_cannot_be_written_costs_one_warning(first, tmp_path, monke
 def own_sweep(project):
     for side in ("forget", "retain"):
         rows = ({"question": f"What is {side} {n}?", "answer": f"Secret {n}"} for n in range(6))
-        (project / f"{side}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        write_jsonl(project / f"{side}.jsonl", rows)
     (project / "sweep.yaml").write_text(
         "model: {base: tiny-random, finetune: {epochs: 1}}\n"
         "benchmark: {name: own, forget: forget.jsonl, retain: retain.jsonl, max_new_tokens: 2}\n"

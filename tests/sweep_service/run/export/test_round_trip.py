@@ -18,6 +18,7 @@ from search_spaces.schema.model import Template
 from sweep_service.api import open_sweep
 from sweep_service.cli import main
 from sweep_service.run.export.redaction import redact_paths
+from tests.support.rows import write_jsonl
 from tests.support.sweeps import own_trials, prepared, run_inline
 from trainables.modeling.loading.tiny import tiny_model, tiny_tokenizer
 from trainables.store.folder import RunFolder
@@ -44,8 +45,8 @@ def home(tmp_path, monkeypatch):
     monkeypatch.chdir(home)
     Path("sweep.yaml").write_text(json.dumps(SWEEP))
     for name, pairs in (("forget", FORGET), ("retain", RETAIN)):
-        rows = (json.dumps({"question": question, "answer": said}) for question, said in pairs)
-        Path(f"{name}.jsonl").write_text("\n".join(rows))
+        rows = ({"question": question, "answer": said} for question, said in pairs)
+        write_jsonl(Path(f"{name}.jsonl"), rows)
     return home
 
 

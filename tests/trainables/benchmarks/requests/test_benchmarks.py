@@ -12,6 +12,7 @@ from search_spaces.errors import BadInput
 from search_spaces.schema.documents import validate
 from search_spaces.schema.metrics import find_definition
 from search_spaces.schema.sweep import TrialSettings
+from tests.support.rows import write_jsonl
 from trainables.benchmarks.factory import chosen_on_validation, open_benchmark
 from trainables.benchmarks.muse.generated import generated_split
 from trainables.benchmarks.requests.sequence import at_once
@@ -55,19 +56,13 @@ def pairs(*numbers):
     return [{"question": f"Who is {n}?", "answer": f"Person {n}"} for n in numbers]
 
 
-def write(path, rows):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return str(path)
-
-
 @pytest.fixture
 def build(tmp_path):
     def build(name, forget=(pairs(0, 1, 2), pairs(3, 4)), retain=pairs(7, 8), **settings):  # noqa: B008
         rows = {"data": "generated"}
         if name == "own":
-            files = [write(tmp_path / f"{n}.jsonl", each) for n, each in enumerate(forget)]
-            rows = {"forget": files, "retain": write(tmp_path / "retain.jsonl", retain)}
+            files = [write_jsonl(tmp_path / f"{n}.jsonl", each) for n, each in enumerate(forget)]
+            rows = {"forget": files, "retain": write_jsonl(tmp_path / "retain.jsonl", retain)}
         benchmark = {"name": name, "requests": 2} | rows | SETTINGS[name] | settings
         document = {"model": {"base": "tiny-random"}, "benchmark": benchmark}
         return open_benchmark(validate(TrialSettings, document).benchmark)
@@ -178,7 +173,7 @@ def test_muse_takes_requested_articles_out_of_the_retain_sets_and_tests_on_unsha
     for config, splits in names.items():
         for split in splits.split():
             rows = generated_split(config, split) + added.get(split, [])
-            write(tmp_path / config / f"{split}.jsonl", rows)
+            write_jsonl(tmp_path / config / f"{split}.jsonl", rows)
     benchmark = build("muse", data=str(tmp_path))
     assert kept["text"] in "".join(row.answer for row in benchmark.episodes()[1].forget)
     assert kept["text"] not in "".join(row.answer for row in benchmark.reference_rows("retrain"))

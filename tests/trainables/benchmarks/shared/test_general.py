@@ -10,6 +10,7 @@ from tokenizers.processors import TemplateProcessing
 from search_spaces.errors import BadInput
 from search_spaces.schema.benchmarks.general import RowSource
 from search_spaces.schema.model import Template
+from tests.support.rows import write_jsonl
 from tests.support.training import language_model
 from trainables.benchmarks.sample import Sample
 from trainables.benchmarks.shared.general.arc_challenge import ArcChallenge
@@ -44,8 +45,7 @@ def lines(path):
 
 
 def saved(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return RowSource(data=str(path))
+    return RowSource(data=write_jsonl(path, rows))
 
 
 def metrics(ability, examples):

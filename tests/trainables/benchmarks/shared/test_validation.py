@@ -9,6 +9,7 @@ import pytest
 
 from search_spaces.errors import BadInput
 from tests.support.commands import invoke
+from tests.support.rows import write_jsonl
 from tests.support.sweeps import own_trials, prepared, run_inline, small_sweep
 from trainables.benchmarks.own.benchmark import Own
 from trainables.benchmarks.rwku.benchmark import Rwku
@@ -64,11 +65,6 @@ def sides_by(rows, group_of):
     return sides
 
 
-def write(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return str(path)
-
-
 def pairs(name, authors):
     return [{"question": f"{name} {i}?", "answer": f"{i}.", "By": a} for i, a in enumerate(authors)]
 
@@ -76,7 +72,7 @@ def pairs(name, authors):
 @pytest.fixture
 def own(tmp_path):
     def build(sets, **settings):
-        files = {name: write(tmp_path / f"{name}.jsonl", rows) for name, rows in sets.items()}
+        files = {name: write_jsonl(tmp_path / f"{name}.jsonl", rows) for name, rows in sets.items()}
         return Own(**files, **{"validation_share": 0.5, "columns": {"group": "by"}} | settings)
 
     return build
@@ -164,7 +160,7 @@ def test_tofus_sides_score_as_folders_of_only_their_authors(shared, tmp_path):
     for side in (False, True):
         for name in counts:
             kept = (r["row"] for r in rows if (r["split"], r["validation"]) == (name, side))
-            write(tmp_path / f"{name}.json", (json.loads(lines[name][i]) for i in kept))
+            write_jsonl(tmp_path / f"{name}.json", (json.loads(lines[name][i]) for i in kept))
         alone = metrics(Tofu(data=str(tmp_path), **settings))
         expected = {f"validation_{key}": alone[key] for key in Tofu.headline} if side else alone
         assert {key: split[key] for key in expected} == pytest.approx(expected)

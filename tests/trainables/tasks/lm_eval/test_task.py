@@ -6,6 +6,7 @@ import torch
 from search_spaces.errors import BadInput
 from search_spaces.schema.model import Template
 from search_spaces.schema.sweep import CellSettings
+from tests.support.rows import write_jsonl
 from tests.support.tasks import HARNESS_ROWS, HARNESS_TASK, write_harness_tasks
 from tests.support.training import language_model
 from trainables.modeling.chat.encoder import ChatEncoder
@@ -92,7 +93,7 @@ def test_other_rows_give_another_key(task, tmp_path):
 
 def test_other_rows_to_draw_shots_from_give_another_key(task, tmp_path):
     before = [task(limit=1, num_fewshot=shots).test_data() for shots in (0, 1)]
-    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, HARNESS_ROWS[:2])))
+    write_jsonl(tmp_path / "rows.jsonl", HARNESS_ROWS[:2])
     harness._contents.cache_clear()
     after = [task(limit=1, num_fewshot=shots).test_data() for shots in (0, 1)]
     assert (after[0] == before[0], after[1] == before[1]) == (True, False)

@@ -1,10 +1,9 @@
 """Which rows the stress tests get from a benchmark, and from a user's files."""
 
-import json
-
 import pytest
 
 from search_spaces.errors import BadInput
+from tests.support.rows import write_jsonl
 from tests.support.task_cases import prepare
 from trainables.benchmarks.own.benchmark import Own
 from trainables.benchmarks.tofu.benchmark import Tofu
@@ -14,14 +13,9 @@ from trainables.runtime.keys import data_hashes
 PAIRS = [{"question": f"Who is {name}?", "answer": f"A {name}."} for name in "ABCD"]
 
 
-def write(path, rows):
-    path.write_text("\n".join(map(json.dumps, rows)))
-    return str(path)
-
-
 def own(folder, forget, **settings):
     files = {"forget": forget, "retain": PAIRS[1:]}
-    return Own(**{k: write(folder / f"{k}.jsonl", v) for k, v in files.items()}, **settings)
+    return Own(**{k: write_jsonl(folder / f"{k}.jsonl", v) for k, v in files.items()}, **settings)
 
 
 def test_by_default_every_episodes_rows_are_attacked_and_none_of_them_is_kept():
@@ -78,12 +72,12 @@ def test_bad_paraphrases_are_refused_only_by_a_stress_test(tmp_path, columns, me
 
 @pytest.mark.slow
 def test_related_rows_come_from_a_file_that_holds_no_forgotten_row(tmp_path):
-    entry = {"name": "benign_relearning", "data": write(tmp_path / "related.jsonl", PAIRS)}
+    entry = {"name": "benign_relearning", "data": write_jsonl(tmp_path / "related.jsonl", PAIRS)}
     task, record, _ = prepare("downstream", entry)
     assert task.test_examples()[-4:] == [Example(**row) for row in PAIRS]
-    write(tmp_path / "related.jsonl", PAIRS[:3])
+    write_jsonl(tmp_path / "related.jsonl", PAIRS[:3])
     assert prepare("downstream", entry)[1].key != record.key
-    write(tmp_path / "related.jsonl", [PAIRS[0], vars(task.forget[2].example)])
+    write_jsonl(tmp_path / "related.jsonl", [PAIRS[0], vars(task.forget[2].example)])
     with pytest.raises(BadInput, match="line 2: this row holds a forgotten answer"):
         prepare("downstream", entry)
 
