@@ -10,7 +10,7 @@ from pydantic import Field
 
 from search_spaces.errors import BadInput
 from search_spaces.paths import Location
-from search_spaces.schema.comparisons import label_text
+from search_spaces.schema.comparisons import Label, label_text
 from search_spaces.schema.components import PlugIn
 from search_spaces.schema.documents import Document, dotted_items, validate, with_values
 from search_spaces.schema.find_paths import PathArguments, is_data, map_paths
@@ -19,8 +19,6 @@ from search_spaces.schema.search import MAX_TRIALS, Range
 from search_spaces.schema.settings import Settings
 from search_spaces.schema.sweep import CellSettings, SweepSettings, TrialSettings
 from search_spaces.schema.tasks.attacks import WORST_CASE
-
-Label = str | bool | int | float | None
 
 
 class Cell(Settings):
