@@ -287,9 +287,11 @@ class SweepState:
         trial = history.trial
         before, self.histories[trial.id] = self.histories.get(trial.id), history
         if trial.task and history.outcome != (before and before.outcome):
-            for cell in self.folder.cells.values():
-                if cell.settings.search.after_attack:
-                    self._task_trials.pop(cell.id, None)
+            # Under `search.after_attack` a cell's tasks decide its winner, and so its next ones.
+            for cell, trials in list(self._task_trials.items()):
+                chooses = self.folder.cells[cell].settings.search.after_attack
+                if chooses and any(each.id == trial.id for each in trials):
+                    del self._task_trials[cell]
         if trial.runs_method:
             self._searches[trial.cell].update(history)
             self._idle.discard(trial.cell)
