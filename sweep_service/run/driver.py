@@ -14,7 +14,6 @@ from sweep_service.run.admission.checks import check_machines, check_rows
 from sweep_service.run.frozen_inputs import frozen_inputs, read_plugins
 from sweep_service.run.request import SweepRequest
 from sweep_service.scheduling.controls import Controls
-from sweep_service.scheduling.retention import removable_files
 from sweep_service.scheduling.sweep_state import SweepState
 from sweep_service.stopping import defer_signals, stop_on_signals
 from sweep_service.tracking.tracker import Tracker
@@ -61,7 +60,7 @@ def run_sweep(request: SweepRequest, progress: Progress) -> tuple[Results, dict[
             cache = SharedCache(folder, request.project, placement.has_gpu, progress.log)
             cache.fill()
             state = SweepState(folder, [tracker.enqueue, held.enter_context(cache.keeping())])
-            folder.files.discard(removable_files(folder, state.histories))
+            state.remove_leftovers()
             held.enter_context(frozen_inputs(folder.files, sweep, modules))
             controls = Controls(state, sweep.settings.budget, progress.log, started)
             estimate = LiveEstimate(state, placement.trials_at_once)

@@ -1,6 +1,6 @@
 """Which files of a run folder can be removed. Only the holder of its lease may remove them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 
 from sweep_service.scheduling.search.cell_search import CellSearch
@@ -42,15 +42,19 @@ def drop_losers_weights(folder: RunFolder, search: CellSearch) -> None:
 
 
 def removable_files(
-    folder: RunFolder, histories: Mapping[str, History], thorough: bool = False
+    folder: RunFolder,
+    histories: Mapping[str, History],
+    thorough: bool = False,
+    searches: Collection[CellSearch] = (),
 ) -> dict[str, int]:
     """The size of each file that is no longer needed: drafts, old checkpoints and losers' weights.
 
     A driver that is killed leaves these behind. `thorough` adds what takes time to make again: the
     cache, and the checkpoints of failed and pruned trials. No file of a user's is ever listed,
-    since only names that this program writes are matched.
+    since only names that this program writes are matched. `searches` are those of all
+    the cells, if the caller has built them from `histories` already.
     """
-    searches = [CellSearch(cell, histories.values()) for cell in folder.manifest.cells]
+    searches = searches or [CellSearch(cell, histories.values()) for cell in folder.manifest.cells]
     kept = {name for search in searches for name in possible_winners(search)}
     searching = {search.cell.id for search in searches if not search.is_finished}
     needed_checkpoints = {}

@@ -8,6 +8,7 @@ from sweep_service.scheduling.cancellation import WantedTrials
 from sweep_service.scheduling.cell_storage import CellStorage
 from sweep_service.scheduling.downstream import task_trials
 from sweep_service.scheduling.references import prerequisites, reference_trials
+from sweep_service.scheduling.retention import removable_files
 from sweep_service.scheduling.retries import RetryPolicy
 from sweep_service.scheduling.robustness.choice import RobustChoice
 from sweep_service.scheduling.robustness.scores import StoredAttacks
@@ -135,6 +136,11 @@ class SweepState:
         self.wanted = WantedTrials(self.folder.manifest.cells, cells)
         unwanted = {name for name in self.running if self.histories[name].trial not in self.wanted}
         self._ask_to_pause(unwanted, "cancelled")
+
+    def remove_leftovers(self) -> None:
+        """Remove the files that a killed driver left, and that no trial needs."""
+        files = removable_files(self.folder, self.histories, searches=self._searches.values())
+        self.folder.files.discard(files)
 
     def _ask_to_pause(self, names: set[str], reason: str) -> None:
         for name in sorted(names - self.pausing.keys()):
