@@ -117,6 +117,16 @@ class Recovery:
         have a mean within a margin of 0. The margin adds, as squares, Student's t times the
         standard error over the rows, and the same over the seeds.
         """
+        if quantile not in self._intervals:
+            self._intervals[quantile] = self._interval(quantile)
+        return self._intervals[quantile]
+
+    @cached_property
+    def _intervals(self) -> dict[float, Estimate]:
+        """Each part of a report asks for a model's worst case again."""
+        return {}
+
+    def _interval(self, quantile: float) -> Estimate:
         seeds, original, retrain = self._scores
         by_seed, count = self.by_seed, len(original.rows)
         value, gap = fmean(by_seed), original.value - retrain.value
