@@ -21,8 +21,8 @@ from trainables.modeling.model_cache import ModelCache
 from trainables.runtime.keys import scoring_key, versioned_key
 from trainables.store.hashing import digest
 from trainables.store.records import ModelSource, Role
-from trainables.task import Attack, TargetModel, TaskResult
-from trainables.tasks.factory import build_task, task_records
+from trainables.task import Attack, TargetModel, Task, TaskResult
+from trainables.tasks.factory import task_records
 from trainables.tasks.results import task_results
 from trainables.tasks.scores import score_model
 
@@ -108,6 +108,7 @@ class TaskEvaluation:
         # The benchmark's rows are not hashed, since a task that ignores them must not fetch them.
         inputs = digest(settings.benchmark, digests.get("original"))
         self._left_out: dict[str, str] = {}
+        self._tasks: dict[str, Task] = {}
         self._records = records = task_records(
             settings.tasks,
             settings,
@@ -118,11 +119,11 @@ class TaskEvaluation:
             None,
             digests,
             self._left_out,
+            self._tasks,
         )
         if not records:
             reasons = "; ".join(f"{task}: {why}" for task, why in self._left_out.items())
             raise BadInput(f"there is nothing to run ({reasons})")
-        self._tasks = {key: build_task(settings.tasks[key], settings, benchmark) for key in records}
         # Recovery needs the same attack on all three models.
         self._attacked = [key for key in records if records[key].attacks and len(digests) > 1]
         self._check_models(name, benchmark)

@@ -55,6 +55,7 @@ def task_records(
     code_hashes: CodeHashes | None = None,
     references: Mapping[Role, str] = MappingProxyType({}),
     left_out: dict[str, str] | None = None,
+    built: dict[str, Task] | None = None,
 ) -> dict[str, TaskRecord]:
     """Check each task, and record its key and all that a report needs to know of it.
 
@@ -62,6 +63,7 @@ def task_records(
     `benchmark_hash` also covers the training rows. It goes into a plug-in's key, since nothing
     says whether the plug-in reads them. `references` holds the digest of each reference model that
     can be loaded. An optional task that cannot run gets no record; `left_out` gains the reason.
+    `built` gains each task that has a record, with the rows that it has loaded.
     """
     records = {}
     for name, settings in tasks.items():
@@ -83,6 +85,8 @@ def task_records(
             else:
                 key = digest(name, identity, task.test_data(), scoring)
             records[name] = _record(task, key, data, tuple(loaded))
+            if built is not None:
+                built[name] = task
         except (BadInput, OSError) as error:
             if not (isinstance(error, CannotRun) and settings.may_be_left_out) or left_out is None:
                 raise BadInput(f"{name}: {error}") from error
