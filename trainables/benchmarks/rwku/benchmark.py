@@ -55,6 +55,7 @@ class Rwku(SplitBenchmark):
     def __init__(self, **settings: Any) -> None:
         self.settings = RwkuSettings(**settings)
         self._source = open_source(self.settings.data)
+        self._corpus: dict[str, list[str]] = {}
         self._together = self.settings.together or self.settings.requests > 1
         if self.settings.requests > 1:
             rows, tests, restart = self._request_rows, self._request_tests, self.settings.restart
@@ -237,7 +238,10 @@ class Rwku(SplitBenchmark):
         return self._documents([text for name in targets for text in self._texts(name)[:most]])
 
     def _texts(self, name: str) -> list[str]:
-        return [row.text for row in self._source.rows(name, self.settings.corpus, Document)]
+        if name not in self._corpus:
+            rows = self._source.rows(name, self.settings.corpus, Document)
+            self._corpus[name] = [row.text for row in rows]
+        return self._corpus[name]
 
     def _documents(self, texts: Sequence[str]) -> tuple[Example, ...]:
         return tuple(Continuation("", text, self.settings.max_tokens) for text in texts)
