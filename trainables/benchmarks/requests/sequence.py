@@ -67,8 +67,14 @@ class RequestSequence(Benchmark):
         # The reference model is the same after every request.
         reference = None if retrain is None else scores.by_scoring(retrain)[last]
 
+        measured: dict[tuple[int, ...], dict[str, float]] = {}
+
         def measure(rows: Rows, _: str) -> dict[str, float]:
-            return self.whole.aggregate(rows, reference and matching_rows(reference, rows))
+            # The history ends in the last scoring, whose rows are the same objects.
+            if (key := tuple(map(id, rows))) not in measured:
+                matched = reference and matching_rows(reference, rows)
+                measured[key] = self.whole.aggregate(rows, matched)
+            return measured[key]
 
         metrics = self._metrics.of_scoring(scorings[last], last, measure)
         if 1 in scorings:  # A model from outside a sweep has no history.
