@@ -25,7 +25,12 @@ def cell_values(cell: Cell) -> dict[str, Label]:
 
 def cell_places(figure: ReportFigure, cells: Sequence[Cell]) -> list[Place]:
     """Each cell's own place. Axes that the figure forgets to tell apart are added to its series."""
-    values = list(map(cell_values, cells))
+    return _places(figure, cells, list(map(cell_values, cells)))
+
+
+def _places(
+    figure: ReportFigure, cells: Sequence[Cell], values: Sequence[dict[str, Label]]
+) -> list[Place]:
     alike: dict[Place, list[Cell]] = {}
     for cell, each in zip(cells, values, strict=True):
         alike.setdefault(figure.place(each), []).append(cell)
@@ -51,13 +56,16 @@ def figure_problem(figure: ReportFigure, places: Sequence[Place]) -> str:
 
 def check_figures(figures: Sequence[ReportFigure], cells: Sequence[Cell]) -> None:
     """Raise `BadSetting` for a figure that these cells cannot be drawn in."""
+    if not figures:
+        return
+    values = list(map(cell_values, cells))
+    known = {key for each in values for key in each}
+    # Overrides may have removed every cell that has one of these.
+    for section, built_in in (("method", METHODS), ("benchmark", BENCHMARKS)):
+        known |= {f"{section}.{key}" for settings in built_in for key in settings.model_fields}
     for figure in figures:
-        known = {key for cell in cells for key in cell_values(cell)}
-        # Overrides may have removed every cell that has one of these.
-        for section, built_in in (("method", METHODS), ("benchmark", BENCHMARKS)):
-            known |= {f"{section}.{key}" for settings in built_in for key in settings.model_fields}
         for key in filter(None, (*figure.panels, *figure.series, figure.position_key)):
             if key not in known:
                 raise BadSetting(f"{_KEY}: {did_you_mean('key', key, known)}", _KEY)
-        if problem := figure_problem(figure, cell_places(figure, cells)):
+        if problem := figure_problem(figure, _places(figure, cells, values)):
             raise BadSetting(f"{_KEY}: {problem}", _KEY)
