@@ -9,13 +9,16 @@ from search_spaces.schema.train import Train
 from trainables.interfaces import Episode
 
 
-def refuse_weight_choices(settings: TrialSettings, trained: str, *other_keys: str) -> None:
+def refuse_weight_choices(
+    settings: TrialSettings, trained: str, *other_keys: str, takes_lora: bool = False
+) -> None:
     """Refuse `train.lora`, `train.weights` and the `other_keys` of `train`, if they are set.
 
     This is for a method that freezes the model and trains parameters that it adds itself, which
-    the message calls `trained`.
+    the message calls `trained`. If it `takes_lora`, those may be an adapter.
     """
-    for key in ("lora", "weights", *other_keys):
+    choices = ("weights",) if takes_lora else ("lora", "weights")
+    for key in (*choices, *other_keys):
         if getattr(settings.train, key):
             raise BadInput(
                 f"{settings.method.name} trains only {trained}, so train.{key} does not apply; "

@@ -77,10 +77,7 @@ class MathSleep(ReasoningMethod):
     @classmethod
     def check(cls, settings: CellSettings, episodes: Sequence[Episode]) -> dict[str, Any]:
         super().check(settings, episodes)
-        train = settings.train.model_copy(update={"lora": None})
-        refuse_weight_choices(
-            settings.model_copy(update={"train": train}), "its own experts", "zero_stage"
-        )
+        refuse_weight_choices(settings, "its own experts", "zero_stage", takes_lora=True)
         return encoder_data(cls.schema(**settings.method.arguments).consolidation)
 
     @classmethod
