@@ -306,4 +306,5 @@ class SweepState:
             search.update(history)
             is_original = trial.id == search.cell.references["original"].scored_by
             if is_original and history.state == "completed":
+                self._task_trials.pop(search.cell.id, None)  # Floors have waited for these scores.
                 check_metric_names(search.cell, history.metrics)

@@ -1,5 +1,7 @@
 """When tasks run, on what, and what their failure costs."""
 
+import shutil
+
 from sweep_service.reporting.analysis.results import Results
 from sweep_service.scheduling.sweep_state import SweepState
 from tests.support.scripted_trials import RATES, cell_of, folder_of, step_of
@@ -67,3 +69,12 @@ def test_a_task_is_added_to_a_finished_sweep_and_is_cached_by_its_key(tmp_path):
         folder = folder_of(tmp_path, cell("quick", key))
         assert [trial.stage for trial in run(tmp_path)] == ["downstream"] * count
         assert len(Results(folder).tasks) == 3
+
+
+def test_a_winner_gets_its_tasks_once_originals_lost_scores_are_back(tmp_path):
+    floors = {"floors": {"agg": 0.5}}  # Without Original's scores, these leave no winner.
+    folder_of(tmp_path, cell("a").model_copy(update=floors))
+    run(tmp_path)
+    shutil.rmtree(tmp_path / "trials/original")
+    folder_of(tmp_path, cell("a", key="second").model_copy(update=floors)).repair()
+    assert [trial.seed for trial in run(tmp_path) if trial.task and not trial.role] == [0, 1]
