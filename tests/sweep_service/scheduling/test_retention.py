@@ -43,6 +43,17 @@ def test_gc_frees_the_cache_and_what_kills_left_and_nothing_else(finished, tmp_p
 
 
 @pytest.mark.slow
+def test_a_resumed_sweep_removes_what_a_kill_left_and_keeps_its_winner(tmp_path):
+    folder = folder_of(tmp_path, cell_of(1, lr=RATES[:2], pruning="none", settings={"seeds": [0]}))
+    drive(SweepState(folder), lambda lr, done, trial: lr)
+    loser, winner = sorted(own_trials(folder).values(), key=lambda run: run.trial.lr)
+    weights = [folder.trial(run.trial.id).weights for run in (loser, winner)]
+    for path in weights:
+        folder.files.write(path, "x")
+    SweepState(folder).remove_leftovers()
+    assert [(tmp_path / path).exists() for path in weights] == [False, True]
+
+
 def test_a_paused_trial_keeps_its_checkpoint_and_can_do_without_it(tmp_path):
     models = ("model.original=tiny-random", "model.retrain=tiny-random")
     sweep = small_sweep(*models, "train.checkpoint_minutes=0", "train.epochs=3")

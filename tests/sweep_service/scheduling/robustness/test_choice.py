@@ -1,6 +1,7 @@
 """Choosing among a cell's finalists by an attack, with the real scheduler and scripted trials."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +11,7 @@ from search_spaces.errors import BadInput
 from search_spaces.schema.search import Search
 from sweep_service.cli import main
 from sweep_service.reporting.analysis.results import Results
+from sweep_service.scheduling import sweep_state
 from sweep_service.scheduling.retention import possible_winners
 from sweep_service.scheduling.search.cell_search import CellSearch
 from tests.support.attacks import attack_script, attacked_cell
@@ -62,6 +64,23 @@ def test_a_named_attack_runs_on_the_finalists_and_the_others_on_the_winner(tmp_p
     results = sweep(tmp_path, choosing("shout.leak"))
     assert attacked(results) == {("shout", BEST), ("shout", NEAR), ("ask", NEAR)}
     assert sweep(tmp_path, choosing("ask.leak")).cells[0].lr == BEST
+
+
+def test_an_attack_that_ends_makes_only_its_own_cell_choose_again(tmp_path, monkeypatch):
+    def choices(count):
+        made = Mock(wraps=sweep_state.RobustChoice)
+        monkeypatch.setattr(sweep_state, "RobustChoice", made)
+        settings = {"search": choosing("shout.leak").settings.search, "seeds": [0]}
+        cells = [attacked_cell({"n": n}, settings=settings) for n in range(count)]
+        script = attack_script(
+            lambda _, t, __: t.lr and LEAKS[t.task][t.lr], lambda _, t: LEVELS.get(t.lr)
+        )
+        results = Results(invented(tmp_path / str(count), cells, script))
+        asked = (run.trial for run in results.all_histories.values() if run.trial.task == "ask")
+        assert [trial.lr for trial in asked if not trial.role] == [NEAR] * count
+        return made.call_count
+
+    assert choices(3) <= 3 * choices(1)
 
 
 @pytest.mark.parametrize("by", ["worst_case", "ask.leak"])
