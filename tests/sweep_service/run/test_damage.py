@@ -67,7 +67,8 @@ def whole(tmp_path_factory):
 
 
 @pytest.fixture
-def run(whole, tmp_path):
+def run(whole, tmp_path, monkeypatch):
+    monkeypatch.setattr("trainables.store.lease.LIFE_SECONDS", 0)  # Its driver is known to be gone.
     return shutil.copytree(whole, tmp_path / "run")
 
 
