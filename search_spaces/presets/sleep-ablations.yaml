@@ -11,11 +11,12 @@ cells:
     - {name: sleep, expansion: false}
     - {name: sleep, kept_prompts: 0}
     - {name: sleep, teacher: latest}
+    - {name: sleep, anchor: 0}
     - {name: sleep, lr_scales: 1}
     - {name: sleep, new_expert: each_consolidation}
     - {name: sleep, active_experts: 4}
     - {name: sleep, reset: branch}
-    - {name: sleep, label: sleep_paper, teacher: latest, lr_scales: 1, new_expert: each_consolidation, active_experts: 4}
+    - {name: sleep, label: sleep_paper, teacher: latest, anchor: 0, lr_scales: 1, new_expert: each_consolidation, active_experts: 4}
     - memory_levels
 search: {lr: {low: 5e-6, high: 5e-4}, trials: 5, pruning: none}
 seeds: [0, 1, 2]

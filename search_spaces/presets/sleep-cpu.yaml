@@ -2,18 +2,21 @@ description: pythia-14m learns ten of CLINC's intents in five tasks, with and wi
 model:
   original: EleutherAI/pythia-14m
   template: {system_prompt: null}
-# The settings below were chosen on other class orders than this.
-benchmark: {name: clinc, classes: 10, tasks: 5, order: 20, train_rows: 20, validation_rows: 5, test_rows: 10}
+# The settings below were chosen on other classes and orders than these.
+benchmark: {name: clinc, classes: 10, tasks: 5, order: 30, train_rows: 20, validation_rows: 5, test_rows: 10}
 cells:
   method:
     - sleep
     - name: sleep
       label: sleep_paper
       teacher: latest
+      anchor: 0
       lr_scales: 1
       new_expert: each_consolidation
       slots: 20
       active_experts: 4
+      # Without the anchor, a stronger consolidation undoes what was just learned.
+      lr_scale: 0.25
     - replay
     - hope
     - memory_levels
@@ -21,8 +24,8 @@ cells:
     - ewc
 # A consolidation here has only three steps, and AdamW's first steps are too large for so small a model.
 optimizer: muon
-# Every trained method gets four trials on the first seed, and its best runs on the other seeds.
-search: {lr: [4e-3, 8e-3, 1.6e-2, 3.2e-2], pruning: none, race: false}
+# Every trained method gets six trials on the first seed, and its best runs on the other seeds.
+search: {lr: [5.6e-3, 8e-3, 1.1e-2, 1.6e-2, 2.3e-2, 3.2e-2], pruning: none, race: false}
 seeds: [0, 1, 2, 3, 4]
 train: {epochs: 4, batch_size: 10, warmup_epochs: 0, engine: torch}
 per_cell:
@@ -32,22 +35,25 @@ per_cell:
     set: {method.rank: 32}
   - when: {method: sleep}
     set:
-      method: {steps: 3, prompts: 12, lr_scale: 0.25, beta: 0, continuations: 2, max_new_tokens: 8}
+      method: {steps: 4, prompts: 12, lr_scale: 0.5, beta: 0, continuations: 2, max_new_tokens: 8}
   # The student's own samples would double the time.
   - when: {method: sleep}
     set: {method: {on_policy: 0, imitation: false}}
-  - when: {method: [memory_levels, hope]}
-    set: {search.lr: [5e-4, 1e-3, 2e-3, 4e-3]}
-  - when: {method: [finetune, ewc, replay]}
-    set: {train.weights: layers, search.lr: [1.25e-4, 2.5e-4, 5e-4, 1e-3]}
-  # After those four, these two had peaks too uncertain to rule out a better rate. So they get more trials than Sleep.
-  - when: {method: finetune}
-    set: {search.lr: [6.25e-5, 1.25e-4, 1.8e-4, 2.5e-4, 5e-4, 1e-3]}
+  - when: {method: sleep_paper}
+    set: {search.lr: [1e-3, 2e-3, 2.8e-3, 4e-3, 5.6e-3, 8e-3]}
+  - when: {method: memory_levels}
+    set: {search.lr: [1e-3, 2e-3, 2.8e-3, 4e-3, 8e-3, 1.6e-2]}
   - when: {method: hope}
     set: {search.lr: [5e-4, 1e-3, 1.4e-3, 2e-3, 2.8e-3, 4e-3]}
+  - when: {method: [finetune, ewc, replay]}
+    set: {train.weights: layers}
+  - when: {method: finetune}
+    set: {search.lr: [6.25e-5, 1.25e-4, 1.8e-4, 2.5e-4, 5e-4, 1e-3]}
+  - when: {method: replay}
+    set: {search.lr: [1.25e-4, 2.5e-4, 3.5e-4, 5e-4, 7e-4, 1e-3]}
   - when: {method: ewc}
     set:
-      search: {sampler: optuna, trials: 4, lr: [2.5e-4, 5e-4], space: {method.strength: [3e4, 1e6]}}
+      search: {sampler: optuna, trials: 6, lr: [2.5e-4, 5e-4, 1e-3], space: {method.strength: [1e5, 1e6]}}
   # For when you add it to the cells.
   - when: {method: in_context}
     set: {search.lr: null}

@@ -24,6 +24,7 @@ class StreamMethod(EngineMethod):
     def begin(self, episode: Episode, state: State | None = None) -> None:
         self._release_engine()
         self._rows = episode.learn
+        self._epochs: dict[int, list[Sequence[Example]]] = {}
         self._start_schedule(math.ceil(len(self._rows) / self.context.train.batch_size), state)
         if state:
             self.batches = state.rank_state["batches"]
@@ -49,10 +50,21 @@ class StreamMethod(EngineMethod):
     def after_batch(self, rows: Sequence[Example], last_epoch: bool) -> None:
         """Override it to act after each step."""
 
+    def recent_rows(self, batches: int) -> list[Example]:
+        """The rows of the last `batches` batches, as far back as this episode's first."""
+        steps = range(max(0, self._step - batches), self._step)
+        places = (divmod(step, self._steps_per_epoch) for step in steps)
+        return [row for epoch, batch in places for row in self._batches(epoch)[batch]]
+
     def state(self) -> State:
         return self._engine_state(step=self._step, batches=self.batches)
 
     def _batches(self, epoch: int) -> list[Sequence[Example]]:
+        if epoch not in self._epochs:
+            self._epochs[epoch] = self._draw_batches(epoch)
+        return self._epochs[epoch]
+
+    def _draw_batches(self, epoch: int) -> list[Sequence[Example]]:
         rows, size = self._rows, self.context.train.batch_size
         if all(isinstance(row, Continuation) for row in rows):
             return [rows[start : start + size] for start in range(0, len(rows), size)]

@@ -5,11 +5,14 @@ expert in the next slower level. They are the same modules, run without and with
 The loss is α·L_GKD − (1−α)·mean[(r − r̄)·mean-token log S(ŷ)]. Its first term distils the teacher
 on both models' samples. The second, Learning to Imitate, is REINFORCE: the student's continuation ŷ
 of a prefix of a teacher's sample earns a reward r for resembling the rest of that sample.
+
+By that loss alone, the expert does best to undo the update altogether. So the anchor, which is not
+the paper's, holds the student to the updated model on the rows that the update learned.
 """
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +22,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from search_spaces.schema.methods.sleep.sleep import SleepSettings
+from trainables.interfaces import Example
 from trainables.method import Context
 from trainables.methods.sleep.divergence import divergences
 from trainables.methods.sleep.memory import Growth, Memory, Transfer
@@ -44,6 +48,8 @@ class WeightedSamples:
     """The weight is on the divergence from the teacher."""
     reinforced: Sequence[tuple[Tokens, float]] = ()
     """The weight is on the student's log-probability."""
+    anchored: Sequence[tuple[Tokens, float]] = ()
+    """Rows that the update learned. The weight is on the divergence from the updated model."""
 
 
 @dataclass(frozen=True)
@@ -76,10 +82,12 @@ class Consolidation:
         seed: Sequence[int],
         lr: float | None = None,
         growth: Growth = Growth.NEW_OR_OLDEST,
+        learned: Sequence[Example] = (),
     ) -> ConsolidationResult:
         """Train and activate the next level's expert. The caller then updates `level`.
 
-        `lr` is the rate at which the level learned, if that was not the trial's own.
+        `lr` is the rate at which the level learned, if that was not the trial's own, and `learned`
+        are the rows of its pending steps.
         """
         context, memory, settings = self._context, self._memory, self._settings
         random = np.random.default_rng(seed)
@@ -96,6 +104,7 @@ class Consolidation:
         with memory.training_expert(transfer), closing(context.build_engine()) as engine:
             for step, batch in enumerate(batches):
                 samples, step_rewards = self.weighted_samples(transfer, batch, random)
+                samples = self.with_anchor(samples, learned, random)
                 rewards += step_rewards
                 rate = peak * (1 - step / settings.steps)
                 take_step(context, engine, samples, partial(self.loss, transfer), rate)
@@ -140,19 +149,41 @@ class Consolidation:
         distilled = [[(rows[i], weight) for rows, weight in sides] for i in range(len(teachers))]
         return list(map(WeightedSamples, distilled, reinforced)), rewards.flatten().tolist()
 
+    def with_anchor(
+        self,
+        samples: list[WeightedSamples],
+        learned: Sequence[Example],
+        random: np.random.Generator,
+    ) -> list[WeightedSamples]:
+        """Add up to a batch of the `learned` rows, at most one to each prompt's samples."""
+        settings = self._settings
+        if not (settings.anchor and learned):
+            return samples
+        drawn = random.permutation(len(learned))[
+            : min(len(samples), self._context.train.batch_size)
+        ]
+        rows = [self._model.chat.encode(learned[i]) for i in drawn]
+        tokens = sum(len(row.labels) for row in rows)
+        weight = settings.anchor * (1 - settings.imitation_weight) / tokens
+        pairs = zip(samples, rows, strict=False)
+        added = [replace(group, anchored=[(row, weight)]) for group, row in pairs]
+        return added + samples[len(rows) :]
+
     def loss(self, transfer: Transfer, samples: Sequence[WeightedSamples]) -> Tensor:
         """These prompts' contribution to the step's loss."""
         model = self._model
         distilled = [pair for group in samples for pair in group.distilled]
         reinforced = [pair for group in samples for pair in group.reinforced]
-        rows = [row for row, _ in distilled + reinforced]
+        anchored = [pair for group in samples for pair in group.anchored]
+        rows = [row for row, _ in distilled + anchored + reinforced]
         with torch.no_grad(), self._memory.as_teacher():
             teacher_rows = [self._for_teacher(row) for row, _ in distilled]
             teacher = model.run([row.ids[:-1] for row in teacher_rows])
         with self._memory.as_student(transfer):
             student = model.run([row.ids[:-1] for row in rows])
         indices = label_indices(rows, student.token_indices)
-        weights = np.array([weight for row, weight in distilled + reinforced for _ in row.labels])
+        pairs = distilled + anchored + reinforced
+        weights = np.array([weight for row, weight in pairs for _ in row.labels])
         teacher_indices = label_indices(teacher_rows, teacher.token_indices)
         # Samples that begin alike share positions, whose divergence is then computed once.
         count = len(teacher_indices)
@@ -160,6 +191,12 @@ class Consolidation:
         pair = teacher.states[teacher_indices[first]], student.states[unique]
         values = head_divergences(model, *pair, self._settings.beta)
         loss = (values * values.new_tensor(np.bincount(inverse, weights[:count]))).sum()
+        if anchored:
+            targets = self._updated_states(transfer.level, [row for row, _ in anchored])
+            part, count = slice(count, count + len(targets)), count + len(targets)
+            states = student.states[indices[part]]
+            values = head_divergences(model, targets, states, self._settings.beta)
+            loss = loss + (values * values.new_tensor(weights[part])).sum()
         if reinforced:
             states = student.states[indices[count:]]
             labels = [label for row, _ in reinforced for label in row.labels]
@@ -167,6 +204,13 @@ class Consolidation:
             values = label_logprobs(model.head, states, chosen, model.vocabulary)
             loss = loss - (values * values.new_tensor(weights[count:])).sum()
         return loss
+
+    @torch.no_grad()
+    def _updated_states(self, level: int, rows: Sequence[Tokens]) -> Tensor:
+        """The head's inputs at the rows' labels, had the level been updated and lost nothing."""
+        with self._memory.as_updated(level):
+            updated = self._model.run([row.ids[:-1] for row in rows])
+        return updated.states[label_indices(rows, updated.token_indices)]
 
     def _for_teacher(self, row: Tokens) -> Tokens:
         """Override to give the teacher another prompt than the student."""

@@ -192,6 +192,7 @@ class Memory(nn.Module):
         )
         self.trainee: Any = nn.ModuleList(Expert(rank, width) for _ in blocks)
         self._transfer: Transfer | None = None
+        self._updated: int | None = None
         # In a list, so that they are no part of the model.
         self._frozen: list[Any] = []
         self._runs_frozen = False
@@ -268,6 +269,15 @@ class Memory(nn.Module):
         finally:
             self._transfer = None
 
+    @contextmanager
+    def as_updated(self, level: int) -> Iterator[None]:
+        """Run the model with the level's pending steps applied, and all of its experts kept."""
+        self._updated = level
+        try:
+            yield
+        finally:
+            self._updated = None
+
     def freeze_teacher(self) -> None:
         """From now on, the teacher is the model as it is now."""
         self._frozen = list(deepcopy(self.levels).requires_grad_(False))
@@ -325,6 +335,9 @@ class Memory(nn.Module):
     def _level_output(self, number: int, block: int, states: Tensor) -> Tensor:
         levels = self._frozen if self._runs_frozen else self.levels
         level, transfer = levels[number][block], self._transfer
+        if number == self._updated:
+            down, up = level.prospective()
+            return states @ down.T @ up + level.experts(states)
         if transfer and number == transfer.level:
             down, up = level.prospective()
             return states @ down.T @ (up - level.up if transfer.takes_branch else up)

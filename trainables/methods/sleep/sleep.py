@@ -81,10 +81,11 @@ class Sleep(MemoryLevels):
             if level < len(self.memory.levels) - 1:
                 prompts = self._prompts.kept or [chat.prompt(Prompt("", plain=True))]
                 seed = self.context.seed, self.batches, level
+                interval = self.settings.active_intervals[level]
                 # At the peak rate it would outweigh the small updates that end a schedule.
-                rates = self._rates[: self._step][-self.settings.active_intervals[level] :]
-                growth = self._growth(level)
-                result = self._consolidation.run(level, prompts, seed, fmean(rates), growth)
+                rate = fmean(self._rates[: self._step][-interval:])
+                growth, learned = self._growth(level), self.recent_rows(interval)
+                result = self._consolidation.run(level, prompts, seed, rate, growth, learned)
                 self._record(result, growth)
             self.memory.update(level)
         if last_epoch:

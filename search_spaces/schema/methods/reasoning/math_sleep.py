@@ -22,7 +22,8 @@ class ExpansionSettings(DistillationSettings):
 
     @property
     def consolidation(self) -> SleepSettings:
-        return SleepSettings(**self.model_dump(include=set(SleepSettings.model_fields) - {"name"}))
+        shared = self.model_dump(include=set(SleepSettings.model_fields) - {"name"})
+        return SleepSettings(**shared, anchor=0)  # No level is updated.
 
     def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
         step = self.consolidation.memory_use(rows, train)[-1]

@@ -36,6 +36,9 @@ class SleepSettings(LevelsSettings):
     """Each level's learning rate as a multiple of the trial's, fastest first, or one number for
     all. If unset it is 1, but 0 for the slowest of several levels, whose updates no consolidation
     protects against. The paper updates every level."""
+    anchor: Annotated[NonNegativeFloat, Formerly(0.0)] = 1.0
+    """The weight, against the teacher's, of keeping the student like the updated model on the rows
+    that the update learned. At 0, as in the paper, a consolidation is free to undo the update."""
     expansion: bool = True
     """Consolidate into experts. If false, the slower level's own branch is trained instead."""
     new_expert: Annotated[
@@ -121,6 +124,8 @@ class SleepSettings(LevelsSettings):
         # A continuation begins as the teacher's sample does, which may be in the same row.
         trained = packed_positions(rows.prompt, self.max_new_tokens, 2 + 3 * tries // 4)
         positions = min(prompts, train.micro_batch_size or prompts) * trained
+        if self.anchor:
+            positions += min(prompts, train.micro_rows) * rows.tokens
         sampled = prompts * (1 + tries) * (rows.prompt + self.max_new_tokens)
         [waking] = super().memory_use(rows, train)
         return [waking, replace(waking, positions=positions, sampled=sampled)]
