@@ -20,7 +20,7 @@ cells:
     - test_time_training
     - {name: test_time_training, label: shuffled_tasks, shuffle_tasks: true}
 search: {lr: 3e-3, pruning: none}
-seeds: [0, 1, 2]
+seeds: [0, 1, 2, 3, 4]
 train: {epochs: 1, batch_size: 4, warmup_epochs: 0, engine: torch}
 per_cell:
   - when: {method: no_adaptation}

@@ -27,7 +27,7 @@ cells:
     - {name: full_sleep, label: no_random_expert, random_expert: false}
     - {name: full_sleep, label: no_dreaming, dreaming: false}
 search: {lr: 3e-2, pruning: none}
-seeds: [0, 1, 2]
+seeds: [0, 1, 2, 3, 4]
 train: {epochs: 4, batch_size: 4, warmup_epochs: 0, engine: torch}
 per_cell:
   - when: {method: no_adaptation}

@@ -15,8 +15,8 @@ from trainables.store.checksums import CHECKSUM
 from trainables.store.folder import RunFolder
 from trainables.store.hashing import digest
 
-FORMER = {"teacher": "latest", "lr_scales": (1.0,), "new_expert": "each_consolidation"}
-TODAY = {"teacher": "frozen", "lr_scales": None, "new_expert": "each_interval"}
+FORMER = {"teacher": "latest", "lr_scales": (1.0,), "new_expert": "each_consolidation", "anchor": 0}
+TODAY = {"teacher": "frozen", "lr_scales": None, "new_expert": "each_interval", "anchor": 1}
 
 
 def sweep(*overrides):

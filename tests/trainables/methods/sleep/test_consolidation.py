@@ -8,9 +8,9 @@ import torch
 
 from search_spaces.schema.methods.sleep.sleep import ENCODER
 from tests.support.sleep import LESSON, SLEEP, STEPWISE, logprobs
-from tests.support.training import FORGET, language_model, method_on, weights_of
+from tests.support.training import FORGET, RETAIN, language_model, method_on, weights_of
 from trainables.methods.sleep import consolidation
-from trainables.methods.sleep.consolidation import Consolidation
+from trainables.methods.sleep.consolidation import Consolidation, WeightedSamples
 from trainables.methods.sleep.divergence import divergences
 from trainables.methods.sleep.memory import Growth
 from trainables.methods.sleep.rewards import edit_reward, semantic_rewards
@@ -170,6 +170,42 @@ def test_the_loss_is_the_papers_formula(monkeypatch, logits_at_once):
     assert earned == pytest.approx(rewards)
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-6)
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("level", [0, 1])
+def test_the_anchor_adds_the_divergence_from_the_updated_model_with_its_experts(level):
+    settings = {"anchor": 3, "alpha": 0.7, "beta": 0.4, "semantic_reward": False}
+    with with_pending_steps(experts=2, lr_scales=1, **settings) as (method, consolidator):
+        memory, chat = method.memory, method.context.model.chat
+        rows, extra = list(map(chat.encode, FORGET[:2])), chat.encode(FORGET[2])
+        plain = [WeightedSamples([(extra, 0.1)], [(extra, 1e-4)])] * 3
+        anchored = consolidator.with_anchor(plain, FORGET[:2], np.random.default_rng(0))
+        transfer = memory.plan(level, slots=4, seed=0)
+        scramble(memory.trainee)
+        actual = consolidator.loss(transfer, anchored) - consolidator.loss(transfer, plain)
+        with memory.as_student(transfer):
+            student = torch.cat(logits(method, rows))
+        for layer in memory.levels[level]:
+            layer.update(reset=False)
+        expected = 3 * 0.7 * jensen_shannon(torch.cat(logits(method, rows)), student, 0.4)
+    assert expected > 1e-4
+    torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_with_the_anchor_more_of_the_update_outlasts_its_consolidation():
+    def kept(anchor):
+        settings = {"anchor": anchor, "steps": 8, "rank": 8, "prompts": 5, "imitation": False}
+        with with_pending_steps(**settings, on_policy=0, lr_scale=0.5) as (method, consolidator):
+            before = logprobs(method.predictor()).sum()
+            with method.memory.as_updated(0):
+                updated = logprobs(method.predictor()).sum()
+            prompts = [method.context.model.chat.prompt(row.question) for row in RETAIN]
+            consolidator.run(0, prompts, [0], learned=FORGET)
+            method.memory.update(0)
+            return (logprobs(method.predictor()).sum() - before) / (updated - before)
+
+    assert kept(1) > kept(0) + 0.2
 
 
 @pytest.mark.slow

@@ -150,9 +150,9 @@ def asked(monkeypatch):
     """Each consolidation's prompts and rate."""
     calls, run = [], Consolidation.run
 
-    def noted(self, level, prompts, seed, lr, growth):
+    def noted(self, level, prompts, seed, lr, *more):
         calls.append(([self._model.chat.decode(ids) for ids in prompts], lr))
-        return run(self, level, prompts, seed, lr, growth)
+        return run(self, level, prompts, seed, lr, *more)
 
     monkeypatch.setattr(Consolidation, "run", noted)
     return calls
@@ -168,6 +168,29 @@ def test_it_asks_only_earlier_episodes_questions_at_the_rate_of_the_interval(ask
             method.advance()
     questions = [f"Question: {row.question}\nAnswer:" for row in FORGET[:2]]
     assert asked == [([""], 0.0075), (questions if kept else [""], 0.0075)]
+
+
+def test_the_anchor_has_the_rows_of_the_levels_interval_and_none_of_an_earlier_episode(monkeypatch):
+    anchors, read, after_batch = [], [], Sleep.after_batch
+
+    def noted(self, samples, learned, random):
+        anchors.append(list(learned))
+        return samples
+
+    def noted_batch(self, rows, last_epoch):
+        read.extend(rows)
+        after_batch(self, rows, last_epoch)
+
+    monkeypatch.setattr(Consolidation, "with_anchor", noted)
+    monkeypatch.setattr(Sleep, "after_batch", noted_batch)
+    settings = QUICK | {"intervals": [2, 4, 99]}
+    with method_on(language_model(), settings, epochs=2, batch_size=1) as method:
+        for rows in (FORGET[:3], RETAIN[:1]):
+            method.begin(Episode(learn=rows))
+            method.advance()
+            method.advance()
+    # The first level is consolidated after batches 2, 4, 6 and 8, and the second after 4 and 8.
+    assert anchors == [read[:2], read[2:4], read[:4], read[4:6], read[6:], read[6:]]
 
 
 def test_a_chunk_becomes_a_prompt_once_the_fastest_level_holds_it(asked):
