@@ -8,6 +8,8 @@ cells:
     - {label: 1 stage, name: sleep, levels: 2}
     - {label: 2 stages, name: sleep, levels: 3}
     - {label: 3 stages, name: sleep, levels: 4}
+    - {label: 3 stages as in the paper, name: sleep, levels: 4, teacher: latest, anchor: 0, lr_scales: 1,
+       new_expert: each_consolidation, active_experts: 4}
     - in_context
   benchmark.learning: [separate, sequential]
 optimizer: muon
