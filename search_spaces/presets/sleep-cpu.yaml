@@ -13,7 +13,7 @@ cells:
       anchor: 0
       lr_scales: 1
       new_expert: each_consolidation
-      slots: 20
+      slots: 40
       active_experts: 4
       # Without the anchor, a stronger consolidation undoes what was just learned.
       lr_scale: 0.25

@@ -33,6 +33,11 @@ def structure(page_html):
     return [tag or " ".join(html.unescape(code).split()) for tag, code in parts]
 
 
+@pytest.mark.parametrize("path", sorted(ROOT.glob("docs/studies/*/*.yaml")), ids=lambda p: p.name)
+def test_a_studys_sweep_file_loads(path):
+    assert load_sweep(str(path)).cells
+
+
 @pytest.mark.parametrize("page", SITE_PAGES, ids=lambda page: page.name)
 def test_the_site_reads_a_page_as_github_does(page):
     assert structure(site_html(page)) == structure(GITHUB_MARKDOWN.render(page.read_text("utf-8")))

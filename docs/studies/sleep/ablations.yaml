@@ -1,13 +1,13 @@
-description: The Sleep of sleep-cpu at its best rate, with one part changed at a time, on ten other intents of Banking77.
+description: Sleep on ten of CLINC's intents, with one part changed at a time. It has half of sleep-cpu's updates.
 model:
   original: EleutherAI/pythia-14m
   template: {system_prompt: null}
-benchmark: {name: banking, classes: 10, tasks: 5, order: 20, train_rows: 20, validation_rows: 1, test_rows: 10}
+benchmark: {name: clinc, classes: 10, tasks: 5, order: 20, train_rows: 20, validation_rows: 1, test_rows: 10}
 cells:
   method:
     - sleep
     - {name: sleep, kept_prompts: 0}
-    - {name: sleep, anchor: 0}
+    - {name: sleep, label: no_anchor, anchor: 0, lr_scale: 0.25}
     - {name: sleep, teacher: latest}
     - {name: sleep, lr_scales: 1}
     - {name: sleep, new_expert: each_consolidation}
@@ -18,7 +18,7 @@ cells:
     - {name: sleep, label: whole_loss, on_policy: 0.5, imitation: true}
     - {name: sleep, label: no_imitation, on_policy: 0.5}
     - {name: sleep, label: no_semantic_reward, on_policy: 0.5, imitation: true, semantic_reward: false}
-    - {name: memory_levels, label: no_consolidation, lr_scales: [1, 0]}
+    - {name: memory_levels, label: no_consolidation, intervals: [4, 16], lr_scales: [1, 0]}
 optimizer: muon
 search: {lr: 1.6e-2, pruning: none}
 seeds: [0, 1, 2]
@@ -30,5 +30,10 @@ per_cell:
     set:
       method: {steps: 4, prompts: 12, lr_scale: 0.5, beta: 0, continuations: 2, max_new_tokens: 8, on_policy: 0,
                imitation: false}
+  # These two do better with smaller steps.
+  - when: {method: no_anchor}
+    set: {search.lr: 8e-3}
+  - when: {method: no_consolidation}
+    set: {search.lr: 4e-3}
 report:
   compare: [{against: {method: sleep}}]

@@ -159,14 +159,13 @@ class Consolidation:
         settings = self._settings
         if not (settings.anchor and learned):
             return samples
-        drawn = random.permutation(len(learned))[
-            : min(len(samples), self._context.train.batch_size)
-        ]
-        rows = [self._model.chat.encode(learned[i]) for i in drawn]
+        count = min(len(samples), self._context.train.batch_size)
+        drawn = random.permutation(len(learned))[:count]
+        rows = [row for i in drawn if (row := self._model.chat.encode(learned[i])).labels]
         tokens = sum(len(row.labels) for row in rows)
-        weight = settings.anchor * (1 - settings.imitation_weight) / tokens
+        weight = settings.anchor * (1 - settings.imitation_weight)
         pairs = zip(samples, rows, strict=False)
-        added = [replace(group, anchored=[(row, weight)]) for group, row in pairs]
+        added = [replace(group, anchored=[(row, weight / tokens)]) for group, row in pairs]
         return added + samples[len(rows) :]
 
     def loss(self, transfer: Transfer, samples: Sequence[WeightedSamples]) -> Tensor:

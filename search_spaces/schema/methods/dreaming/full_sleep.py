@@ -67,5 +67,6 @@ class FullSleepSettings(SelfEditingSettings):
 
     def memory_use(self, rows: RowSizes, train: Train) -> list[MethodMemory]:
         trial, generator = super().memory_use(rows, train)
-        sleep = self.memory.memory_use(rows, train)
+        waking = train.model_copy(update={"batch_size": self.wake.batch_size})
+        sleep = self.memory.memory_use(rows, waking)
         return [*sleep, replace(trial, levels=sleep[0].levels), generator]

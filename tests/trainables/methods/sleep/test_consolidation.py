@@ -9,6 +9,7 @@ import torch
 from search_spaces.schema.methods.sleep.sleep import ENCODER
 from tests.support.sleep import LESSON, SLEEP, STEPWISE, logprobs
 from tests.support.training import FORGET, RETAIN, language_model, method_on, weights_of
+from trainables.interfaces import Continuation
 from trainables.methods.sleep import consolidation
 from trainables.methods.sleep.consolidation import Consolidation, WeightedSamples
 from trainables.methods.sleep.divergence import divergences
@@ -190,6 +191,12 @@ def test_the_anchor_adds_the_divergence_from_the_updated_model_with_its_experts(
         expected = 3 * 0.7 * jensen_shannon(torch.cat(logits(method, rows)), student, 0.4)
     assert expected > 1e-4
     torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-6)
+
+
+def test_a_row_with_nothing_to_learn_is_no_anchor():
+    with with_pending_steps() as (_, consolidator):
+        plain, empty = [WeightedSamples([])], [Continuation("", "")]
+        assert consolidator.with_anchor(plain, empty, np.random.default_rng(0)) == plain
 
 
 @pytest.mark.slow
