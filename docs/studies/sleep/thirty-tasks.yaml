@@ -1,4 +1,4 @@
-description: pythia-14m learns sixty of CLINC's intents in thirty tasks, at sleep-cpu's settings and best rates.
+description: pythia-14m learns sixty of CLINC's intents in thirty tasks, at sleep-cpu's settings, and rates that did well on both of its data sets.
 model:
   original: EleutherAI/pythia-14m
   template: {system_prompt: null}
@@ -12,7 +12,7 @@ cells:
     - replay
     - hope
 optimizer: muon
-search: {lr: 1.6e-2, pruning: none}
+search: {lr: 8e-3, pruning: none}
 train: {epochs: 4, batch_size: 10, warmup_epochs: 0, engine: torch}
 per_cell:
   - when: {method: [sleep, hope]}
@@ -21,8 +21,8 @@ per_cell:
     set:
       method: {rank: 32, steps: 4, prompts: 12, beta: 0, max_new_tokens: 8, on_policy: 0, imitation: false}
   - when: {method: sleep_paper}
-    set: {search.lr: 2.8e-3}
+    set: {search.lr: 2e-3}
   - when: {method: replay}
     set: {train.weights: layers, search.lr: 7e-4}
   - when: {method: hope}
-    set: {search.lr: 1.4e-3}
+    set: {search.lr: 7e-4}
