@@ -20,7 +20,6 @@ cells:
     - {name: seal, label: seal_no_rounds, rounds: 0}
     - {name: seal, label: seal_improved, reward: improved}
     - {name: seal, label: seal_shuffled_rewards, shuffle_rewards: true}
-    - {name: seal, label: seal_shuffled_tasks, shuffle_tasks: true, rounds: 0}
     - full_sleep
     - {name: full_sleep, label: shuffled_rewards, shuffle_rewards: true}
     - {name: full_sleep, label: two_levels, memory: {levels: 2}}

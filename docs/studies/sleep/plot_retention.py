@@ -9,6 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from matplotlib import style
 from matplotlib.figure import Figure
 
 from trainables.store.folder import RunFolder
@@ -21,6 +22,7 @@ for history in RunFolder(sys.argv[1]).histories().values():
     if cell == "sleep":
         counts = [int(step.logged["consolidations"]) for step in later]
 
+style.use("tableau-colorblind10")
 figure = Figure(figsize=(7.5, 3.8), layout="constrained")
 axes = figure.subplots()
 for cell, seeds in curves.items():
