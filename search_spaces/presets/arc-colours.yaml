@@ -8,7 +8,7 @@ benchmark:
   name: arc
   data: generated
   generated_rules: colours
-  validation_tasks: 10
+  validation_tasks: 2
   test_tasks: 30
   max_rows: 64
   max_characters: 220

@@ -4,7 +4,11 @@ model:
   template: {system_prompt: null}
 benchmark: {classes: 4, tasks: 2, train_rows: 12, validation_rows: 2, test_rows: 10}
 cells:
-  benchmark: [clinc, banking, dbpedia]
+  # To read local files, add `data: FOLDER` to each.
+  benchmark:
+    - {label: CLINC, name: clinc}
+    - {label: Banking, name: banking}
+    - {label: DBpedia, name: dbpedia}
   method: [sleep, hope, replay, ewc, inca, in_context]
 optimizer: muon
 search: {lr: 1.6e-2, pruning: none}
