@@ -12,7 +12,7 @@ the paper's, holds the student to the updated model on the rows that the update 
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -155,7 +155,10 @@ class Consolidation:
         learned: Sequence[Example],
         random: np.random.Generator,
     ) -> list[WeightedSamples]:
-        """Add up to a batch of the `learned` rows, at most one to each prompt's samples."""
+        """Add up to a batch of the `learned` rows, and no more of them than there are prompts.
+
+        Each counts as a prompt of its own, so that micro-batches bound the memory of a pass.
+        """
         settings = self._settings
         if not (settings.anchor and learned):
             return samples
@@ -164,9 +167,7 @@ class Consolidation:
         rows = [row for i in drawn if (row := self._model.chat.encode(learned[i])).labels]
         tokens = sum(len(row.labels) for row in rows)
         weight = settings.anchor * (1 - settings.imitation_weight)
-        pairs = zip(samples, rows, strict=False)
-        added = [replace(group, anchored=[(row, weight / tokens)]) for group, row in pairs]
-        return added + samples[len(rows) :]
+        return samples + [WeightedSamples((), anchored=[(row, weight / tokens)]) for row in rows]
 
     def loss(self, transfer: Transfer, samples: Sequence[WeightedSamples]) -> Tensor:
         """These prompts' contribution to the step's loss."""
@@ -175,21 +176,24 @@ class Consolidation:
         reinforced = [pair for group in samples for pair in group.reinforced]
         anchored = [pair for group in samples for pair in group.anchored]
         rows = [row for row, _ in distilled + anchored + reinforced]
-        with torch.no_grad(), self._memory.as_teacher():
-            teacher_rows = [self._for_teacher(row) for row, _ in distilled]
-            teacher = model.run([row.ids[:-1] for row in teacher_rows])
+        if distilled:
+            with torch.no_grad(), self._memory.as_teacher():
+                teacher_rows = [self._for_teacher(row) for row, _ in distilled]
+                teacher = model.run([row.ids[:-1] for row in teacher_rows])
         with self._memory.as_student(transfer):
             student = model.run([row.ids[:-1] for row in rows])
         indices = label_indices(rows, student.token_indices)
         pairs = distilled + anchored + reinforced
         weights = np.array([weight for row, weight in pairs for _ in row.labels])
-        teacher_indices = label_indices(teacher_rows, teacher.token_indices)
-        # Samples that begin alike share positions, whose divergence is then computed once.
-        count = len(teacher_indices)
-        unique, first, inverse = np.unique(indices[:count], return_index=True, return_inverse=True)
-        pair = teacher.states[teacher_indices[first]], student.states[unique]
-        values = head_divergences(model, *pair, self._settings.beta)
-        loss = (values * values.new_tensor(np.bincount(inverse, weights[:count]))).sum()
+        count = sum(len(row.labels) for row, _ in distilled)
+        loss = torch.zeros((), device=model.device)
+        if distilled:
+            teacher_indices = label_indices(teacher_rows, teacher.token_indices)
+            # Samples that begin alike share positions, whose divergence is then computed once.
+            own, first, inverse = np.unique(indices[:count], return_index=True, return_inverse=True)
+            pair = teacher.states[teacher_indices[first]], student.states[own]
+            values = head_divergences(model, *pair, self._settings.beta)
+            loss = (values * values.new_tensor(np.bincount(inverse, weights[:count]))).sum()
         if anchored:
             targets = self._updated_states(transfer.level, [row for row, _ in anchored])
             part, count = slice(count, count + len(targets)), count + len(targets)

@@ -123,9 +123,9 @@ class SleepSettings(LevelsSettings):
         tries = self.continuations if self.imitation_weight else 0
         # A continuation begins as the teacher's sample does, which may be in the same row.
         trained = packed_positions(rows.prompt, self.max_new_tokens, 2 + 3 * tries // 4)
-        positions = min(prompts, train.micro_batch_size or prompts) * trained
-        if self.anchor:
-            positions += min(prompts, train.micro_rows) * rows.tokens
+        anchors = min(prompts, math.ceil(train.batch_size / train.workers)) if self.anchor else 0
+        sizes = sorted([trained] * prompts + [rows.tokens] * anchors, reverse=True)
+        positions = sum(sizes[: train.micro_batch_size])
         sampled = prompts * (1 + tries) * (rows.prompt + self.max_new_tokens)
         [waking] = super().memory_use(rows, train)
         return [waking, replace(waking, positions=positions, sampled=sampled)]

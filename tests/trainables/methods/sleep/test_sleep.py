@@ -215,7 +215,7 @@ def test_a_failed_start_leaves_the_model_as_it_was():
     assert not hasattr(model.module, "memory")
 
 
-def test_gradient_checkpointing_changes_no_expert_and_bf16_little():
+def test_gradient_checkpointing_and_micro_batches_change_no_expert_and_bf16_little():
     """The student's blocks are computed again when the model has become the teacher again."""
 
     def experts(bf16=False, **train):
@@ -227,6 +227,7 @@ def test_gradient_checkpointing_changes_no_expert_and_bf16_little():
 
     exact = experts()
     assert exact.any() and torch.equal(experts(gradient_checkpointing=True), exact)
+    assert (experts(micro_batch_size=1) - exact).norm() < 1e-4 * exact.norm()
     assert 0 < (experts(bf16=True) - exact).norm() < 0.2 * exact.norm()
 
 
