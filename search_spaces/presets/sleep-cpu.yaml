@@ -2,7 +2,7 @@ description: pythia-14m learns ten of CLINC's intents in five tasks, with and wi
 model:
   original: EleutherAI/pythia-14m
   template: {system_prompt: null}
-# The settings below were chosen on other classes and orders than these.
+# The settings below were chosen on other class orders than this.
 benchmark: {name: clinc, classes: 10, tasks: 5, order: 40, train_rows: 20, validation_rows: 5, test_rows: 10}
 cells:
   method:

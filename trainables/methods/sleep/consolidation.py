@@ -175,27 +175,27 @@ class Consolidation:
         distilled = [pair for group in samples for pair in group.distilled]
         reinforced = [pair for group in samples for pair in group.reinforced]
         anchored = [pair for group in samples for pair in group.anchored]
-        rows = [row for row, _ in distilled + anchored + reinforced]
+        pairs = distilled + anchored + reinforced
+        rows = [row for row, _ in pairs]
         if distilled:
-            with torch.no_grad(), self._memory.as_teacher():
-                teacher_rows = [self._for_teacher(row) for row, _ in distilled]
-                teacher = model.run([row.ids[:-1] for row in teacher_rows])
+            with self._memory.as_teacher():
+                teacher = self._target_states([self._for_teacher(row) for row, _ in distilled])
         with self._memory.as_student(transfer):
             student = model.run([row.ids[:-1] for row in rows])
         indices = label_indices(rows, student.token_indices)
-        pairs = distilled + anchored + reinforced
         weights = np.array([weight for row, weight in pairs for _ in row.labels])
         count = sum(len(row.labels) for row, _ in distilled)
         loss = torch.zeros((), device=model.device)
         if distilled:
-            teacher_indices = label_indices(teacher_rows, teacher.token_indices)
             # Samples that begin alike share positions, whose divergence is then computed once.
             own, first, inverse = np.unique(indices[:count], return_index=True, return_inverse=True)
-            pair = teacher.states[teacher_indices[first]], student.states[own]
-            values = head_divergences(model, *pair, self._settings.beta)
+            values = head_divergences(
+                model, teacher[first], student.states[own], self._settings.beta
+            )
             loss = (values * values.new_tensor(np.bincount(inverse, weights[:count]))).sum()
         if anchored:
-            targets = self._updated_states(transfer.level, [row for row, _ in anchored])
+            with self._memory.as_updated(transfer.level):
+                targets = self._target_states([row for row, _ in anchored])
             part, count = slice(count, count + len(targets)), count + len(targets)
             states = student.states[indices[part]]
             values = head_divergences(model, targets, states, self._settings.beta)
@@ -209,11 +209,10 @@ class Consolidation:
         return loss
 
     @torch.no_grad()
-    def _updated_states(self, level: int, rows: Sequence[Tokens]) -> Tensor:
-        """The head's inputs at the rows' labels, had the level been updated and lost nothing."""
-        with self._memory.as_updated(level):
-            updated = self._model.run([row.ids[:-1] for row in rows])
-        return updated.states[label_indices(rows, updated.token_indices)]
+    def _target_states(self, rows: Sequence[Tokens]) -> Tensor:
+        """The head's inputs at the rows' labels, without a gradient."""
+        output = self._model.run([row.ids[:-1] for row in rows])
+        return output.states[label_indices(rows, output.token_indices)]
 
     def _for_teacher(self, row: Tokens) -> Tokens:
         """Override to give the teacher another prompt than the student."""

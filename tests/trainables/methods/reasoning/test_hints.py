@@ -52,6 +52,5 @@ def test_the_gain_comes_from_the_solution(follower, settings):
         hint: chance_of_being_right(follower, settings | {"hint": hint})
         for hint in ("solution", "none", "shuffled")
     }
-    print(chances)
     assert chances["solution"] > 0.8
     assert max(chances["none"], chances["shuffled"]) < 0.6
